@@ -1,0 +1,1 @@
+"""The shell of every service: transport, identity, access, health, metrics and logs."""
