@@ -1,0 +1,99 @@
+"""Leader election: the leader is whoever created one key, under a lease."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from samegrain.errors import SamegrainError
+from samegrain.store.contract import Delete, Put, Store, Unchanged, absent
+from samegrain.store.documents import decode, encode
+from samegrain.store.mirror import Mirror
+from samegrain.store.session import Session
+
+CHECK_S = 0.25
+
+log = logging.getLogger(__name__)
+
+
+class Election:
+    """Stands for election under `name` until closed. If the seat is free, it is won before the constructor returns.
+
+    A leader can be deposed at any instant without knowing it, so each of its writes must have the fence among its
+    conditions. `on_change(fence)` is called from the election's thread when leading starts, and with None when it
+    ends.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        session: Session,
+        key: str,
+        name: str,
+        on_change: Callable[[Unchanged | None], object] | None = None,
+    ) -> None:
+        self._store, self._session, self._key, self._name = store, session, key, name
+        self._on_change = on_change
+        self._wake = threading.Event()
+        self._closed = False
+        self._pid = os.getpid()
+        self._mirror = Mirror(store, key, lambda *_: self._wake.set())
+        self._stand()
+        self._thread = threading.Thread(target=self._campaign, name=f"election {key}", daemon=True)
+        self._thread.start()
+
+    def leader(self) -> str | None:
+        """The name of the last known leader."""
+        seat = self._mirror.entries.get(self._key)
+        return decode(seat)["name"] if seat else None
+
+    def fence(self) -> Unchanged | None:
+        """While leading: a condition that holds in this term only. Later terms have greater revisions."""
+        seat = self._mirror.entries.get(self._key)
+        leading = seat and seat.lease == self._session.held() and not self._closed
+        return Unchanged(self._key, seat.revision) if seat and leading else None
+
+    def close(self) -> None:
+        """Step down, so that another candidate takes over at once. `on_change` is not called for this."""
+        if self._pid != os.getpid() or self._closed:
+            return
+        self._closed = True
+        self._wake.set()
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+        self._mirror.close()
+        seat = self._mirror.entries.get(self._key)
+        if seat and seat.lease == self._session.lease:
+            with suppress(SamegrainError):  # then the seat goes with the lease
+                self._store.transact([Unchanged(self._key, seat.revision)], [Delete(self._key)])
+
+    def _stand(self) -> None:
+        if self._key not in self._mirror.entries and (lease := self._session.held()):
+            with suppress(SamegrainError):  # the mirror and the session report an unreachable store
+                self._store.transact([absent(self._key)], [Put(self._key, encode({"name": self._name}), lease)])
+                self._mirror.refresh()
+
+    def _campaign(self) -> None:
+        reported: Unchanged | None = None
+        while not self._closed:
+            if (fence := self.fence()) != reported and not self._closed:
+                # One term always ends before the next begins.
+                reported = None if reported else fence
+                self._report(reported)
+                continue
+            self._stand()
+            self._wake.wait(CHECK_S)
+            self._wake.clear()
+
+    def _report(self, fence: Unchanged | None) -> None:
+        if fence:
+            log.info("leading %s", self._key)
+        else:
+            cause = "the seat was lost" if self._session.held() else "the lease was not renewed in time"
+            log.warning("no longer leading %s: %s", self._key, cause)
+        try:
+            if self._on_change:
+                self._on_change(fence)
+        except Exception:
+            log.exception("failed to act on a change of leader of %s", self._key)
