@@ -1,0 +1,163 @@
+"""Compiled kernels: the decorators, and the cache that keeps their machine code between runs.
+
+Numba's own cache misses edits in other files, fails on a read-only folder and shares one index between
+processes. This one keeps a file for each kernel and signature, named by a hash of all that shaped the code.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar, cast
+
+CACHE_VARIABLE = "SAMEGRAIN_KERNEL_CACHE"
+FILES_PER_KERNEL = 32
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_listeners: list[Callable[[], object]] = []
+
+
+def kernel(function: F) -> F:
+    """Compile a module-level function that Python calls: on first use, without the GIL or fast-math, cached.
+
+    Each combination of argument types, read-only arrays included, is compiled separately.
+    Division follows NumPy, so dividing by zero raises nothing.
+    """
+    import numba
+
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher._cache = _DiskCache(function)
+    return cast(F, dispatcher)
+
+
+def step(function: F) -> F:
+    """A function that kernels call. It is compiled into them, and stays plain Python for other callers."""
+    from numba.extending import register_jitable
+
+    return cast(F, register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def inline(function: F) -> F:
+    """A `step` for hot loops: always inlined, and free of reference counting, so it cannot allocate arrays."""
+    from numba.extending import register_jitable
+
+    return cast(F, register_jitable(error_model="numpy", no_cfunc_wrapper=True, forceinline=True, _nrt=False)(function))
+
+
+@contextlib.contextmanager
+def on_compile(listener: Callable[[], object]) -> Iterator[None]:
+    """Call `listener`, on the compiling thread, each time that a kernel is not in the cache and must be compiled."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+def cache_folders() -> list[Path]:
+    """Kernels are read from any of these and written to the first that allows it."""
+    named = os.environ.get(CACHE_VARIABLE)
+    per_user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111 (never raises)
+    return ([Path(named)] if named else []) + [per_user / "samegrain" / "kernels"]
+
+
+class _DiskCache:
+    """What a Numba dispatcher asks of its cache."""
+
+    cache_path = None
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._name = f"{function.__module__}.{function.__name__}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        from numba.core.compiler import CompileResult
+        from numba.core.runtime import rtsys
+
+        name = self._file_name(signature, context.codegen())
+        for folder in cache_folders():
+            try:
+                stored = (folder / name).read_bytes()
+            except OSError:
+                continue
+            checksum, payload = stored[:32], stored[32:]
+            if hashlib.sha256(payload).digest() == checksum:
+                # Machine code needs only the runtime; Numba's full start-up serves compiling, and is slow.
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *pickle.loads(payload))
+        for listener in list(_listeners):
+            listener()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        from numba.core.serialize import dumps
+
+        if result.library.has_dynamic_globals:
+            raise TypeError(f"{self._name} cannot be cached: pass large arrays and pointers to it as arguments")
+        payload = dumps(result._reduce())
+        name = self._file_name(signature, result.codegen)
+        for folder in cache_folders():
+            with contextlib.suppress(OSError):  # without a writable folder, each process compiles for itself
+                folder.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                    Path(scratch, name).write_bytes(hashlib.sha256(payload).digest() + payload)
+                    Path(scratch, name).replace(folder / name)
+                by_age = sorted(folder.glob(f"{self._name}-*"), key=lambda path: path.stat().st_mtime)
+                for stale in by_age[:-FILES_PER_KERNEL]:
+                    stale.unlink()
+                return
+
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        import numba
+        import numpy
+
+        versions = sys.version_info[:2], numba.__version__, numpy.__version__, numba.config.BOUNDSCHECK
+        sources = _source_hash(__file__), sorted(set(_ingredients(self._function, set())))
+        key = repr((str(signature), codegen.magic_tuple(), versions, sources))
+        return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+
+
+def _ingredients(value: Any, seen: set[int]) -> Iterator[str]:
+    """Hashes of the source files that a kernel draws code from, and the constants that it freezes."""
+    import numpy
+
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    value = getattr(value, "py_func", value)
+    value = value if isinstance(value, ModuleType) else inspect.unwrap(value)
+    if isinstance(value, FunctionType) and not value.__module__.startswith(("numba", "numpy", "llvmlite")):
+        yield _source_hash(value.__code__.co_filename)
+        names = set(_names(value.__code__))
+        scopes = [value.__globals__]
+        scopes += [vars(found) for name in names if isinstance(found := scopes[0].get(name), ModuleType)]
+        for scope in scopes:
+            if scope is value.__globals__ or scope["__name__"].startswith("samegrain"):
+                for name in names & scope.keys():
+                    if isinstance(scope[name], int | float | str | tuple | numpy.generic | numpy.ndarray):
+                        frozen = scope[name].tolist() if isinstance(scope[name], numpy.ndarray) else scope[name]
+                        yield f"{scope['__name__']}.{name}={frozen!r}"
+                    else:
+                        yield from _ingredients(scope[name], seen)
+    elif isinstance(value, type) and value.__module__.startswith("samegrain"):
+        yield _source_hash(inspect.getfile(value))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+@functools.cache
+def _source_hash(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()

@@ -1,0 +1,94 @@
+"""Turns columns into comparable text, the same way for a million rows as for one."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from samegrain.errors import InvalidInput
+
+# Letters whose stroke or ligature Unicode does not take apart, and typographic forms of plain punctuation.
+_SPELLED = dict(zip("øłđðħŧıɨƶ‘’‚ʼ“”„‐‑‒–—−", "olddhtiiz''''\"\"\"------", strict=True))
+_SPELLED |= {"æ": "ae", "œ": "oe", "þ": "th"}
+# Only marks that writers leave out at will: accents, Hebrew and Arabic vowel points, the Arabic stretching stroke,
+# and invisible formatting. Indic and Thai vowel signs and Japanese voicing marks spell different words, so they stay.
+_OPTIONAL = re.compile(
+    "[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\ufe20-\ufe2f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7"
+    "\u0610-\u061a\u0640\u064b-\u065f\u0670\u00ad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
+)
+
+
+def fold_text(text: str) -> str:
+    """Without case, accents, compatibility forms or surplus spacing. Every Unicode spelling folds alike."""
+    if text.isascii():
+        return " ".join(text.lower().split())
+    return " ".join(unicodedata.normalize("NFC", "".join(map(_fold_character, text))).split())
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _fold_character(character: str) -> str:
+    # Accents go first, since folding would turn a Greek iota subscript into a letter. Twice, as Unicode prescribes.
+    for _ in range(2):
+        character = _OPTIONAL.sub("", unicodedata.normalize("NFKD", character)).casefold()
+    return "".join(str(unicodedata.decimal(part, _SPELLED.get(part, part))) for part in character)
+
+
+def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Any column as one `large_string` array, in which missing values, NaN and blank text are null."""
+    if pa.types.is_dictionary(column.type):
+        return as_text(pa.chunked_array(as_text(part.dictionary).take(part.indices) for part in _chunks(column)))
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+    try:
+        text = column.cast(pa.large_string())
+    except pa.ArrowNotImplementedError:
+        text = pa.array(map(_flattened, column.to_pylist()), pa.large_string())
+    except pa.ArrowInvalid as error:
+        raise InvalidInput("A column holds bytes that are not UTF-8 text; leave it out.", "NOT_TEXT") from error
+    text = pa.concat_arrays(_chunks(text))
+    return pc.if_else(pc.or_(pc.utf8_is_space(text), pc.equal(pc.binary_length(text), 0)), None, text)
+
+
+def fold(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """`fold_text` of each value of `as_text`, with null where nothing is left."""
+    text = as_text(column)
+    intricate = pc.fill_null(pc.match_substring_regex(text, "[^ -~]|^ | $|  "), False)
+    distinct = text.filter(intricate).dictionary_encode()
+    folded = pa.array([fold_text(value) or None for value in distinct.dictionary.to_pylist()], pa.large_string())
+    return pc.replace_with_mask(pc.ascii_lower(text), intricate, folded.take(distinct.indices))
+
+
+def join(columns: Sequence[pa.Array]) -> pa.Array:
+    """The values of each row that are not null, with spaces between them; null if there are none."""
+    joined = columns[0]
+    for column in columns[1:]:
+        joined = pc.coalesce(pc.binary_join_element_wise(joined, column, pa.scalar(" ", column.type)), joined, column)
+    return joined
+
+
+def code_points(text: pa.Array) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """All the characters of a `large_string` array, and where each value starts and the last ends. Null is empty."""
+    text = pc.fill_null(text, "")
+    offsets = np.zeros(len(text) + 1, np.int64)
+    np.cumsum(pc.utf8_length(text).to_numpy(), out=offsets[1:])
+    if not offsets[-1]:
+        return np.empty(0, np.uint32), offsets
+    start, stop = np.frombuffer(text.buffers()[1], np.int64)[[text.offset, text.offset + len(text)]]
+    return np.frombuffer(str(text.buffers()[2][start:stop], "utf-8").encode("utf-32-le"), np.uint32), offsets
+
+
+def _chunks(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    return (column.chunks or [pa.array([], column.type)]) if isinstance(column, pa.ChunkedArray) else [column]
+
+
+def _flattened(value: Any) -> str:
+    """The text of a list's or a struct's leaves."""
+    if isinstance(value, dict | list | tuple):
+        return " ".join(filter(None, map(_flattened, value.values() if isinstance(value, dict) else value)))
+    return "" if value is None else str(value)

@@ -1,0 +1,49 @@
+"""The one way into a resolution, whichever mode it takes and whoever runs its tasks."""
+
+import pkgutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from samegrain.errors import InvalidInput
+from samegrain.matching.options import Options
+from samegrain.matching.registry import run_task
+from samegrain.matching.resolution import Resolution
+from samegrain.matching.work import Arrays, Runner, Stage
+
+EXPLICIT = "samegrain.matching.explicit.resolve"
+AUTOMATIC = "samegrain.matching.auto.resolve"
+
+
+def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Resolution:
+    """Deduplicate one table, or link two."""
+    if len(tables) not in (1, 2):
+        raise InvalidInput(f"Give one table to deduplicate or two to link, not {len(tables)}.", "INVALID_OPTIONS")
+    if options.duplicates and len(tables) == 1:
+        raise InvalidInput("The duplicates option applies only when linking two tables.", "INVALID_OPTIONS")
+    mode = pkgutil.resolve_name(EXPLICIT if options.scorer else AUTOMATIC)
+    resolution: Resolution = mode.resolve(tables, options, runner)
+    return resolution
+
+
+@dataclass
+class SerialRunner:
+    """Runs each task on the calling thread."""
+
+    slots: int = 1
+    whole_blocks: bool = False
+
+    def run(self, stage: Stage) -> Iterator[Arrays]:
+        for task in stage.tasks:
+            yield run_task(stage.kernel, [stage.inputs[name] for name in task.inputs], task.params)
+
+
+def compile_all() -> None:
+    """Fill the kernel cache, for an image or a test run, by resolving small tables in every way."""
+    for mode in (EXPLICIT, AUTOMATIC):
+        pkgutil.resolve_name(mode).warm_up(SerialRunner())
+
+
+if __name__ == "__main__":
+    compile_all()

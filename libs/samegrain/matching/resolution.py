@@ -1,0 +1,101 @@
+"""What a resolution found. Rows are numbered from 0 through the input; when linking, left rows come first."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from samegrain.errors import InvalidInput
+
+FORMAT_VERSION = 1
+HISTOGRAM_BINS = 100
+
+
+class Field(TypedDict):
+    name: str
+    kind: str
+    """What the column holds or how it is compared: "name", "date", "jaro"."""
+    weight: float
+    """Its share of the evidence, 0 to 1."""
+    levels: NotRequired[dict[str, float]]
+    """The evidence in bits for each level of agreement."""
+
+
+class Summary(TypedDict):
+    """What was chosen and counted. Plain JSON."""
+
+    mode: str
+    """Either "explicit" or "automatic"."""
+    rows: list[int]
+    """Of each input table."""
+    clusters: int
+    compared: int
+    """Pairs of distinct records that were candidates."""
+    matches: int
+    """Pairs of rows that reached the cut."""
+    cut: float
+    clustering: str
+    fields: list[Field]
+    blocking: list[str]
+    """How candidates were found, one line for each pass."""
+    histogram: list[int]
+    """Scored pairs in HISTOGRAM_BINS equal bins from 0 to 1. A scorer counts only those that match."""
+    notes: list[str]
+    """Sentences for the user about anything else that was chosen or is worth knowing."""
+
+
+@dataclass(frozen=True)
+class Resolution:
+    rows: pa.Table
+    """One for each input row: `cluster_id` (1, 2, 3... by first appearance) and `match_score`, its best score
+    against another row of its cluster, null for a row that is alone."""
+    summary: Summary
+    pairs: pa.Table | None = None
+    """With `Options.keep_pairs`: `left_row` < `right_row` and `score` of each matching pair, ordered by rows."""
+    review: pa.Table | None = None
+    """With `Options.review`: the same columns, most doubtful first."""
+    recipe: str | None = None
+    """TOML that replays an automatic run."""
+    extra: pa.Table | None = None
+    """More columns for each input row, which the coordinator adds: `entity_id`, `shard`."""
+
+    def tables(self) -> dict[str, pa.Table]:
+        """The Arrow part, by name. With `to_json`, it is all that `from_parts` needs."""
+        named = {"rows": self.rows, "pairs": self.pairs, "review": self.review, "extra": self.extra}
+        return {name: table for name, table in named.items() if table is not None}
+
+    def to_json(self) -> str:
+        return json.dumps({"version": FORMAT_VERSION, "summary": self.summary, "recipe": self.recipe})
+
+    @classmethod
+    def from_parts(cls, tables: dict[str, pa.Table], text: str | bytes) -> "Resolution":
+        fields = json.loads(text)
+        if fields.pop("version") > FORMAT_VERSION:
+            raise InvalidInput("This result was written by a newer Samegrain; upgrade it.", "NEWER_FORMAT")
+        return cls(**tables, **fields)
+
+
+def row_table(labels: NDArray[Any], scores: NDArray[Any]) -> pa.Table:
+    """`Resolution.rows` from a label (0 or more, below about the number of rows) and a score for each row."""
+    rows = np.arange(len(labels))
+    first_row = np.full(labels.max(initial=0) + 1, len(labels))
+    np.minimum.at(first_row, labels, rows)
+    first_row = first_row[labels]
+    cluster_id = np.cumsum(first_row == rows)[first_row]
+    alone = np.bincount(cluster_id)[cluster_id] == 1
+    return pa.table({"cluster_id": cluster_id, "match_score": pa.array(scores, pa.float64(), mask=alone)})
+
+
+def pair_table(left: NDArray[Any], right: NDArray[Any], scores: NDArray[Any]) -> pa.Table:
+    """`Resolution.pairs` or `review`, in the order given."""
+    low, high = np.minimum(left, right).astype(np.int64), np.maximum(left, right).astype(np.int64)
+    return pa.table({"left_row": low, "right_row": high, "score": scores.astype(np.float64, copy=False)})
+
+
+def histogram(scores: NDArray[Any], weights: NDArray[Any] | None = None) -> list[int]:
+    """`Summary.histogram`, where each score may stand for several pairs."""
+    bins = np.clip((scores * HISTOGRAM_BINS + 1e-7).astype(np.int64), 0, HISTOGRAM_BINS - 1)
+    return [int(count) for count in np.bincount(bins, weights, HISTOGRAM_BINS)]
