@@ -3,8 +3,12 @@ UV := .tools/uv/bin/uv
 PYTHON ?= python3
 PROTOS := $(wildcard protos/samegrain/proto/v1/*.proto)
 PROTO_OUT ?= libs
+BENCHMARKS ?= explicit automatic files cluster datasets ids router shell
 
-.PHONY: install proto
+# uv trusts the certificates that the system does, as pip and npm do.
+export UV_SYSTEM_CERTS := true
+
+.PHONY: install demo servers kernels test chaos bench lint format proto lock
 
 install: .venv/installed
 
@@ -12,6 +16,61 @@ $(UV):
 	$(PYTHON) -m venv .tools/uv
 	.tools/uv/bin/pip install --quiet uv==0.14.0
 
+.venv/installed: pyproject.toml requirements.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+	$(UV) pip install --quiet --python .venv --compile-bytecode --requirement requirements.txt --editable .
+	touch $@
+
+.venv-peers/installed: benchmarks/peers.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv-peers
+	$(UV) pip install --quiet --python .venv-peers --compile-bytecode --requirement $<
+	touch $@
+
+examples/node/node_modules: examples/node/package.json
+	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --no-package-lock --prefix examples/node && touch $@; fi
+
+demo: install
+	mkdir -p build
+	$(BIN)/samegrain dedupe examples/companies.csv --id id -o build/companies.csv --report build/companies.html
+	$(BIN)/samegrain evaluate build/companies.csv examples/companies.truth.csv
+
+servers:
+	scripts/install-servers
+
+kernels: install
+	$(BIN)/python -m samegrain.matching.pipeline
+
+test: kernels servers examples/node/node_modules
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --quiet -rs
+
+chaos: kernels servers
+	$(BIN)/pytest -m chaos --timeout 3600 --capture no
+
+bench: kernels servers .venv-peers/installed
+	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/buf format --diff --exit-code
+	rm -rf build/proto && mkdir -p build/proto && $(MAKE) --silent proto PROTO_OUT=build/proto
+	diff --recursive --exclude __init__.py --exclude __pycache__ build/proto/samegrain/proto libs/samegrain/proto
+
+format: install
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/buf format --write
+
 proto:
 	PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -I protos --python_out=$(PROTO_OUT) \
 		--grpc_python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) --mypy_grpc_out=quiet,only_sync:$(PROTO_OUT) $(PROTOS)
+
+COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock: | $(UV)
+	$(COMPILE) pyproject.toml --group dev --output-file requirements.txt
+	$(COMPILE) --group peers --constraint requirements.txt --output-file benchmarks/peers.txt
+
+-include k8s/targets.mk

@@ -21,6 +21,7 @@ Options = Sequence[tuple[str, Any]]
 SERVER_NAME = "samegrain"
 """Every service's certificate carries this name, so that it verifies at any address: a pod's, a port-forward."""
 RECHECK_S = 1.0
+CLOSED = "CLOSED"
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Channel:
     def current(self) -> grpc.Channel:
         if self._channel is None or time.monotonic() >= self._due_s or self._pid != os.getpid():
             if self._closed:
-                raise Unavailable(f"the connection to {self.name} was closed", "CLOSED")
+                raise Unavailable(f"the connection to {self.name} was closed", CLOSED)
             self._due_s, self._pid = time.monotonic() + RECHECK_S, os.getpid()
             target, tls = _target(self._addresses), self._certificates and self._certificates.current()
             if self._channel is None or self._built_from != (target, tls, self._pid):

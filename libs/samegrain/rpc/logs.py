@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import traceback
 from typing import Any
 
@@ -10,7 +11,8 @@ from samegrain.rpc.context import current
 _sink: Any = None
 
 
-def configure(level: str) -> None:
+def configure(level: str, **process: object) -> None:
+    """Log to standard error from now on, with `process` on every line."""
     import structlog
 
     global _sink
@@ -22,7 +24,18 @@ def configure(level: str) -> None:
             structlog.processors.JSONRenderer(),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
-    ).bind()
+    ).bind(**process)
+    logging.basicConfig(handlers=[_Relay()], level=logging.WARNING, force=True)
+    logging.getLogger("samegrain").setLevel(level.upper())
+    threading.excepthook = lambda _: log.exception("a thread failed", thread=threading.current_thread().name)
+
+
+class _Relay(logging.Handler):
+    """The store and the libraries log through `logging`."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        write = log.exception if record.exc_info else getattr(log, record.levelname.lower(), log.error)
+        write(record.getMessage(), logger=record.name)
 
 
 class Log:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import grpc
@@ -13,15 +13,15 @@ from google.protobuf import descriptor_pool
 
 from samegrain.errors import SamegrainError, Unavailable
 from samegrain.rpc import status
-from samegrain.rpc.channels import SERVER_NAME, Channel, Method, Rotating
+from samegrain.rpc.channels import CLOSED, SERVER_NAME, Channel, Method, Rotating
 from samegrain.rpc.context import Metadata, current
+from samegrain.rpc.rota import NO_MEMBER, Rota
 from samegrain.rpc.transport import Replies, Transport, patiently
 
 MAX_MESSAGE_BYTES = 32 << 20
 DEFAULT_TIMEOUT_S = 60.0
 MAX_CHANNELS = 256
-DRAINING, NO_MEMBER = "DRAINING", "NO_MEMBER"
-PASSING = frozenset({status.UNREACHABLE, DRAINING, NO_MEMBER})
+DRAINING = "DRAINING"
 
 _OPTIONS = {
     "grpc.lb_policy_name": "round_robin",
@@ -52,7 +52,7 @@ class Channels:
         channel = self._open.get(address)
         if channel is None:
             if self._closed:
-                raise Unavailable("this client was closed", "CLOSED")
+                raise Unavailable("this client was closed", CLOSED)
             made = Channel(address.split(","), list(_OPTIONS.items()), self._certificates)
             channel = self._open.setdefault(address, made)
             if len(self._open) > MAX_CHANNELS:
@@ -65,50 +65,63 @@ class Channels:
             self._open.popitem()[1].close()
 
 
-@cache
-def _repeatable(path: str) -> bool:
+def passing_for(kind: str, path: str) -> Callable[[Unavailable], bool]:
+    """Which failures of this RPC are worth another try. Without a member to send to, nothing was sent."""
     method = descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))  # type: ignore[no-untyped-call]
-    return bool(method.GetOptions().idempotency_level)
+    if kind == "unary_unary" and method.GetOptions().idempotency_level:
+        return lambda error: error.reason != CLOSED
+    return lambda error: error.reason == NO_MEMBER and kind.startswith("unary")
 
 
 class GrpcTransport(Transport):
-    """Sends each call where `locate` says. RPCs whose proto declares an `idempotency_level` are retried."""
+    """Sends each call where a rota says. RPCs whose proto declares an `idempotency_level` are retried."""
 
-    def __init__(self, channels: Channels, locate: Callable[[str], str], patience_s: float) -> None:
-        """`locate` gives an address for a service's full name."""
-        self._channels, self._locate, self._patience_s = channels, locate, patience_s
+    def __init__(self, channels: Channels, rota: Rota, address: str | None = None) -> None:
+        self._channels, self._rota, self._address = channels, rota, address
 
     def at(self, address: str) -> Transport:
-        return GrpcTransport(self._channels, lambda _: address, 0)
+        return GrpcTransport(self._channels, self._rota, address)
 
     def close(self) -> None:
+        self._rota.close()
         self._channels.close()
 
     def method(self, kind: str, path: str, **codecs: Any) -> Callable[..., Any]:
         service, uploads, unary = path.split("/")[1], kind.startswith("stream"), kind.endswith("unary")
-        repeatable = unary and not uploads and _repeatable(path)
+        passing = passing_for(kind, path)
 
         @lru_cache(maxsize=16)
         def bound(channel: Channel) -> Method:
             return channel.method(kind, path, _registered_method=True, **codecs)
 
-        def passing(error: Unavailable) -> bool:
-            return error.reason in PASSING if repeatable else error.reason == NO_MEMBER and not uploads
+        def cause(failure: grpc.RpcError, address: str, upload: _Upload | None) -> Exception:
+            if upload and upload.error:
+                return upload.error
+            error = status.translate(failure, address)
+            if error.reason in (status.UNREACHABLE, DRAINING):
+                self._rota.failed(address)
+            return error
+
+        def translated(replies: Iterator[Any], address: str, upload: _Upload | None) -> Iterator[Any]:
+            try:
+                yield from replies
+            except grpc.RpcError as failure:
+                raise cause(failure, address, upload) from None
 
         def attempt(request: Any, timeout: float | None, metadata: Metadata) -> Any:
-            address, upload = self._locate(service), _Upload(request) if uploads else None
+            address, upload = self._address or self._rota.locate(service), _Upload(request) if uploads else None
             try:
                 answer = bound(self._channels.to(address))(upload or request, timeout=timeout, metadata=metadata)
             except grpc.RpcError as failure:
-                raise _cause(failure, address, upload) from None
-            return answer if unary else Replies(_translated(answer, address, upload), answer.cancel)
+                raise cause(failure, address, upload) from None
+            return answer if unary else Replies(translated(answer, address, upload), answer.cancel)
 
         def invoke(request: Any, timeout: float | None = None, metadata: Metadata = ()) -> Any:
             if timeout is None and unary and not uploads:
                 timeout = DEFAULT_TIMEOUT_S
             if serving := current.get():
                 metadata = (*metadata, *serving.onward())
-            patience_s = min(self._patience_s, timeout or self._patience_s)
+            patience_s = 0 if self._address else min(self._rota.patience_s, timeout or math.inf)
             return patiently(lambda: attempt(request, timeout, metadata), patience_s, passing)
 
         return invoke
@@ -118,7 +131,7 @@ class _Upload:
     """Keeps the error of a request iterator, which gRPC would print and replace with one of its own."""
 
     def __init__(self, requests: Iterator[Any]) -> None:
-        self._requests = itertools.chain(requests)
+        self._requests = iter(requests)
         self.error: Exception | None = None
 
     def __iter__(self) -> _Upload:
@@ -130,14 +143,3 @@ class _Upload:
         except (SamegrainError, OSError) as error:
             self.error = error
             raise
-
-
-def _cause(failure: grpc.RpcError, address: str, upload: _Upload | None) -> Exception:
-    return (upload and upload.error) or status.translate(failure, address)
-
-
-def _translated(replies: Iterator[Any], address: str, upload: _Upload | None) -> Iterator[Any]:
-    try:
-        yield from replies
-    except grpc.RpcError as failure:
-        raise _cause(failure, address, upload) from None

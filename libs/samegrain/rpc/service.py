@@ -48,6 +48,9 @@ class Call:
     def require(self, action: Action, resource: str, owner: str | None = None) -> None:
         """Refuse unless `may`. Changes and refusals are audited, and a stream keeps needing what it required."""
 
+    def note(self, **details: object) -> None:
+        """Say more in this call's audit line. Never record contents."""
+
     def active(self) -> bool:
         """False once the caller has gone or lost its access, or the server is closing.
 

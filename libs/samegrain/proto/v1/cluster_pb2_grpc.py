@@ -47,7 +47,8 @@ class ClusterServiceServicer:
     """
 
     def ListMembers(self, request, context):
-        """The live processes. Any endpoint forwards what it does not serve, so calling a member directly only saves a hop.
+        """The live endpoints. Each forwards what it does not serve, so calling a member directly only saves a hop.
+        Open to any principal that has an allow rule.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -17,7 +17,9 @@ class ClusterServiceStub:
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     ListMembers: _grpc.UnaryUnaryMultiCallable[_cluster_pb2.ListMembersRequest, _cluster_pb2.ListMembersResponse]
-    """The live processes. Any endpoint forwards what it does not serve, so calling a member directly only saves a hop."""
+    """The live endpoints. Each forwards what it does not serve, so calling a member directly only saves a hop.
+    Open to any principal that has an allow rule.
+    """
 
 class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
     """Who is in the cluster. Every endpoint serves this."""
@@ -28,6 +30,8 @@ class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _cluster_pb2.ListMembersRequest,
         context: _grpc.ServicerContext,
     ) -> _cluster_pb2.ListMembersResponse:
-        """The live processes. Any endpoint forwards what it does not serve, so calling a member directly only saves a hop."""
+        """The live endpoints. Each forwards what it does not serve, so calling a member directly only saves a hop.
+        Open to any principal that has an allow rule.
+        """
 
 def add_ClusterServiceServicer_to_server(servicer: ClusterServiceServicer, server: _grpc.Server) -> None: ...

@@ -1,0 +1,3 @@
+from samegrain.cli.main import main
+
+main()

@@ -1,0 +1,83 @@
+"""One role as a process of its own."""
+
+import signal
+import sys
+import threading
+import tomllib
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from samegrain.errors import InvalidInput
+from samegrain.local.roles import ROLES, STORE_FILE, instance_name, open_home
+from samegrain.rpc import logs
+from samegrain.rpc.channels import dial
+from samegrain.rpc.server import Server
+from samegrain.rpc.settings import ShellSettings, gather
+from samegrain.store import Store
+
+
+def read_config(path: Path, role: str) -> dict[str, Any]:
+    """Top-level keys are for every role that has them, and a table such as [worker] is for that role alone."""
+    try:
+        found = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InvalidInput(f"{path} is not valid TOML: {error}", "INVALID_SETTINGS") from None
+    tables = {name: found.pop(name) for name in ROLES if isinstance(found.get(name), dict)}
+    own = tables.get(role, {})
+    unknown = found.keys() - {name for each in ROLES.values() for name in each.settings().model_fields}
+    unknown |= own.keys() - ROLES[role].settings().model_fields.keys()
+    if unknown := unknown - ShellSettings.model_fields.keys():
+        raise InvalidInput(
+            f"{path} has an unknown setting {min(unknown)!r}: see `samegrain serve {role} --help`", "INVALID_SETTINGS"
+        )
+    return found | own
+
+
+def open_store(settings: ShellSettings) -> Store:
+    if not settings.etcd:
+        from samegrain.store.sqlite import SqliteStore
+
+        return SqliteStore(open_home(settings.home) / STORE_FILE)
+    from samegrain.store.etcd import EtcdStore
+
+    return EtcdStore(
+        settings.etcd,
+        prefix=settings.etcd_prefix,
+        user=settings.etcd_user,
+        password=settings.etcd_password and settings.etcd_password.get_secret_value(),
+        dial=lambda endpoint, options: dial([endpoint], options, settings.store_certs),
+    )
+
+
+def stop_requested(supervised: bool = False) -> threading.Event:
+    """Set by SIGTERM or Ctrl-C and, if `supervised`, when standard input closes."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+
+    def await_supervisor() -> None:
+        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as pipe:  # unbuffered: holds no lock at exit
+            pipe.read()
+        stop.set()
+
+    if supervised:
+        threading.Thread(target=await_supervisor, name="supervisor", daemon=True).start()
+    return stop
+
+
+def serve(name: str, flags: Mapping[str, Any], config: Path | None) -> None:
+    """Print the address once the service is ready, and serve until told to stop."""
+    role, file = ROLES[name], read_config(config, name) if config else {}
+    shell, own = gather(ShellSettings, flags, file), gather(role.settings(), flags, file)
+    instance, stop = instance_name(), stop_requested(shell.supervised)
+    logs.configure(shell.log_level, role=name, instance=instance)
+    with (
+        closing(open_store(shell)) as store,
+        Server(name, instance, shell, open_home(shell.home), store, lambda host: role.build(host, own)) as server,
+    ):
+        while not (server.ready() or stop.wait(0.02)):
+            pass
+        print(server.address, flush=True)
+        stop.wait()

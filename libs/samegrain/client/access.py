@@ -1,0 +1,35 @@
+"""`sg.acl`: who may do what."""
+
+from samegrain.proto.v1 import access_pb2 as pb
+from samegrain.proto.v1.access_pb2_grpc import AccessServiceStub
+from samegrain.rpc.rules import Rule
+from samegrain.rpc.transport import Transport
+
+
+class Access:
+    """Principal, action and resource are each a name, or a prefix followed by `*`."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._stub = transport.stub(AccessServiceStub)
+
+    def allow(self, principal: str, action: str, resource: str) -> None:
+        self._stub.CreateRule(pb.CreateRuleRequest(rule=_message(principal, action, resource, False)))
+
+    def deny(self, principal: str, action: str, resource: str) -> None:
+        """Outranks every allow."""
+        self._stub.CreateRule(pb.CreateRuleRequest(rule=_message(principal, action, resource, True)))
+
+    def delete(self, principal: str, action: str, resource: str, *, deny: bool = False) -> None:
+        self._stub.DeleteRule(pb.DeleteRuleRequest(rule=_message(principal, action, resource, deny)))
+
+    def rules(self) -> list[Rule]:
+        rules, token = [], ""
+        while True:
+            page = self._stub.ListRules(pb.ListRulesRequest(page_token=token))
+            rules += [Rule(rule.principal, rule.action, rule.resource, rule.deny) for rule in page.rules]
+            if not (token := page.next_page_token):
+                return sorted(rules)
+
+
+def _message(principal: str, action: str, resource: str, deny: bool) -> pb.Rule:
+    return pb.Rule(principal=principal, action=action, resource=resource, deny=deny)

@@ -1,0 +1,114 @@
+"""The blocking client. Each part is imported when first used, so that a program pays only for what it calls."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from samegrain.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from samegrain.client.access import Access
+    from samegrain.client.datasets import Datasets
+    from samegrain.client.ids import Ids
+    from samegrain.client.jobs import Jobs, Result
+    from samegrain.client.router import Router
+    from samegrain.proto.v1.cluster_pb2 import Member
+    from samegrain.rpc.transport import Transport
+
+Part = TypeVar("Part")
+
+
+class Client:
+    """Safe to share between threads. Close it, or use it in a `with`."""
+
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self._parts: dict[object, Any] = {}
+        self._lock = threading.Lock()
+
+    def _part(self, kind: Callable[[Transport], Part]) -> Part:
+        if kind not in self._parts:
+            with self._lock:
+                self._parts[kind] = self._parts.get(kind) or kind(self.transport)
+        part: Part = self._parts[kind]
+        return part
+
+    @property
+    def ids(self) -> Ids:
+        from samegrain.client.ids import Ids
+
+        return self._part(Ids)
+
+    @property
+    def router(self) -> Router:
+        from samegrain.client.router import Router
+
+        return self._part(Router)
+
+    @property
+    def jobs(self) -> Jobs:
+        from samegrain.client.jobs import Jobs
+
+        return self._part(Jobs)
+
+    @property
+    def datasets(self) -> Datasets:
+        from samegrain.client.datasets import Datasets
+
+        return self._part(Datasets)
+
+    @property
+    def acl(self) -> Access:
+        from samegrain.client.access import Access
+
+        return self._part(Access)
+
+    def dedupe(self, source: Any, *args: Any, **options: Any) -> Result:
+        """Cluster the rows of a file or an Arrow-compatible frame. Takes the arguments of `Jobs.dedupe`."""
+        return self.jobs.dedupe(source, *args, **options)
+
+    def link(self, left: Any, right: Any, *args: Any, **options: Any) -> Result:
+        """Cluster the rows of two files or frames with each other. Takes the arguments of `Jobs.link`."""
+        return self.jobs.link(left, right, *args, **options)
+
+    def members(self) -> list[Member]:
+        """The cluster's live endpoints; none when embedded."""
+        from samegrain.proto.v1.cluster_pb2 import ListMembersRequest
+        from samegrain.proto.v1.cluster_pb2_grpc import ClusterServiceStub
+
+        if self.transport.embedded:
+            return []
+        return list(self.transport.stub(ClusterServiceStub).ListMembers(ListMembersRequest()).members)
+
+    def close(self) -> None:
+        try:
+            for part in self._parts.values():
+                if hasattr(part, "close"):
+                    part.close()
+        finally:
+            self.transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(address: str | None = None, *, certs: str | os.PathLike[str] | None = None) -> Client:
+    """Reach a cluster through any one of its HOST:PORTs.
+
+    `certs` is a folder with ca.crt, tls.crt and tls.key. They default to SAMEGRAIN_SERVER and SAMEGRAIN_CERTS.
+    """
+    # gRPC's core prints a line for every handshake that fails. Callers get the cause in an exception instead.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    from samegrain.rpc.discovery import reach
+
+    address, certs = address or os.environ.get("SAMEGRAIN_SERVER"), certs or os.environ.get("SAMEGRAIN_CERTS")
+    if not address:
+        raise InvalidInput("give connect() a HOST:PORT, or set SAMEGRAIN_SERVER", "INVALID_ADDRESS")
+    return Client(reach(address, Path(certs) if certs else None))

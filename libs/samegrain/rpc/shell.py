@@ -1,0 +1,170 @@
+"""What happens around every RPC: limits, identity, access, forwarding, metrics, traces, audit and errors."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
+from prometheus_client import Counter, Gauge, Histogram
+
+from samegrain import errors
+from samegrain.rpc import status
+from samegrain.rpc.context import current
+from samegrain.rpc.forwarding import Forwarder, kind_of
+from samegrain.rpc.guard import REQUEST_ID_HEADER, Guard, GuardedCall
+from samegrain.rpc.logs import log
+from samegrain.rpc.service import Needs, Service
+
+if TYPE_CHECKING:
+    from samegrain.rpc.tracing import Tracer
+
+MAX_DETAIL_CHARS = 1500  # the message travels percent-encoded in a trailer, which clients cap at 8 KB
+
+_SECONDS = Histogram(
+    "samegrain_rpc_seconds",
+    "Time to answer a call, or the life of a stream; its count is the number of calls",
+    ["method", "code"],
+    buckets=(0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 30),
+)
+_REFUSALS = Counter("samegrain_rpc_refusals", "Calls refused for want of identity or permission")
+_ACTIVE = Gauge("samegrain_rpc_active", "Calls and streams in progress", ["kind"])
+_seconds = cache(_SECONDS.labels)
+
+
+class Room:
+    """A bound on work in progress, which refuses instead of queueing."""
+
+    def __init__(self, kind: str, size: int) -> None:
+        self._kind, self._size = kind, size
+        self._inside: set[GuardedCall] = set()
+        self._lock = threading.Lock()
+        self.leave = self._inside.discard
+        _ACTIVE.labels(kind).set_function(lambda: len(self._inside))
+
+    def enter(self, call: GuardedCall) -> None:
+        with self._lock:
+            if len(self._inside) >= self._size:
+                raise errors.LimitExceeded(
+                    f"this instance is at its limit of {self._size} {self._kind} at once: call again later",
+                    "OVERLOADED",
+                )
+            self._inside.add(call)
+
+
+class Shell:
+    def __init__(
+        self, guard: Guard, forwarder: Forwarder, tracer: "Tracer | None", max_calls: int, max_streams: int
+    ) -> None:
+        self._guard, self._forwarder, self._tracer = guard, forwarder, tracer
+        self._calls, self._streams = Room("calls", max_calls), Room("streams", max_streams)
+
+    def handler(self, method: MethodDescriptor, service: Service | None) -> Any:
+        """For `method`, answered by `service` or else forwarded. Messages cross it as bytes."""
+        name = f"{method.containing_service.name}/{method.name}"
+        answer = self._answerer(method, service)
+        guard, tracer = self._guard, self._tracer
+        room = self._streams if method.client_streaming or method.server_streaming else self._calls
+
+        def begin(call: GuardedCall, request: Any) -> Any:
+            current.set(call)
+            if tracer:
+                call.span = tracer.begin(name, call.metadata)
+            call.authenticate()
+            room.enter(call)
+            return answer(_confirmed(request, call) if method.client_streaming else request, call)
+
+        def end(call: GuardedCall, began_s: float, error: errors.SamegrainError | None) -> None:
+            room.leave(call)
+            code = "OK" if error is None else status.code_of(error).name
+            _seconds(name, code).observe(time.perf_counter() - began_s)
+            _record(call, name, error)
+            if call.span:
+                call.span.end(code, call.request_id)
+            current.set(None)
+            if error is not None:
+                # Unlike `abort`, this raises nothing, so it is safe while a generator closes.
+                call.context.set_code(status.code_of(error))
+                call.context.set_details(str(error).encode()[:MAX_DETAIL_CHARS].decode(errors="ignore"))
+                call.context.set_trailing_metadata(
+                    ((status.REASON_TRAILER, error.reason), (REQUEST_ID_HEADER, call.request_id))
+                )
+
+        def unary(request: Any, context: grpc.ServicerContext) -> Any:
+            call, began_s, error = GuardedCall(guard, context), time.perf_counter(), None
+            try:
+                return begin(call, request)
+            except Exception as failure:
+                error = _reportable(failure, call)
+                return b""
+            finally:
+                end(call, began_s, error)
+
+        def stream(request: Any, context: grpc.ServicerContext) -> Iterator[bytes]:
+            call, began_s, error = GuardedCall(guard, context), time.perf_counter(), None
+            try:
+                yield from _confirmed(begin(call, request), call)
+            except Exception as failure:
+                error = _reportable(failure, call)
+            finally:
+                end(call, began_s, error)
+
+        return getattr(grpc, f"{kind_of(method)}_rpc_method_handler")(stream if method.server_streaming else unary)
+
+    def _answerer(self, method: MethodDescriptor, service: Service | None) -> Callable[[Any, GuardedCall], Any]:
+        forward = self._forwarder.of(method, service)
+        if service is None:
+            return forward
+        handler = getattr(service, method.name)
+        needs: Needs = handler.needs  # an RPC that declares nothing stops the server from starting
+        parse, leader = GetMessageClass(method.input_type).FromString, service.leader
+        uploads, streams = method.client_streaming, method.server_streaming
+
+        def here(raw: Any, call: GuardedCall) -> Any:
+            if uploads:
+                request: Any = map(parse, raw)
+                if (first := next(request, None)) is None:
+                    raise errors.InvalidInput("the stream ended before its first message", "EMPTY_STREAM")
+                request = itertools.chain([first], request)
+            else:
+                request = first = parse(raw)
+            call.admit(needs, first)
+            answer = handler(request, call)
+            return (reply.SerializeToString() for reply in answer) if streams else answer.SerializeToString()
+
+        return lambda raw, call: here(raw, call) if leader() is None else forward(raw, call, here)
+
+
+def _confirmed(messages: Iterator[bytes], call: GuardedCall) -> Iterator[bytes]:
+    for message in messages:
+        call.confirm()
+        yield message
+    if call.interruption:
+        raise call.interruption
+
+
+def _reportable(failure: Exception, call: GuardedCall) -> errors.SamegrainError:
+    if isinstance(failure, errors.SamegrainError):
+        return failure
+    if isinstance(failure, DecodeError):
+        return errors.InvalidInput("the request is not a valid message of this RPC's type", "MALFORMED_MESSAGE")
+    if not call.context.is_active():
+        return errors.Cancelled("the caller went away")
+    log.exception("call failed")
+    return errors.Internal(f"Samegrain failed; its log has the cause, under request id {call.request_id}")
+
+
+def _record(call: GuardedCall, method: str, error: errors.SamegrainError | None) -> None:
+    outcome = "OK" if error is None else error.reason
+    if isinstance(error, errors.PermissionDenied | errors.Unauthenticated):
+        _REFUSALS.inc()
+        log.audit(method=method, outcome=outcome, refused=str(error))
+    elif changes := call.changes():
+        log.audit(method=method, outcome=outcome, changes=changes, **call.details)
+    else:
+        log.debug("call", method=method, outcome=outcome)

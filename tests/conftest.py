@@ -1,0 +1,22 @@
+import os
+
+import pytest
+
+pytest_plugins = ["tests.support.etcd", "tests.support.postgres", "tests.support.s3", "tests.support.services"]
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+for name in ("SAMEGRAIN_SERVER", "SAMEGRAIN_CERTS", "SAMEGRAIN_CONFIG"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _never_the_real_home(tmp_path_factory):
+    os.environ["SAMEGRAIN_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Each test's own SAMEGRAIN_HOME."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("SAMEGRAIN_HOME", str(folder))
+    return folder
