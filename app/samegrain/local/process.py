@@ -32,7 +32,7 @@ def read_config(path: Path, role: str) -> dict[str, Any]:
         raise InvalidInput(
             f"{path} has an unknown setting {min(unknown)!r}: see `samegrain serve {role} --help`", "INVALID_SETTINGS"
         )
-    return found | own
+    return {**found, **own}
 
 
 def open_store(settings: ShellSettings) -> Store:

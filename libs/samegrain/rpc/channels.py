@@ -85,7 +85,9 @@ def _target(addresses: Sequence[str]) -> str:
     found: set[str] = set()
     for address in addresses:
         with suppress(socket.gaierror):
-            found |= {f"{row[4][0]}:{row[4][1]}" for row in socket.getaddrinfo(*split_address(address), socket.AF_INET)}
+            found |= {
+                f"{row[4][0]!s}:{row[4][1]!s}" for row in socket.getaddrinfo(*split_address(address), socket.AF_INET)
+            }
     return "ipv4:" + ",".join(sorted(found)) if found else addresses[0]
 
 
@@ -106,7 +108,7 @@ class Channel:
             if self._closed:
                 raise Unavailable(f"the connection to {self.name} was closed", CLOSED)
             self._due_s, self._pid = time.monotonic() + RECHECK_S, os.getpid()
-            target, tls = _target(self._addresses), self._certificates and self._certificates.current()
+            target, tls = _target(self._addresses), self._certificates.current() if self._certificates else None
             if self._channel is None or self._built_from != (target, tls, self._pid):
                 self._channel, self._built_from = self._build(target, tls), (target, tls, self._pid)
         return self._channel

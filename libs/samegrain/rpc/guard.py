@@ -54,7 +54,7 @@ class GuardedCall(Call):
 
     def __init__(self, guard: Guard, context: grpc.ServicerContext) -> None:
         self._guard, self.context = guard, context
-        self.metadata: dict[str, Any] = dict(context.invocation_metadata())  # type: ignore[arg-type]
+        self.metadata: dict[str, Any] = dict(context.invocation_metadata())
         self.required: dict[tuple[Action | None, str], str | None] = {}
 
     def authenticate(self) -> None:

@@ -67,7 +67,7 @@ class Channels:
 
 def passing_for(kind: str, path: str) -> Callable[[Unavailable], bool]:
     """Which failures of this RPC are worth another try. Without a member to send to, nothing was sent."""
-    method = descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))  # type: ignore[no-untyped-call]
+    method = descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))
     if kind == "unary_unary" and method.GetOptions().idempotency_level:
         return lambda error: error.reason != CLOSED
     return lambda error: error.reason == NO_MEMBER and kind.startswith("unary")

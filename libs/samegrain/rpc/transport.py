@@ -130,4 +130,11 @@ def _until_cancelled(replies: Iterator[Any], call: Call) -> Iterator[Any]:
 
 
 _LOCAL: weakref.WeakSet[LocalTransport] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [transport._forget() for transport in _LOCAL])
+
+
+def _forget_parent() -> None:
+    for transport in _LOCAL:
+        transport._forget()
+
+
+os.register_at_fork(after_in_child=_forget_parent)
