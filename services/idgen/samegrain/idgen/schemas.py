@@ -1,0 +1,88 @@
+"""Schemas: kept in the store, and answered from memory."""
+
+import re
+import threading
+import time
+
+from samegrain.errors import AlreadyExists, InvalidInput, LimitExceeded, NotFound
+from samegrain.ids import PLATFORM_SCHEMA
+from samegrain.store import Delete, Mirror, Put, Snapshot, Store, Unchanged, absent, decode, encode
+
+PREFIX = "ids/schemas/"
+MOST_SCHEMAS = 10_000
+NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+
+
+class Schemas:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._above: dict[str, int] = {}
+        self._catching_up = threading.Lock()
+        self._caught_up_at_s = 0.0
+        self._mirror = Mirror(store, PREFIX, self._changed)
+
+    def above(self, name: str) -> int:
+        """What every ID of the schema must exceed."""
+        if name == PLATFORM_SCHEMA:
+            return 0
+        if (above := self._above.get(name)) is None:
+            # It may have been made through another instance a moment ago.
+            _check(name)
+            self._catch_up()
+            if (above := self._above.get(name)) is None:
+                raise _unknown(name)
+        return above
+
+    def all(self) -> list[tuple[str, int]]:
+        self._catch_up()
+        return sorted(self._above.copy().items())
+
+    def create(self, name: str, above: int) -> None:
+        _check(name)
+        if len(self._above) >= MOST_SCHEMAS:
+            raise LimitExceeded(
+                f"there can be {MOST_SCHEMAS:,} schemas; sequences within one are unlimited", "TOO_MANY_SCHEMAS"
+            )
+        if not self._store.transact([absent(PREFIX + name)], [Put(PREFIX + name, encode({"above": above}))]):
+            raise AlreadyExists(f"the schema {name!r} already exists", "SCHEMA_EXISTS")
+        self._catch_up()
+
+    def delete(self, name: str) -> None:
+        _check(name)
+        entry = self._store.get(PREFIX + name)
+        if not entry or not self._store.transact([Unchanged(entry.key, entry.revision)], [Delete(entry.key)]):
+            raise _unknown(name)
+        self._catch_up()
+
+    def close(self) -> None:
+        self._mirror.close()
+
+    def _catch_up(self) -> None:
+        """Callers that arrive during one read of the store share the next."""
+        asked_at_s = time.monotonic()
+        with self._catching_up:
+            if self._caught_up_at_s <= asked_at_s:
+                began_s = time.monotonic()
+                self._mirror.refresh()
+                self._caught_up_at_s = began_s
+
+    def _changed(self, snapshot: Snapshot, keys: set[str]) -> None:
+        for key in keys:
+            if entry := snapshot.entries.get(key):
+                self._above[key.removeprefix(PREFIX)] = decode(entry)["above"]
+            else:
+                self._above.pop(key.removeprefix(PREFIX), None)
+
+
+def _check(name: str) -> None:
+    if name == PLATFORM_SCHEMA:
+        raise InvalidInput(f"the schema {name!r} is reserved for job and entity IDs", "RESERVED_SCHEMA")
+    if not NAME.fullmatch(name):
+        raise InvalidInput(
+            "a schema's name is 1 to 128 ASCII letters, digits, '_', '-' and '.', not starting with '-' or '.'",
+            "BAD_SCHEMA_NAME",
+        )
+
+
+def _unknown(name: str) -> NotFound:
+    return NotFound(f"there is no schema {name!r}: make it with `samegrain schema create {name}`", "UNKNOWN_SCHEMA")

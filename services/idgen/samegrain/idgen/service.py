@@ -1,0 +1,132 @@
+"""The handlers of IdService."""
+
+import time
+from dataclasses import asdict
+from itertools import chain, islice
+
+from samegrain.errors import InvalidInput, LimitExceeded
+from samegrain.idgen import records
+from samegrain.idgen.keeper import Keeper
+from samegrain.idgen.schemas import Schemas
+from samegrain.idgen.settings import Settings
+from samegrain.ids.ledger import State
+from samegrain.proto.v1 import ids_pb2 as pb
+from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
+
+MOST_LISTED_IDS = 100_000  # about 1 MB, well within what gRPC clients accept by default
+MOST_SEQUENCE_CHARS = 256
+PAGE_SIZE = 1000
+
+
+class IdService(Service):
+    descriptor = pb.DESCRIPTOR.services_by_name["IdService"]
+
+    def __init__(self, host: Host, settings: Settings) -> None:
+        self._host, self._settings = host, settings
+
+    def start(self) -> None:
+        host = self._host
+        self._layout = records.agree_on_layout(host.store, lambda stored: self._settings.wanted(stored, host.embedded))
+        self._schemas = Schemas(host.store)
+        try:
+            self._keeper = Keeper(host, self._layout)
+        except BaseException:
+            self._schemas.close()
+            raise
+
+    def ready(self) -> bool:
+        return self._keeper.serving()
+
+    def stop(self) -> None:
+        self._schemas.close()
+        self._keeper.stop()
+
+    @rpc("generate", lambda request: f"schemas/{request.schema}/sequences/{request.sequence}")
+    def Generate(self, request: pb.GenerateRequest, call: Call) -> pb.GenerateResponse:
+        schema, sequence, count = request.schema, request.sequence, request.count or 1
+        if not 0 < len(sequence) <= MOST_SEQUENCE_CHARS:
+            raise InvalidInput(f"a sequence's name is 1 to {MOST_SEQUENCE_CHARS} characters", "BAD_SEQUENCE_NAME")
+        if count != 1:
+            self._check_count(count, request.as_runs)
+        runs = self._keeper.issue((schema, sequence), count, self._schemas.above(schema), request.after)
+        if not request.as_runs:
+            return pb.GenerateResponse(ids=chain.from_iterable(runs))
+        response = pb.GenerateResponse()
+        for run in runs:
+            response.runs.add(first=run.start, count=len(run))
+        return response
+
+    def _check_count(self, count: int, as_runs: bool) -> None:
+        if count < 0:
+            raise InvalidInput(f"the count must be positive, not {count}", "BAD_COUNT")
+        most = self._layout.most_per_call
+        if count > (most if as_runs else min(most, MOST_LISTED_IDS)):
+            raise LimitExceeded(
+                f"one call gives at most {min(most, MOST_LISTED_IDS):,} IDs as a list and {most:,} as runs, "
+                f"not {count:,}",
+                "TOO_MANY_IDS",
+            )
+
+    @rpc("create", lambda request: f"schemas/{request.name}")
+    def CreateSchema(self, request: pb.CreateSchemaRequest, call: Call) -> pb.CreateSchemaResponse:
+        if request.above > 0:
+            self._layout.require_passed(request.above, self._keeper.now_ms())
+        self._schemas.create(request.name, max(request.above, 0))
+        return pb.CreateSchemaResponse()
+
+    @rpc_within("schemas/")
+    def ListSchemas(self, request: pb.ListSchemasRequest, call: Call) -> pb.ListSchemasResponse:
+        size = request.page_size if 0 < request.page_size < PAGE_SIZE else PAGE_SIZE
+        visible = (
+            pb.IdSchema(name=name, above=above)
+            for name, above in self._schemas.all()
+            if name > request.page_token and call.may("describe", f"schemas/{name}")
+        )
+        page = list(islice(visible, size))
+        return pb.ListSchemasResponse(schemas=page, next_page_token=page[-1].name if any(visible) else "")
+
+    @rpc("delete", lambda request: f"schemas/{request.name}")
+    def DeleteSchema(self, request: pb.DeleteSchemaRequest, call: Call) -> pb.DeleteSchemaResponse:
+        self._schemas.delete(request.name)
+        return pb.DeleteSchemaResponse()
+
+    @rpc_within("schemas/")
+    def GetLayout(self, request: pb.GetLayoutRequest, call: Call) -> pb.GetLayoutResponse:
+        return pb.GetLayoutResponse(**asdict(self._layout), most_per_call=self._layout.most_per_call)
+
+    @rpc("describe", "cluster")
+    def GetIdStatus(self, request: pb.GetIdStatusRequest, call: Call) -> pb.GetIdStatusResponse:
+        ledger, now_ms = self._keeper.reading.ledger, self._keeper.now_ms()
+        return pb.GetIdStatusResponse(
+            instances=self._instances(),
+            namespaces=self._layout.namespaces,
+            quarantined=[
+                pb.QuarantinedNamespace(
+                    namespace=namespace, owner=ledger.owners[namespace], remaining_s=(ceiling.ms - now_ms) / 1000
+                )
+                for namespace, ceiling in enumerate(ledger.ceilings)
+                if ledger.state(namespace, now_ms) is State.QUARANTINED
+            ],
+            answered_by=self._host.instance,
+            age_s=time.monotonic() - self._keeper.read_at_s,
+            problem=self._keeper.problem,
+        )
+
+    def _instances(self) -> list[pb.IdInstance]:
+        (ledger, _, live), now_ms = self._keeper.reading, self._keeper.now_ms()
+        instances = []
+        for name in {**ledger.members, **live}:
+            owned = ledger.owned_by(name)
+            held = [namespace for namespace in owned if ledger.state(namespace, now_ms) is State.HELD]
+            instances.append(
+                pb.IdInstance(
+                    name=name,
+                    address=live.get(name, ""),
+                    state="dead" if name not in live else "serving" if held else "waiting",
+                    leader=name == ledger.leader(live),
+                    namespaces=owned,
+                    held=held,
+                    reserve_s=max((ledger.ceilings[namespace].ms - now_ms for namespace in held), default=0) / 1000,
+                )
+            )
+        return instances
