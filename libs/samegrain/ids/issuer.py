@@ -99,24 +99,25 @@ class Issuer:
     def _holds(self, ledger: Ledger, namespace: int) -> bool:
         return ledger.ceilings[namespace].holder == self.name and namespace in self._floors
 
+    def _can_use(self, ledger: Ledger, namespace: int, now_ms: int) -> bool:
+        return self._holds(ledger, namespace) or ledger.ceilings[namespace].ms < now_ms
+
     def _choose(self, ledger: Ledger, now_ms: int) -> list[int]:
-        """One namespace, or under pressure up to a quarter of all, always leaving some for a successor."""
+        """One namespace, or under pressure up to a quarter of all, leaving as many again free for a successor."""
         if not self._usable(ledger, now_ms):
             ledger.trade(self.name, now_ms)
         usable = self._usable(ledger, now_ms)
         self.obstacle = None if usable else "QUARANTINED" if self.name in ledger.owners else "NO_NAMESPACE"
         pressed_at_ms = self.generator.pressed_at_ms
         self.wide = pressed_at_ms is not None and now_ms - pressed_at_ms < WIDE_FOR_MS
-        width = min(ledger.layout.namespaces // 4, -(-len(usable) * 3 // 4), len(usable) - 1) if self.wide else 1
-        return usable[: max(width, 1)]
+        if not self.wide:
+            return usable[:1]
+        everywhere = sum(self._can_use(ledger, namespace, now_ms) for namespace in range(len(ledger.owners)))
+        return usable[: max(min(len(ledger.owners) // 4, everywhere // 2), 1)]
 
     def _usable(self, ledger: Ledger, now_ms: int) -> list[int]:
         """Those already held first, then the last used: restarts under a wrong clock spoil the same few."""
-        usable = [
-            namespace
-            for namespace in ledger.owned_by(self.name)
-            if self._holds(ledger, namespace) or ledger.ceilings[namespace].ms < now_ms
-        ]
+        usable = [namespace for namespace in ledger.owned_by(self.name) if self._can_use(ledger, namespace, now_ms)]
         return sorted(usable, key=lambda each: (not self._holds(ledger, each), -ledger.ceilings[each].ms))
 
     def _release(self, ledger: Ledger, keep: Container[int]) -> None:

@@ -12,6 +12,7 @@ from samegrain.idgen.settings import Settings
 from samegrain.ids.ledger import State
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
+from samegrain.store.sqlite import SqliteStore
 
 MOST_LISTED_IDS = 100_000  # about 1 MB, well within what gRPC clients accept by default
 MOST_SEQUENCE_CHARS = 256
@@ -26,7 +27,8 @@ class IdService(Service):
 
     def start(self) -> None:
         host = self._host
-        self._layout = records.agree_on_layout(host.store, lambda stored: self._settings.wanted(stored, host.embedded))
+        local = isinstance(host.store, SqliteStore)
+        self._layout = records.agree_on_layout(host.store, lambda stored: self._settings.wanted(stored, local))
         self._schemas = Schemas(host.store)
         try:
             self._keeper = Keeper(host, self._layout)

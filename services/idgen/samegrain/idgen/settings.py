@@ -20,11 +20,11 @@ class Settings(BaseModel):
     )
     datacenter: int | None = Field(
         None,
-        description="Clusters with different numbers never make the same ID. By default 0 for a cluster, and the "
-        "highest number when embedded. Fixed at first start.",
+        description="Clusters with different numbers never make the same ID. By default 0 on etcd, and the "
+        "highest number on one machine's SQLite. Fixed at first start.",
     )
 
-    def wanted(self, stored: Layout | None, embedded: bool) -> Layout:
+    def wanted(self, stored: Layout | None, local: bool) -> Layout:
         """The layout that these settings ask for, with what they leave out taken from the store or the defaults."""
         base = stored or Layout()
         widths = PRESETS.get(self.layout) or tuple(map(int, self.layout.split(","))) if self.layout else base.widths
@@ -32,4 +32,4 @@ class Settings(BaseModel):
         if self.datacenter is not None:
             return replace(layout, datacenter=self.datacenter)
         highest = (1 << layout.datacenter_bits) - 1
-        return replace(layout, datacenter=highest if embedded and not stored else min(base.datacenter, highest))
+        return replace(layout, datacenter=highest if local and not stored else min(base.datacenter, highest))
