@@ -1,0 +1,151 @@
+"""CSV and its kin. Arrow reads a regular file; the `csv` module reads any other, and names the line at fault."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from samegrain.tables import limits
+from samegrain.tables.files import unreadable
+from samegrain.tables.layout import SAMPLE_ROWS, Reading, assemble, counted, find_header
+
+DELIMITERS = ",;\t|"
+SAMPLE_CHARACTERS = 4 * limits.MAX_CELL_BYTES
+EXCEL_HINT = re.compile(r'"?sep=([^\r\n])"?(?:\r\n|\r|\n)', re.IGNORECASE)
+BATCH_CELLS = 1 << 20
+
+csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_CHARACTERS))
+
+
+def read_delimited(text: str, reading: Reading, usual: str = ",") -> pa.Table:
+    """Every value is text. `usual` is the delimiter to assume where the file does not tell."""
+    delimiter = "\t" if reading.delimiter in ("tab", r"\t") else reading.delimiter
+    if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
+        raise unreadable(f"the delimiter must be one character, such as ';' or 'tab', not {delimiter!r}.")
+    text = text.rstrip("\r\n\x1a")
+    if hint := EXCEL_HINT.match(text):
+        text, delimiter = "\n" + text[hint.end() :], delimiter or (hint[1] if hint[1] in DELIMITERS else None)
+    lines = _first_lines(text)
+    delimiter = delimiter or find_delimiter(text) or max(usual + DELIMITERS, key=_first_row(lines).count)
+
+    data = text.encode(errors="replace")
+    regular = _quoted_properly(data, delimiter)
+    # Exports with tabs or bars seldom quote, so there a stray quotation mark is part of its value.
+    quoted = regular or delimiter in ",;"
+    dialect: dict[str, Any] = {"delimiter": delimiter, "quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
+    rows = csv.reader(lines, **dialect)
+    sample, ends = [], [0]
+    for row in itertools.islice(rows, SAMPLE_ROWS):
+        sample.append(row)
+        ends.append(rows.line_num)
+    header, rows_above = find_header(sample, reading)
+    limits.check_shape(0, len(header))
+    above = "".join(lines[: ends[rows_above]])
+
+    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    columns = None
+    if (regular or not quoted) and not spaced:
+        columns = _read_regular(pa.py_buffer(data)[len(above.encode()) :], len(header), delimiter, quoted)
+    if columns is None:
+        records = _records(text[len(above) :], ends[rows_above], len(header), {**dialect, "skipinitialspace": spaced})
+        columns = _columns(records, len(header))
+    return assemble([cell.strip().strip('"') for cell in header] if spaced else header, columns, reading)
+
+
+def _first_lines(text: str) -> list[str]:
+    return list(itertools.islice(io.StringIO(text[:SAMPLE_CHARACTERS], newline=""), 20 * SAMPLE_ROWS))
+
+
+def _first_row(lines: list[str]) -> str:
+    return re.sub('"[^"]*"', "", next((line for line in lines if line.strip()), ""))
+
+
+def find_delimiter(text: str, among: str = DELIMITERS, least_share: float = 0.5) -> str | None:
+    """The delimiter that cuts the most rows into the same number of values."""
+    lines = _first_lines(text)
+    merits = {}
+    for delimiter in among:
+        rows = [row for row in itertools.islice(csv.reader(lines, delimiter=delimiter), SAMPLE_ROWS) if row]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        if not widths:
+            continue
+        width, count = widths.most_common(1)[0]
+        from_the_top = len(rows[0]) == width
+        # One column of values such as "Cola; 2L" is not a table under a title.
+        punctuation = len(rows[0]) == 1 and rows[1:2] and len(rows[1]) > 1 and rows[1][1].startswith(" ")
+        if count > 1 and count >= least_share * len(rows) and not punctuation:
+            merits[delimiter] = (count / len(rows) + from_the_top / 4, width)
+    return max(merits, key=merits.__getitem__, default=None)
+
+
+def _quoted_properly(data: bytes, delimiter: str) -> bool:
+    """Arrow lets an unclosed quotation mark swallow the rows after it without a word, so look first."""
+    if b'"' not in data:
+        return True
+    ends = rf"\x{ord(delimiter):02x}\r\n"
+    value = rf'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*|)'
+    whole = pa.Array.from_buffers(
+        pa.large_binary(), 1, [None, pa.array([0, len(data)], pa.int64()).buffers()[1], pa.py_buffer(data)]
+    )
+    return bool(pc.match_substring_regex(whole, rf"\A{value}(?:[{ends}]{value})*\z")[0].as_py())
+
+
+def _read_regular(body: pa.Buffer, width: int, delimiter: str, quoted: bool) -> list[pa.ChunkedArray] | None:
+    names = [str(at) for at in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            body,
+            pyarrow.csv.ReadOptions(column_names=names, block_size=SAMPLE_CHARACTERS),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                quote_char='"' if quoted else False,
+                newlines_in_values=True,
+                ignore_empty_lines=width > 1,
+            ),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return list(table.columns)
+
+
+def _records(body: str, lines_above: int, width: int, dialect: dict[str, Any]) -> Iterator[list[str]]:
+    """Rows of exactly `width` values. One that stops short is filled up, as spreadsheets leave such rows."""
+    rows = csv.reader(io.StringIO(body, newline=""), strict=True, **dialect)
+    line = lines_above + 1
+    try:
+        for row in rows:
+            if any(cell.strip() for cell in row[width:]):
+                raise unreadable(
+                    f"line {line:,} has {len(row):,} values, but the header names {counted(width, 'column')}. "
+                    f"Put values that hold {dialect['delimiter']!r} in double quotes, or check --delimiter and "
+                    "--header-row. For one record a line, use --format lines."
+                )
+            if row or width == 1:
+                yield row[:width] + [""] * (width - len(row))
+            line = lines_above + rows.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise limits.cell_too_large(f"line {line:,} (or a quotation mark there is never closed)") from None
+        raise unreadable(
+            f"a quotation mark in line {line:,} opens a value and is not closed where the value ends. "
+            'Inside a quoted value, write a quotation mark twice: "12"" pipe".'
+        ) from None
+
+
+def _columns(records: Iterator[list[str]], width: int) -> list[pa.ChunkedArray]:
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    rows = 0
+    while batch := list(itertools.islice(records, BATCH_CELLS // width)):
+        rows += len(batch)
+        limits.check_shape(rows, width)
+        for chunk, values in zip(chunks, zip(*batch, strict=True), strict=True):
+            chunk.append(pa.array(values, pa.string()))
+    return [pa.chunked_array(chunk, pa.string()) for chunk in chunks]

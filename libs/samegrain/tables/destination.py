@@ -1,0 +1,103 @@
+"""Output files that appear whole or not at all."""
+
+import errno
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from samegrain.errors import InvalidInput, LimitExceeded
+from samegrain.tables.files import STANDARD_STREAM, FilePath
+
+Writer = Callable[[BinaryIO], object]
+
+
+def check_outputs(outputs: Iterable[FilePath], inputs: Iterable[FilePath] = ()) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
+    read = [Path(path).expanduser() for path in inputs if os.fspath(path) != STANDARD_STREAM]
+    written: list[Path | None] = []
+    for output in outputs:
+        target = None if os.fspath(output) == STANDARD_STREAM else Path(output).expanduser()
+        if target and _is_stream(target):
+            continue
+        if (resolved := target and target.resolve()) in written:
+            raise _refusal(output, "two outputs go there. Give each its own file.")
+        written.append(resolved)
+        if resolved is None:
+            continue
+        if resolved.is_dir():
+            raise _refusal(output, "it is a folder. Name a file.")
+        if resolved.exists() and any(path.exists() and path.samefile(resolved) for path in read):
+            raise _refusal(output, "it is also an input. Choose another name.")
+        if not resolved.parent.is_dir():
+            raise _refusal(output, f"there is no folder {resolved.parent}.")
+        if not os.access(resolved.parent, os.W_OK) or (resolved.exists() and not os.access(resolved, os.W_OK)):
+            raise _refusal(output, "permission denied.")
+
+
+def save(writers: Mapping[FilePath, Writer]) -> None:
+    """Write each file beside its place, and move them all in only once all are complete. "-" is standard output."""
+    drafts: dict[Path, Path] = {}
+    streams: list[tuple[FilePath, Writer]] = []
+    try:
+        for path, write in writers.items():
+            target = Path(path).expanduser()
+            if os.fspath(path) == STANDARD_STREAM or _is_stream(target):
+                streams.append((path, write))
+                continue
+            target = target.resolve()
+            drafts[target] = draft = target.with_name(f".samegrain-{secrets.token_hex(8)}.tmp")
+            with _explaining(path), draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                write(file)
+                file.flush()
+                os.fsync(file.fileno())
+        for target, draft in drafts.items():
+            with _explaining(target):
+                draft.replace(target)
+    finally:
+        for draft in drafts.values():
+            if os.path.lexists(draft):
+                draft.unlink()
+    # Last, so that a reader that stops early, as `head` does, costs no file.
+    for path, write in streams:
+        if os.fspath(path) == STANDARD_STREAM:
+            with _explaining(path):
+                write(sys.stdout.buffer)
+                sys.stdout.buffer.flush()
+        else:
+            with _explaining(path), Path(path).open("wb") as stream:
+                write(stream)
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, which is written to and never replaced."""
+    return os.fspath(path) == "/dev/stdout" or path.is_fifo() or path.is_char_device()
+
+
+@contextmanager
+def _explaining(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            cause = (
+                "the disk is full" if error.errno == errno.ENOSPC else "the disk quota or file size limit is reached"
+            )
+            raise LimitExceeded(f"Cannot write {_named(path)}: {cause}.", "DISK_FULL") from None
+        raise _refusal(path, f"{error.strerror or error}.") from None
+
+
+def _named(path: FilePath) -> str:
+    return "to standard output" if os.fspath(path) == STANDARD_STREAM else os.fspath(path)
+
+
+def _refusal(path: FilePath, cause: str) -> InvalidInput:
+    return InvalidInput(f"Cannot write {_named(path)}: {cause}", "UNWRITABLE_FILE")

@@ -1,0 +1,108 @@
+"""Where the table is in a sheet of cells: titles above it, its header, and rows and columns that hold nothing."""
+
+import statistics
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from samegrain.tables.files import unreadable
+
+SAMPLE_ROWS = 200
+MAX_TITLE_ROWS = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What a user may say about a file. Whatever is left out is taken from the file itself."""
+
+    format: str | None = None
+    """One of `formats.FORMATS`."""
+    sheet: str | None = None
+    """The name of a workbook's sheet, or its number from 1."""
+    encoding: str | None = None
+    delimiter: str | None = None
+    header_row: int | None = None
+    """The row, from 1, that holds the column names; 0 if none does."""
+    note: Callable[[str], object] = warnings.warn
+    """Told, in a sentence, of each row that is left out and each column that is renamed."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def find_header(sample: Sequence[Sequence[str]], reading: Reading) -> tuple[list[str], int]:
+    """The header's cells, and how many rows of the sample come before the first record."""
+    filled = [[place for place, cell in enumerate(row) if cell.strip()] for row in sample]
+    if not any(filled):
+        raise unreadable("it is empty.")
+    if reading.header_row == 0:
+        return [""] * max(map(len, sample)), 0
+    at = _first_row_below_titles(filled) if reading.header_row is None else reading.header_row - 1
+    if not 0 <= at < len(sample):
+        raise unreadable(f"the header cannot be in row {reading.header_row}: choose from 1 to {len(sample)}.")
+    if titles := sum(map(bool, filled[:at])):
+        reading.note(f"Took row {at + 1} as the header and left out {counted(titles, 'row')} above it.")
+    if reading.header_row is None and _looks_like_a_record(sample[at]):
+        reading.note(f"Took row {at + 1} as the header, though it looks like a record. If it is, add --header-row 0.")
+    return list(sample[at]), at + 1
+
+
+def _first_row_below_titles(filled: Sequence[Sequence[int]]) -> int:
+    """A title stops short of the table's right edge, and is either sparse or set apart by an empty row."""
+    rows = [at for at, places in enumerate(filled) if places]
+    body = rows[len(rows) // 2 :]
+    edge = statistics.median_low(filled[at][-1] for at in body)
+    width = edge + 1 - min(filled[at][0] for at in body)
+    first_full = next(at for at in rows if filled[at][-1] >= edge)
+    last_gap = max((at for at in range(first_full) if not filled[at]), default=-1)
+    header = next(at for at in rows if at == first_full or (at > last_gap and 2 * len(filled[at]) > width))
+    return header if header <= MAX_TITLE_ROWS else rows[0]
+
+
+def _looks_like_a_record(header: Sequence[str]) -> bool:
+    return any("@" in cell[1:] or (cell.strip() and not any(map(str.isalpha, cell))) for cell in header if cell != "#")
+
+
+def assemble(header: Sequence[str], columns: Sequence[pa.ChunkedArray], reading: Reading) -> pa.Table:
+    """The table without its empty rows, and without columns that have neither a name nor a value."""
+    names = [*header, *[""] * (len(columns) - len(header))]
+    kept = [at for at, name in enumerate(names) if name.strip() or not pc.all(_blank(columns[at]), min_count=0).as_py()]
+    table = pa.table([columns[at] for at in kept], distinct_names([names[at].strip() for at in kept], reading))
+    if table.num_columns < 2:  # here an empty row is a record whose one value is missing
+        return table
+    empty = _blank(table.column(0))
+    for column in table.columns[1:]:
+        if not pc.any(empty).as_py():
+            return table
+        empty = pc.and_(empty, _blank(column))
+    if count := pc.sum(empty).as_py():
+        reading.note(f"Left out {counted(count, 'empty row')}.")
+    return table.filter(pc.invert(empty))
+
+
+def _blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_string(column.type):
+        return pc.is_null(column)
+    return pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)).fill_null(True)
+
+
+def distinct_names(names: Sequence[str], reading: Reading) -> list[str]:
+    """A name for each column: `column_3` for a third that has none, `name_2` for the second called `name`."""
+    taken = set(names)
+    chosen: dict[str, None] = {}
+    for at, name in enumerate(names):
+        if name and name not in chosen:
+            chosen[name] = None
+            continue
+        stem, number = (name, 2) if name else ("column", at + 1)
+        while (free := f"{stem}_{number}") in taken:
+            number += 1
+        if name:
+            reading.note(f"Several columns are called {name!r}; column {at + 1} is now {free!r}.")
+        taken.add(free)
+        chosen[free] = None
+    return list(chosen)

@@ -1,0 +1,170 @@
+"""Excel workbooks. A column of one type keeps it; one that mixes types becomes text."""
+
+import datetime
+import io
+import math
+import zipfile
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import python_calamine as calamine
+
+from samegrain.errors import LimitExceeded
+from samegrain.tables import limits
+from samegrain.tables.files import unreadable
+from samegrain.tables.layout import SAMPLE_ROWS, Reading, assemble, find_header
+from samegrain.tables.text import plain, spelled
+
+MAX_ROWS = 1_048_575
+MAX_CELL_CHARACTERS = 32_767
+EXACT_BELOW = 10**15
+"""Excel shows 15 digits of a number and zeroes for the rest."""
+FIRST_DAY = datetime.date(1900, 3, 1)
+"""Excel cannot count the days before this one."""
+BATCH_ROWS = 20_000
+
+
+def read_workbook(data: bytes, reading: Reading) -> pa.Table:
+    try:
+        if zipfile.is_zipfile(io.BytesIO(data)):
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                limits.check_unpacked(sum(member.file_size for member in archive.infolist()), len(data))
+        sheet = _choose_sheet(calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), reading)
+    except calamine.PasswordError:
+        raise unreadable("it is protected by a password. Save a copy without one.") from None
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise unreadable(f"it is not a workbook, or is damaged ({error}).") from None
+    limits.check_shape(sheet.height, sheet.width)
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+    header, rows_above = find_header([[_shown(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], reading)
+    columns = list(zip(*rows[rows_above:], strict=True)) or [()] * len(header)
+    return assemble(header, [_column(cells) for cells in columns], reading)
+
+
+def _choose_sheet(book: calamine.CalamineWorkbook, reading: Reading) -> calamine.CalamineSheet:
+    """The sheet that was asked for, or else the only one that holds a table."""
+    names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+    if reading.sheet is not None:
+        known = {str(number): name for number, name in enumerate(names, 1)}
+        known |= {name.strip().casefold(): name for name in names}
+        if (name := known.get(reading.sheet.strip().casefold())) is None:
+            raise unreadable(f"it has no sheet {reading.sheet!r}. Choose from {', '.join(map(repr, names))}.")
+        return book.get_sheet_by_name(name)
+    hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != calamine.SheetVisibleEnum.Visible}
+    filled = [sheet for name in names if name not in hidden and (sheet := book.get_sheet_by_name(name)).height]
+    if not filled:
+        raise unreadable("it is empty.")
+    # A cover page or a few notes is one column wide, and shorter than the data.
+    longest = max(sheet.height for sheet in filled)
+    tables = [sheet for sheet in filled if sheet.width > 1 or sheet.height == longest]
+    if len(tables) > 1:
+        choices = ", ".join(repr(sheet.name) for sheet in tables)
+        raise unreadable(f"several of its sheets hold a table. Choose one of {choices} with --sheet.")
+    if len(filled) > 1:
+        reading.note(f"Read the sheet {tables[0].name!r}; --sheet chooses another.")
+    return tables[0]
+
+
+def _column(cells: Sequence[Any]) -> pa.ChunkedArray:
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds and kinds <= {int, float}:
+        whole = all(cell is None or (abs(cell) < 2**63 and cell == int(cell)) for cell in cells)
+        numbers = pa.chunked_array([pa.array([cell if cell is None else float(cell) for cell in cells], pa.float64())])
+        return numbers.cast(pa.int64(), safe=False) if whole else numbers
+    if kinds == {datetime.date, datetime.datetime}:
+        midnight = datetime.time()
+        cells = [datetime.datetime.combine(cell, midnight) if type(cell) is datetime.date else cell for cell in cells]
+    elif len(kinds) != 1 or kinds == {calamine.CellError}:
+        return pa.chunked_array([pa.array([cell if cell is None else _shown(cell) for cell in cells], pa.string())])
+    return pa.chunked_array([pa.array(cells)])
+
+
+def _shown(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    if isinstance(cell, calamine.CellError):
+        return cell.value
+    return "" if cell is None else str(cell)
+
+
+def check_fits(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise _does_not_fit(f"A sheet holds {MAX_ROWS:,} rows, and the result has {rows:,}.")
+
+
+def _does_not_fit(cause: str) -> LimitExceeded:
+    return LimitExceeded(f"{cause} Write CSV or Parquet instead.", "OUTPUT_TOO_LARGE")
+
+
+def write_workbook(table: pa.Table, stream: BinaryIO) -> None:
+    """Text is always written as text, so a value that starts with = is never a formula."""
+    import tempfile
+
+    import xlsxwriter
+
+    check_fits(table.num_rows)
+    table = pa.table([_for_cells(name, table[name]) for name in table.column_names], table.column_names)
+    packed = io.BytesIO()
+    with tempfile.TemporaryDirectory() as scratch:
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        sheet = book.add_worksheet("Samegrain")
+        sheet.freeze_panes(1, 0)
+        sheet.autofilter(0, 0, table.num_rows, table.num_columns - 1)
+        bold, regular = book.add_format({"bold": True}), book.add_format()
+        day, moment = (book.add_format({"num_format": shape}) for shape in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
+
+        def write_text(row: int, column: int, text: str, style: Any = None) -> None:
+            if text.startswith("<r>"):  # XlsxWriter would take it for its own rich-text markup
+                sheet.write_rich_string(row, column, text[:1], style or regular, text[1:])
+            elif text:
+                sheet.write_string(row, column, text, style)
+
+        writers: dict[type, Any] = {
+            str: write_text,
+            int: sheet.write_number,
+            float: lambda *cell: (
+                sheet.write_number(*cell) if math.isfinite(cell[2]) else write_text(*cell[:2], str(cell[2]))
+            ),
+            bool: sheet.write_boolean,
+            datetime.date: lambda *cell: sheet.write_datetime(*cell, day),
+            datetime.datetime: lambda *cell: sheet.write_datetime(*cell, moment),
+            type(None): lambda *cell: None,
+        }
+        for at, name in enumerate(table.column_names):
+            longest = max(map(len, [name, *map(_shown, table[name][:SAMPLE_ROWS].to_pylist())]))
+            sheet.set_column(at, at, min(longest, 48) + 3)
+            write_text(0, at, name, bold)
+        for start in range(0, table.num_rows, BATCH_ROWS):
+            columns = [column.to_pylist() for column in table.slice(start, BATCH_ROWS).columns]
+            for row, cells in enumerate(zip(*columns, strict=True), start + 1):
+                for at, cell in enumerate(cells):
+                    writers[type(cell)](row, at, cell)
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+    stream.write(packed.getbuffer())
+
+
+def _for_cells(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The column itself where Excel can hold its values exactly, or else their text."""
+    column = plain(column)
+    kind = column.type
+    if pa.types.is_floating(kind) or pa.types.is_boolean(kind) or column.null_count == len(column):
+        return column
+    if pa.types.is_integer(kind):
+        least, most = (end.as_py() for end in pc.min_max(column).values())
+        if max(-least, most) < EXACT_BELOW:
+            return column
+    if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.tz is None):
+        exact = pa.types.is_date(kind) or pc.all(pc.equal(pc.floor_temporal(column, unit="second"), column)).as_py()
+        if exact and pc.min(column).cast(pa.date32(), safe=False).as_py() >= FIRST_DAY:
+            return column
+    text = spelled(column)
+    if (longest := pc.max(pc.utf8_length(text)).as_py()) > MAX_CELL_CHARACTERS:
+        raise _does_not_fit(
+            f"A cell holds {MAX_CELL_CHARACTERS:,} characters, and a value of {name!r} has {longest:,}."
+        )
+    return text

@@ -1,0 +1,277 @@
+import csv
+import datetime
+import gzip
+import io
+import json
+import zipfile
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from samegrain.errors import InvalidInput, LimitExceeded, NotFound, SamegrainError
+from samegrain.tables import limits
+from samegrain.tables.files import read_lines, read_text
+from samegrain.tables.labels import read_labels, read_pairs
+from samegrain.tables.read import read_bytes, read_table
+
+ROWS = [
+    ["id", "name", "price"],
+    ["007", "Café Müller, Söhne", "12,5"],
+    ["12345678901234567890", "Null", "NA"],
+    ["3", 'a 12" pipe\nand more', ""],
+    ["4", " =1+1 ", "1e5"],
+]
+
+
+def spelled(rows=ROWS, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return text.getvalue()
+
+
+def read(data, name="in.csv", **reading):
+    notes = []
+    table = read_bytes(data.encode() if isinstance(data, str) else data, name, note=notes.append, **reading)
+    return [table.column_names, *([*row.values()] for row in table.to_pylist())], " ".join(notes)
+
+
+def workbook(**sheets):
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data, {"strings_to_formulas": False, "default_date_format": "yyyy-mm-dd"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 0, row)
+    return data.getvalue()
+
+
+FORMS = {
+    "clean": spelled(),
+    "semicolons": spelled(delimiter=";"),
+    "tabs": spelled(delimiter="\t"),
+    "bars": spelled(delimiter="|"),
+    "all quoted": spelled(quoting=csv.QUOTE_ALL),
+    "windows line ends": spelled(lineterminator="\r\n"),
+    "old mac line ends": spelled(lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "no last line end": spelled().rstrip("\n"),
+    "end-of-file mark": spelled() + "\x1a",
+    "blank lines": "\n\n" + spelled([*ROWS[:2], [], *ROWS[2:], [], []]),
+    "excel's hint": "sep=;\n" + spelled(delimiter=";"),
+    "trailing delimiter": spelled([[*row, ""] for row in ROWS]),
+    "trailing delimiter below the header": spelled([ROWS[0], *([*row, ""] for row in ROWS[1:])]),
+    "row that stops short": spelled([*ROWS[:3], ROWS[3][:2], ROWS[4]]),
+    "spaces in the header": spelled([["id ", " name ", "price"], *ROWS[1:]]),
+    "space after each comma": "".join(
+        ", ".join('"' + cell.replace('"', '""') + '"' for cell in row) + "\n" for row in ROWS
+    ),
+    "byte-order mark": spelled().encode("utf-8-sig"),
+    "utf-16": spelled(delimiter="\t").encode("utf-16"),
+    "utf-16 without a mark": spelled().encode("utf-16-le"),
+    "gzip": gzip.compress(spelled().encode()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", ["in.csv", "standard input"])
+def test_each_form_of_a_file_gives_the_same_untouched_values(form, name):
+    assert read(FORMS[form], name) == (ROWS, "")
+
+
+@pytest.mark.parametrize(
+    ("data", "note"),
+    [
+        (spelled().encode("cp1252"), "Windows-1252"),
+        ("Customers, by name\n\n" + spelled(delimiter=";"), "left out 1 row above"),
+        ("Customers,,\n,,\n" + spelled(), "left out 1 row above"),
+        ("# exported\n" + spelled(), "left out 1 row above"),
+        ("Source,CRM\nExported,today\n\n" + spelled(), "left out 2 rows above"),
+        (spelled([*ROWS[:2], ["", " ", ""], *ROWS[2:], ["", "", ""]]), "Left out 2 empty rows"),
+    ],
+)
+def test_what_is_left_out_or_assumed_is_said(data, note):
+    rows, notes = read(data)
+    assert rows == ROWS
+    assert note in notes
+
+
+def test_python_callers_are_warned_of_rows_left_out():
+    with pytest.warns(UserWarning, match="Left out 1 empty row"):
+        read_bytes(b"a,b\n1,2\n,\n", "in.csv")
+
+
+def test_an_accent_far_into_the_file_still_decides_the_encoding():
+    for encoding in ("cp1252", "utf-8"):
+        assert read(("id,name\n" + "1,plain\n" * 50_000 + "2,José\n").encode(encoding))[0][-1] == ["2", "José"]
+
+
+def test_other_encodings_are_read_when_named():
+    assert read("名前,市\n東京商事,港区\n".encode("shift_jis"), encoding="shift_jis")[0][1] == ["東京商事", "港区"]
+    with pytest.raises(InvalidInput, match="line 2 is not utf-8"):
+        read("a,b\né,2\n".encode("cp1252"), encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (",name\n0,a\n1,b\n", [["column_1", "name"], ["0", "a"], ["1", "b"]]),
+        ("name,name,name_2\na,b,c\n", [["name", "name_3", "name_2"], ["a", "b", "c"]]),
+        ("name\nCola; 2L\nCola; 1L\nTea; 1L\n", [["name"], ["Cola; 2L"], ["Cola; 1L"], ["Tea; 1L"]]),
+        ('name\na\n\n""\nb\n\n', [["name"], ["a"], [""], [""], ["b"]]),
+        ('a,b\n12" pipe,x\n3" nail,y\n', [["a", "b"], ['12" pipe', "x"], ['3" nail', "y"]]),
+        ('a\tb\n"Big" cola\t"x\nsmall\ty\n', [["a", "b"], ['"Big" cola', '"x'], ["small", "y"]]),
+        ("a,b\nx\0,y\n", [["a", "b"], ["x\0", "y"]]),
+    ],
+)
+def test_awkward_tables(text, rows):
+    assert read(text)[0] == rows
+
+
+def test_a_file_without_a_header():
+    assert "--header-row 0" in read("1,Acme\n2,Bolt\n")[1]
+    assert read("1,Acme\n2,Bolt\n", header_row=0)[0] == [["column_1", "column_2"], ["1", "Acme"], ["2", "Bolt"]]
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "cause"),
+    [
+        ("", "in.csv", "it is empty"),
+        ("\ufeff\r\n", "in.csv", "it is empty"),
+        ("[]", "in.json", "it is empty"),
+        ("a,b\n", "in.csv", "a header and no records"),
+        ("a,b\n1,2\n1,2,3\n4,5\n", "in.csv", "line 3 has 3 values"),
+        ('a,b\n1,"open\n2,swallowed\n3,"x"\n', "in.csv", "quotation mark in line 2"),
+        ('a,b\n1,2\n3,"cut sho', "in.csv", "quotation mark in line 3"),
+        ('{"a": 1}\n{"a": \n', "in.jsonl", "is not JSON"),
+        ('{"a": 1}\n"b"\n', "in.jsonl", "see line 2"),
+        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "in.csv.gz", "cut short"),
+        (b"PAR1 and no more", "in.parquet", "not Parquet"),
+        (b"PK\x03\x04 and no more", "in.xlsx", "not a workbook"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_name_and_the_cause(data, name, cause):
+    with pytest.raises(InvalidInput, match=f"Cannot read {name}: .*{cause}"):
+        read(data, name)
+
+
+def test_missing_file_and_folder(tmp_path):
+    with pytest.raises(NotFound, match="no such file"):
+        read_table(tmp_path / "absent.csv")
+    with pytest.raises(InvalidInput, match="directory"):
+        read_table(tmp_path)
+
+
+def test_one_record_a_line():
+    lines = ['COCA "COLA", 2L', "", " PAO;1 ", "a\u2028b"]
+    assert read("\r\n".join(lines) + "\r\n", "in.txt")[0] == [["text"], *([line] for line in lines)]
+    assert read(spelled(delimiter="\t").encode("utf-16"), "saved by excel.txt")[0] == ROWS
+
+
+@pytest.mark.parametrize("padding", [0, 3000])
+def test_json_keeps_text_as_text_and_numbers_whole(padding):
+    records = [{"day": "2020-01-02", "n": 2**63 - 1, "x": 1.5, "ok": True}] * (padding + 1) + [{"day": "007", "x": 2}]
+    table = read_bytes("\n".join(map(json.dumps, records)).encode(), "in.jsonl")
+    assert table.to_pylist()[-2:] == [records[0], {"day": "007", "n": None, "x": 2, "ok": None}]
+
+
+@pytest.mark.parametrize("late", [{"a": "text"}, {"a": 1, "b": 2}, {"a": 2**70}, {"a": 0.5}])
+def test_json_whose_last_line_is_unlike_the_rest(late):
+    table = read_bytes(('{"a": 1}\n' * 20_000 + json.dumps(late)).encode(), "in.jsonl")
+    assert (table.num_rows, table.column_names) == (20_001, list(late))
+    assert table["a"][-1].as_py() in (late["a"], json.dumps(late["a"]))
+
+
+def test_json_arrays():
+    for text in ('[{"a": "x"},\n {"a": "y"}]', '{"rows": [{"a": "x"}, {"a": "y"}]}'):
+        assert read(text, "in.json")[0] == [["a"], ["x"], ["y"]]
+
+
+def test_workbook_values_keep_their_types():
+    day = datetime.date(2020, 1, 2)
+    rows = [["code", "n", "price", "day", "mixed"], ["007", 1, 1.5, day, 12], ["=1+1", 2, 2, None, "NA"]]
+    found, notes = read(workbook(Data=[["Stock"], [], *rows[:2], [], rows[2]]), "in.xlsx")
+    assert found == [rows[0], ["007", 1, 1.5, day, "12"], rows[2]]
+    assert "1 row above" in notes
+    assert "1 empty row" in notes
+
+
+def test_choosing_a_sheet():
+    first, second = [["a", "b"], ["1", "2"]], [["c", "d"], ["3", "4"]]
+    assert read(workbook(Notes=[["Read me"]], Data=first), "in.xlsx")[0] == first
+    both = workbook(North=first, South=second)
+    assert read(both, "in.xlsx", sheet="south")[0] == read(both, "in.xlsx", sheet="2")[0] == second
+    for sheet in (None, "East"):
+        with pytest.raises(InvalidInput, match="'North', 'South'"):
+            read(both, "in.xlsx", sheet=sheet)
+
+
+def test_frames_and_plain_python():
+    columns = {"a": ["x", None], "b": [1, 2]}
+    for frame in (columns, pa.table(columns), pl.DataFrame(columns), [{"b": 1, "a": "x"}, {"b": 2}]):
+        assert read_table(frame).to_pydict() == columns
+    with pytest.raises(InvalidInput, match="This int does not convert"):
+        read_table(5)
+
+
+def test_recipes_and_key_files_are_decoded_like_tables(tmp_path):
+    path = tmp_path / "keys.txt"
+    for data in ("é\r\n007\r\n".encode("utf-16"), "é\r007".encode("cp1252"), gzip.compress("\ufeffé\n007".encode())):
+        path.write_bytes(data)
+        assert read_lines(path) == read_text(path).split() == ["é", "007"]
+
+
+def test_label_files(tmp_path):
+    path = tmp_path / "labels.csv"
+    path.write_text("Match;Right_ID;Left_ID;score\nYes;02;01;0,5\n;3;1;0,5\n0;4;1;0,5\n")
+    assert read_labels(path) == [("01", "02", True), ("1", "4", False)]
+    assert read_pairs(path) == [("01", "02"), ("1", "3"), ("1", "4")]
+    path.write_text("a,b,same\n1,2,maybe\n")
+    with pytest.raises(InvalidInput, match="pair 1 is answered 'maybe'"):
+        read_labels(path)
+
+
+def test_inputs_past_a_limit_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 1 << 20)
+    padded = io.BytesIO(workbook(Data=ROWS))
+    with zipfile.ZipFile(padded, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("padding", " " * (8 << 20))
+    for data, name, cause in [
+        ("a,b\n1," + "x" * (2 << 20), "in.csv", "column 'b' of record 1"),
+        ("a,b\n1," + "x" * (9 << 20), "in.csv", "longer than 1 MiB"),
+        ("a," * 5000 + "a\n1", "in.csv", "5,001 columns"),
+        (gzip.compress(b"a,b\n" * (2 << 20)), "in.csv.gz", "unpacks to over"),
+        (padded.getvalue(), "in.xlsx", "unpacks to over"),
+        ('{"a":' * 100_000, "in.jsonl", "nested too deeply"),
+        ("".join(f'{{"k{at % 4000}": 1}}\n' for at in range(8000)), "in.jsonl", "share almost none"),
+    ]:
+        with pytest.raises(LimitExceeded, match=cause):
+            read(data, name)
+
+
+CELLS = st.text(st.sampled_from('ab1 ,;\t|"\r\né=東'), max_size=6)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(CELLS.map("x".__add__), CELLS, CELLS), min_size=1, max_size=6), st.sampled_from(",;\t|"))
+def test_whatever_the_csv_module_writes_is_read_back(records, delimiter):
+    rows = [["one", "two", "three"], *map(list, records)]
+    assert read(spelled(rows, delimiter=delimiter, lineterminator="\r\n"))[0] == rows
+
+
+@settings(max_examples=400, deadline=None, derandomize=True)
+@given(
+    st.binary(max_size=40) | st.text(st.sampled_from('a1 ,;\t"\r\n{}[]:\\\0é'), max_size=30).map(str.encode),
+    st.sampled_from(["in.csv", "in.tsv", "in.txt", "in.jsonl", "in.xlsx", "in.parquet", "in"]),
+)
+def test_any_bytes_give_a_table_or_one_of_our_errors(data, name):
+    try:
+        table = read_bytes(data, name, note=len)
+    except SamegrainError as error:
+        assert str(error).startswith(f"Cannot read {name}: ")
+    else:
+        table.validate(full=True)
+        assert table.num_rows
