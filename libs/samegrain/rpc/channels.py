@@ -15,6 +15,7 @@ from typing import Any, cast
 import grpc
 
 from samegrain.errors import InvalidInput, Unavailable
+from samegrain.rpc.forks import GATE
 
 Options = Sequence[tuple[str, Any]]
 
@@ -149,7 +150,8 @@ class Method:
         return bound[1]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._callable()(*args, **kwargs)
+        with GATE:
+            return self._callable()(*args, **kwargs)
 
     def future(self, *args: Any, **kwargs: Any) -> Any:
         return self._callable().future(*args, **kwargs)
