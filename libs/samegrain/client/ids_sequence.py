@@ -79,7 +79,14 @@ class _Buffer:
 
 
 _BUFFERS: weakref.WeakSet[_Buffer] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [buffer.forget() for buffer in _BUFFERS])
+
+
+def _forget_parents_ids() -> None:
+    for buffer in _BUFFERS:
+        buffer.forget()
+
+
+os.register_at_fork(after_in_child=_forget_parents_ids)
 
 
 class Sequence(chain[int]):

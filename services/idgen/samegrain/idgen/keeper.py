@@ -21,9 +21,10 @@ LEASE_TTL_S = 5
 ROUND_S = 1.0
 # Embedded processes come and go by the hundred, not always cleanly, and their store is never far away.
 EMBEDDED_LEAD_MS = 400
-# How long a call may wait. An embedded caller has no other instance to turn to.
+# How long a call may wait for the clock or a ceiling. When something is known to be wrong, a cluster's caller is
+# better off with another instance; an embedded one has no other, and sits out what a lease's end will cure.
 PATIENCE_S = 5.0
-EMBEDDED_PATIENCE_S = 30.0
+EMBEDDED_PATIENCE_S = LEASE_TTL_S + 3.0
 PAUSE_S = 0.002
 
 OBSTACLES = {
@@ -42,7 +43,7 @@ def monotonic_ms() -> int:
 class Keeper:
     def __init__(self, host: Host, layout: Layout) -> None:
         self.layout = layout
-        self._host = host
+        self._host, self._shift = host, layout.time_shift
         lead_ms = EMBEDDED_LEAD_MS if host.embedded else SHORTEST_LEAD_MS
         self._issuer = Issuer(host.instance, Generator(layout, Random()), monotonic_ms(), lead_ms)
         self._patience_s = EMBEDDED_PATIENCE_S if host.embedded else PATIENCE_S
@@ -75,13 +76,13 @@ class Keeper:
 
     def issue(self, sequence: Hashable, count: int, above: int, after: int) -> list[range]:
         """Exactly `count` IDs larger than `above`, and than `after` unless that would mean waiting."""
-        issuer, missing, deadline_s = self._issuer, count, 0.0
+        issuer, shift, missing, deadline_s = self._issuer, self._shift, count, 0.0
         runs: list[range] = []
         while True:
             with self._lock:
                 now_ms = issuer.now_ms(monotonic_ms())
                 if issuer.clock.offset_ms is not None:
-                    near = after >> self.layout.time_shift <= now_ms + LOOKAHEAD_MS
+                    near = after >> shift <= now_ms + LOOKAHEAD_MS
                     more = issuer.generator.issue(sequence, missing, now_ms, max(above, after) if near else above)
                     runs += more
                     missing -= sum(map(len, more))
@@ -89,13 +90,17 @@ class Keeper:
                 self._wake.set()
             if not missing:
                 metrics.ISSUED.inc(count)
+                if runs[0][0] >> shift > after >> shift >= now_ms:
+                    # Passing an ID of a higher namespace took a new millisecond. Unless that is paid for, a caller
+                    # that goes round the instances would drive the sequence ahead of the clock.
+                    time.sleep(0.001)
                 return runs
             deadline_s = deadline_s or time.monotonic() + self._patience_s
             self._pause(time.monotonic() > deadline_s)
 
     def _pause(self, overdue: bool) -> None:
         if not self.serving():
-            if overdue or self.problem or self._stopped.is_set():
+            if overdue or (self.problem and not self._host.embedded) or self._stopped.is_set():
                 cause = "it is stopping" if self._stopped.is_set() else self.problem or "the store is slow to answer"
                 raise Unavailable(f"this ID instance holds no ceiling to issue under: {cause}", "NO_CEILING")
             self._wake.set()

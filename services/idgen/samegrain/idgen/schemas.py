@@ -4,7 +4,7 @@ import re
 import threading
 import time
 
-from samegrain.errors import AlreadyExists, InvalidInput, LimitExceeded, NotFound
+from samegrain.errors import AlreadyExists, InvalidInput, LimitExceeded, NotFound, Unavailable
 from samegrain.ids import PLATFORM_SCHEMA
 from samegrain.store import Delete, Mirror, Put, Snapshot, Store, Unchanged, absent, decode, encode
 
@@ -18,7 +18,7 @@ class Schemas:
         self._store = store
         self._above: dict[str, int] = {}
         self._catching_up = threading.Lock()
-        self._caught_up_at_s = 0.0
+        self._caught_up_at_s = self._failed_at_s = 0.0
         self._mirror = Mirror(store, PREFIX, self._changed)
 
     def above(self, name: str) -> int:
@@ -58,12 +58,18 @@ class Schemas:
         self._mirror.close()
 
     def _catch_up(self) -> None:
-        """Callers that arrive during one read of the store share the next."""
+        """Callers that arrive during one read of the store share its failure, or else the next read."""
         asked_at_s = time.monotonic()
         with self._catching_up:
+            if self._failed_at_s > asked_at_s:
+                raise Unavailable("the store cannot be reached to look up schemas", "STORE_UNREACHABLE")
             if self._caught_up_at_s <= asked_at_s:
                 began_s = time.monotonic()
-                self._mirror.refresh()
+                try:
+                    self._mirror.refresh()
+                except Unavailable:
+                    self._failed_at_s = time.monotonic()
+                    raise
                 self._caught_up_at_s = began_s
 
     def _changed(self, snapshot: Snapshot, keys: set[str]) -> None:

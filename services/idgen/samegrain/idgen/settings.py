@@ -27,8 +27,9 @@ class Settings(BaseModel):
     def wanted(self, stored: Layout | None, local: bool) -> Layout:
         """The layout that these settings ask for, with what they leave out taken from the store or the defaults."""
         base = stored or Layout()
-        widths = PRESETS.get(self.layout) or tuple(map(int, self.layout.split(","))) if self.layout else base.widths
-        layout = Layout(*widths, to_unix_ms(self.epoch) if self.epoch else base.epoch_ms)
+        widths = (PRESETS.get(self.layout) or map(int, self.layout.split(","))) if self.layout else base.widths
+        time, datacenter, namespace, counter = widths
+        layout = Layout(time, datacenter, namespace, counter, to_unix_ms(self.epoch) if self.epoch else base.epoch_ms)
         if self.datacenter is not None:
             return replace(layout, datacenter=self.datacenter)
         highest = (1 << layout.datacenter_bits) - 1
