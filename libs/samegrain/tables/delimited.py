@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from samegrain.tables import limits
-from samegrain.tables.files import unreadable
-from samegrain.tables.layout import SAMPLE_ROWS, Reading, assemble, counted, find_header
+from samegrain.tables.files import counted, unreadable
+from samegrain.tables.layout import SAMPLE_ROWS, Reading, assemble, find_header
 
 DELIMITERS = ",;\t|"
 SAMPLE_CHARACTERS = 4 * limits.MAX_CELL_BYTES

@@ -21,6 +21,10 @@ ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
 CHUNK_BYTES = 16 << 20
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def unreadable(message: str) -> InvalidInput:
     return InvalidInput(message, "UNREADABLE_FILE")
 

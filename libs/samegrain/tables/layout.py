@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from samegrain.tables.files import unreadable
+from samegrain.tables.files import counted, unreadable
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 50
@@ -28,10 +28,6 @@ class Reading:
     """The row, from 1, that holds the column names; 0 if none does."""
     note: Callable[[str], object] = warnings.warn
     """Told, in a sentence, of each row that is left out and each column that is renamed."""
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def find_header(sample: Sequence[Sequence[str]], reading: Reading) -> tuple[list[str], int]:

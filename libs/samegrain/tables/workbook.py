@@ -1,6 +1,7 @@
 """Excel workbooks. A column of one type keeps it; one that mixes types becomes text."""
 
 import datetime
+import functools
 import io
 import math
 import zipfile
@@ -45,15 +46,16 @@ def read_workbook(data: bytes, reading: Reading) -> pa.Table:
 
 def _choose_sheet(book: calamine.CalamineWorkbook, reading: Reading) -> calamine.CalamineSheet:
     """The sheet that was asked for, or else the only one that holds a table."""
+    load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
     names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
     if reading.sheet is not None:
         known = {str(number): name for number, name in enumerate(names, 1)}
         known |= {name.strip().casefold(): name for name in names}
         if (name := known.get(reading.sheet.strip().casefold())) is None:
             raise unreadable(f"it has no sheet {reading.sheet!r}. Choose from {', '.join(map(repr, names))}.")
-        return book.get_sheet_by_name(name)
+        return load(name)
     hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != calamine.SheetVisibleEnum.Visible}
-    filled = [sheet for name in names if name not in hidden and (sheet := book.get_sheet_by_name(name)).height]
+    filled = [sheet for name in names if name not in hidden and (sheet := load(name)).height]
     if not filled:
         raise unreadable("it is empty.")
     # A cover page or a few notes is one column wide, and shorter than the data.

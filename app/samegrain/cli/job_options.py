@@ -1,0 +1,154 @@
+"""The options of a resolution job, in groups that `dedupe`, `link`, `explain` and `job` share."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from samegrain.cli.progress import note
+from samegrain.errors import InvalidInput
+from samegrain.matching.options import CLUSTERINGS, DUPLICATES, SCORERS, Options
+from samegrain.tables.files import STANDARD_STREAM, read_text
+from samegrain.tables.formats import FORMATS
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the fields of each parameter that is a dataclass as options of their own. Goes under `@connected`."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if dataclasses.is_dataclass(parameter.annotation)
+    }
+
+    def run(*client: Any, **arguments: Any) -> None:
+        for name, group in groups.items():
+            arguments[name] = group(**{field.name: arguments.pop(field.name) for field in dataclasses.fields(group)})
+        command(*client, **arguments)
+
+    offered = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, own in parameters.items()
+        for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [own])
+    ]
+    run.__signature__ = inspect.Signature(offered)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in offered}
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    return run
+
+
+def one_of(names: Sequence[str]) -> str:
+    return f"One of {', '.join(names)}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """How to read the files."""
+
+    format: Annotated[str | None, Option(metavar="NAME", help=f"Of the input. {one_of(FORMATS)}")] = None
+    sheet: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A workbook's sheet, by name or number. Twice for two files.")
+    ] = None
+    encoding: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Unless it is UTF-8, UTF-16 or Windows-1252. Twice for two files."),
+    ] = None
+    delimiter: Annotated[str | None, Option(metavar="CHARACTER", help="Unless it is one of , ; | and tab.")] = None
+    header_row: Annotated[
+        int | None, Option(metavar="N", min=0, help="The row with the column names, from 1; 0 if there is none.")
+    ] = None
+
+    def read(self, paths: Sequence[str]) -> "list[pa.Table]":
+        from samegrain.tables.read import read_table
+
+        if paths.count(STANDARD_STREAM) > 1:
+            raise InvalidInput("Only one of the files can be standard input.", "INVALID_OPTIONS")
+        sheets, encodings = _for_each(paths, "sheet", self.sheet), _for_each(paths, "encoding", self.encoding)
+        alike = {"format": self.format, "delimiter": self.delimiter, "header_row": self.header_row, "note": note}
+        return [
+            read_table(path, sheet=sheet, encoding=encoding, **alike)
+            for path, sheet, encoding in zip(paths, sheets, encodings, strict=True)
+        ]
+
+
+def _for_each(paths: Sequence[str], option: str, values: Sequence[str] | None) -> Sequence[str | None]:
+    if values and len(values) > len(paths):
+        raise InvalidInput(f"Give --{option} once, or once for each file.", "INVALID_OPTIONS")
+    return [None] * len(paths) if not values else values if len(values) == len(paths) else [values[0]] * len(paths)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matching:
+    """The fields of `Options` that say what matches. Four of them are given as files."""
+
+    id: Annotated[
+        str | None, Option(metavar="COLUMN", help="Names each record in pairs and labels, and is never compared.")
+    ] = None
+    on: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Compare only this column; repeat for more. When linking, LEFT=RIGHT works too."),
+    ] = None
+    scorer: Annotated[
+        str | None, Option(metavar="NAME", help=f"Compare this way instead of learning how. {one_of(SCORERS)}")
+    ] = None
+    threshold: Annotated[float | None, Option(metavar="T", help="The least score that matches, 0 to 1.")] = None
+    block: Annotated[
+        list[str] | None,
+        Option(metavar="EXPRESSION", help="Compare only rows that share this key, such as city or 'prefix(name, 3)'."),
+    ] = None
+    raw: Annotated[bool, Option("--raw", help="Compare text without folding case, accents or spacing.")] = False
+    clustering: Annotated[str, Option(metavar="NAME", help=one_of(CLUSTERINGS))] = CLUSTERINGS[0]
+    duplicates: Annotated[
+        str | None,
+        Option(metavar="SIDE", help=f"When linking, which file may repeat a thing. {one_of(DUPLICATES)}"),
+    ] = None
+    recipe: Annotated[Path | None, Option(metavar="FILE.toml", help="Replay a saved recipe.")] = None
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Pairs to learn from: left_id, right_id and match (yes or no).")
+    ] = None
+    must_match: Annotated[Path | None, Option(metavar="FILE", help="Pairs to keep together: left_id, right_id.")] = None
+    never_match: Annotated[Path | None, Option(metavar="FILE", help="Pairs to keep apart: left_id, right_id.")] = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.recipe, self.labels, self.must_match, self.never_match) if path]
+
+    def options(self, **more: Any) -> Options:
+        from samegrain.tables.labels import read_labels, read_pairs
+
+        read = {
+            "recipe": read_text(self.recipe) if self.recipe else None,
+            "labels": read_labels(self.labels, note=note) if self.labels else (),
+            "must_match": read_pairs(self.must_match, note=note) if self.must_match else (),
+            "never_match": read_pairs(self.never_match, note=note) if self.never_match else (),
+        }
+        return Options(**vars(self) | read | more)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keeping:
+    """The fields of `Options` that give the clusters permanent IDs and shards."""
+
+    dataset: Annotated[str | None, Option(metavar="NAME", help="Add the rows to this dataset; adds entity_id.")] = None
+    source: Annotated[str | None, Option(metavar="NAME", help="What the dataset calls this file.")] = None
+    shard_by: Annotated[str | None, Option(metavar="MAP", help="Route each entity with this map; adds shard.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """The arguments of a job that change its speed and never its result."""
+
+    balancer: Annotated[
+        str, Option(metavar="NAME", help="How tasks are shared out; `samegrain simulate` compares the choices.")
+    ] = "adaptive"
+    whole_blocks: Annotated[
+        bool, Option("--whole-blocks", help="For a classic balancer: one task for each block, instead of tiles.")
+    ] = False
+    workers: Annotated[int | None, Option(metavar="N", min=1, help="The most workers to use.  [default: all]")] = None

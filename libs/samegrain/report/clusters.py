@@ -1,0 +1,115 @@
+"""The clusters that a report shows, and the spread of their sizes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from samegrain.matching.normalise import fold_text
+from samegrain.tables.results import SIDES
+from samegrain.tables.text import as_text
+
+CLUSTERS_SHOWN = 8
+RECORDS_SHOWN = 6
+COLUMNS_SHOWN = 7
+CHARACTERS_SHOWN = 160
+SIZE_STEPS = (1, 2, 3, 4, 5, 6, 11, 21, 101, 1001)
+WORD = re.compile(r"(\w+)")
+
+Piece = tuple[str, bool]
+"""Some of a value's text, and whether it sets the record apart from the rest of its cluster."""
+
+
+@dataclass(frozen=True)
+class Record:
+    side: str
+    cells: list[list[Piece]]
+    score: float | None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    id: int
+    size: int
+    weakest: float | None
+    records: list[Record]
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Picks clusters from the rows of a resolution. `columns` holds, for each input, the positions to show."""
+
+    inputs: Sequence[pa.Table]
+    columns: Sequence[Sequence[int | None]]
+    names_first: bool
+    """Whether the first column is the records' id, in which differences mean nothing."""
+    cluster_ids: NDArray[np.int64]
+    scores: NDArray[np.float64]
+    """NaN for a row that has none."""
+
+    def largest(self) -> list[Cluster]:
+        sizes = np.bincount(self.cluster_ids)
+        shared = np.flatnonzero(sizes > 1)
+        return [self._cluster(id) for id in shared[np.argsort(-sizes[shared], kind="stable")[:CLUSTERS_SHOWN]]]
+
+    def most_doubtful(self) -> list[Cluster]:
+        """Those whose least convincing member is the least convincing of all."""
+        scored = np.flatnonzero(~np.isnan(self.scores))
+        weakest = np.full(self.cluster_ids.max(initial=0) + 1, np.inf)
+        np.minimum.at(weakest, self.cluster_ids[scored], self.scores[scored])
+        return [self._cluster(id) for id in np.argsort(weakest, kind="stable")[:CLUSTERS_SHOWN] if weakest[id] < np.inf]
+
+    def sizes(self) -> list[tuple[str, int]]:
+        """How many clusters there are of each range of sizes, up to the largest."""
+        sizes = np.bincount(self.cluster_ids)[1:]
+        counts = np.bincount(np.searchsorted(SIZE_STEPS, sizes, "right") - 1, minlength=3)
+        ends = [f"–{high - 1:,}" * (high > low + 1) for low, high in zip(SIZE_STEPS, SIZE_STEPS[1:], strict=False)]
+        names = [f"{low:,}{end}" for low, end in zip(SIZE_STEPS, [*ends, "+"], strict=True)]
+        return list(zip(names, counts.tolist(), strict=False))
+
+    def _cluster(self, id: np.integer) -> Cluster:
+        members = np.flatnonzero(self.cluster_ids == id)
+        # Of a large cluster, its first row and those that belong least.
+        rest = members[1:][np.argsort(self.scores[members[1:]], kind="stable")[: RECORDS_SHOWN - 1]]
+        rows = sorted([int(members[0]), *rest.tolist()])
+        values = [self._values(row) for row in rows]
+        columns = [
+            _marked(column, at > 0 or not self.names_first) for at, column in enumerate(zip(*values, strict=True))
+        ]
+        records = [
+            Record(
+                side=SIDES[row >= len(self.inputs[0])] if len(self.inputs) == 2 else "",
+                cells=[column[at] for column in columns],
+                score=_number(self.scores[row]),
+            )
+            for at, row in enumerate(rows)
+        ]
+        return Cluster(int(id), len(members), _number(np.fmin.reduce(self.scores[members])), records)
+
+    def _values(self, row: int) -> list[str]:
+        side = int(row >= len(self.inputs[0]))
+        table, row = self.inputs[side], row - side * len(self.inputs[0])
+        texts = ["" if at is None else as_text(table[at].slice(row, 1))[0].as_py() for at in self.columns[side]]
+        return [text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "…" for text in texts]
+
+
+def _number(score: np.float64) -> float | None:
+    return None if np.isnan(score) else float(score)
+
+
+def _marked(values: Sequence[str], compare: bool) -> list[list[Piece]]:
+    """Marks each word that at most half of the cluster's values hold."""
+    present = [value for value in values if value.strip()]
+    holders = Counter(word for value in present for word in set(map(fold_text, WORD.findall(value))))
+    return [
+        [
+            (piece, compare and at % 2 == 1 and 2 * holders[fold_text(piece)] <= len(present))
+            for at, piece in enumerate(WORD.split(value))
+            if piece
+        ]
+        for value in values
+    ]

@@ -1,0 +1,94 @@
+"""What a job found and chose, in a few lines of text."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from samegrain.tables.files import counted
+
+if TYPE_CHECKING:
+    from samegrain.balancing.usage import WorkerUsage
+    from samegrain.client.jobs import Result
+
+WORKER_COLUMNS = ("worker", "tasks", "pairs", "busy", "shortest", "mean", "longest")
+MOST_LISTED = 12
+"""Fields, passes or workers. The report lists them all."""
+BARS = " ▁▂▃▄▅▆▇█"
+STEPS_PER_BAR = 3
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.{0 if seconds >= 0.01 else 1}f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{int(seconds) // 60} min {int(seconds) % 60} s"
+
+
+def printable(text: str) -> str:
+    """Users' text with no character that a terminal would obey."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
+
+
+def aligned(rows: Sequence[Sequence[str]], to_the_right: Sequence[int] = ()) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pad = [str.rjust if at in to_the_right else str.ljust for at in range(len(widths))]
+    return ["  ".join(pad[at](cell, widths[at]) for at, cell in enumerate(row)).rstrip() for row in rows]
+
+
+def linked_rows(result: "Result") -> tuple[int, int]:
+    """How many left rows and how many right rows share a cluster with the other table."""
+    import numpy as np
+
+    left, right = np.split(result.resolution.rows["cluster_id"].to_numpy(), [len(result.inputs[0])])
+    return int(np.isin(left, right).sum()), int(np.isin(right, left).sum())
+
+
+def headline(result: "Result") -> str:
+    rows, clusters = result.summary["rows"], result.summary["clusters"]
+    if len(rows) == 2:
+        left, right = linked_rows(result)
+        return f"Linked {left:,} of {counted(rows[0], 'left row')} with {right:,} of {counted(rows[1], 'right row')}"
+    return f"Found {counted(rows[0] - clusters, 'duplicate')} in {counted(rows[0], 'row')}"
+
+
+def worker_cells(usage: "WorkerUsage") -> list[str]:
+    times = (usage.busy_s, usage.shortest_s, usage.mean_s, usage.longest_s)
+    return [usage.worker, f"{usage.tasks:,}", f"{usage.pairs:,}", *map(duration, times)]
+
+
+def summary_lines(result: "Result", written: Sequence[str] = ()) -> list[str]:
+    found = result.summary
+    by_weight = sorted(found["fields"], key=lambda field: -field["weight"])
+    if found["mode"] == "automatic":
+        fields = [f"{field['name']} ({field['kind']}) {field['weight']:.0%}" for field in by_weight]
+    else:
+        fields = [f"{field['name']} ({field['kind']})" for field in found["fields"]]
+    reached = f"{found['matches']:,} reached {found['cut']:.3g}"
+    facts = {
+        "fields": [", ".join(_at_most(fields))],
+        "candidates": _at_most(found["blocking"]),
+        "pairs": [f"{found['compared']:,} compared, {reached}; {found['clustering']} clustering"],
+        "note": found["notes"],
+        "wrote": [", ".join(written)],
+    }
+    rows = [("" if at else name, line) for name, lines in facts.items() for at, line in enumerate(lines) if line]
+    lines = [f"{headline(result)}: {counted(found['clusters'], 'cluster')}, in {duration(result.status.elapsed_s)}."]
+    lines += [f"  {line}" for line in aligned(rows) + _worker_lines(result.workers)]
+    return [printable(line) for line in lines]
+
+
+def _worker_lines(workers: "Sequence[WorkerUsage]") -> list[str]:
+    if not workers:
+        return []
+    rows = [[*WORKER_COLUMNS, "timeline"], *([*worker_cells(usage), _timeline(usage.timeline)] for usage in workers)]
+    return _at_most(aligned(rows, to_the_right=range(1, len(WORKER_COLUMNS))))
+
+
+def _timeline(shares: Sequence[float]) -> str:
+    bars = BARS if "utf" in sys.stderr.encoding.lower() else " ..::++##"
+    means = (sum(shares[at : at + STEPS_PER_BAR]) / STEPS_PER_BAR for at in range(0, len(shares), STEPS_PER_BAR))
+    return "|" + "".join(bars[max(round(mean * (len(bars) - 1)), mean > 0)] for mean in means) + "|"
+
+
+def _at_most(items: Sequence[str]) -> list[str]:
+    hidden = len(items) - MOST_LISTED
+    return [*items[:MOST_LISTED], f"and {hidden:,} more"] if hidden > 1 else list(items)
