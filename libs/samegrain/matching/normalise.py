@@ -72,15 +72,23 @@ def join(columns: Sequence[pa.Array]) -> pa.Array:
     return joined
 
 
-def code_points(text: pa.Array) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-    """All the characters of a `large_string` array, and where each value starts and the last ends. Null is empty."""
+def code_points(text: pa.Array, padding: int = 0) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """All the characters of a `large_string` array, and where each value starts and the last ends.
+
+    Null is empty. `padding` zeros follow the last value.
+    """
     text = pc.fill_null(text, "")
     offsets = np.zeros(len(text) + 1, np.int64)
     np.cumsum(pc.utf8_length(text).to_numpy(), out=offsets[1:])
-    if not offsets[-1]:
-        return np.empty(0, np.uint32), offsets
-    start, stop = np.frombuffer(text.buffers()[1], np.int64)[[text.offset, text.offset + len(text)]]
-    return np.frombuffer(str(text.buffers()[2][start:stop], "utf-8").encode("utf-32-le"), np.uint32), offsets
+    characters = np.zeros(offsets[-1] + padding, np.uint32)
+    if offsets[-1]:
+        start, stop = np.frombuffer(text.buffers()[1], np.int64)[[text.offset, text.offset + len(text)]]
+        encoded = text.buffers()[2][start:stop]
+        if len(encoded) == offsets[-1]:
+            characters[: offsets[-1]] = np.frombuffer(encoded, np.uint8)
+        else:
+            characters[: offsets[-1]] = np.frombuffer(str(encoded, "utf-8").encode("utf-32-le"), np.uint32)
+    return characters, offsets
 
 
 def _chunks(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:

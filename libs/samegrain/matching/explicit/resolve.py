@@ -1,0 +1,139 @@
+"""An explicit resolution from end to end: collapse copies, search the blocks, cluster, and return to rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from samegrain.errors import LimitExceeded
+from samegrain.matching.blocking import NO_KEY
+from samegrain.matching.clustering import cluster
+from samegrain.matching.columns import find_rows
+from samegrain.matching.explicit.records import Records, read_records
+from samegrain.matching.explicit.search import Matches, Search
+from samegrain.matching.options import CLUSTERINGS, KERNEL_SCORERS, Options
+from samegrain.matching.resolution import Resolution, Summary, histogram, pair_table, row_table
+from samegrain.matching.work import Runner
+
+Array = NDArray[Any]
+
+TOLERANCE = 1e-9
+MAX_LISTED_PAIRS = 50_000_000
+
+
+def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Resolution:
+    assert options.scorer and options.threshold is not None
+    must, never = (find_rows(tables, options.id, pairs) for pairs in (options.must_match, options.never_match))
+    records = read_records(tables, options, singled_out=np.concatenate([must, never]).ravel())
+    linking, copies = len(tables) == 2, records.copies
+    # Within one table, copies match each other. A link compares only across its two.
+    copy_pairs = 0 if linking else int((copies * (copies - 1) // 2).sum())
+    _check_listing(options, copy_pairs)
+    matches = Search(records, options.scorer, options.threshold - TOLERANCE).run(runner)
+    left, right = matches.pairs.T
+    row_pairs = copies[left] * copies[right]
+    _check_listing(options, copy_pairs + int(row_pairs.sum()))
+
+    labels, best = cluster(
+        options.clustering,
+        len(copies),
+        left,
+        right,
+        matches.scores,
+        cut=options.threshold,
+        n_left=records.n_left,
+        duplicates=options.duplicates,
+        must=records.of_row[must],
+        never=records.of_row[never],
+        copies=copies,
+    )
+    row_labels = labels[records.of_row]
+    if linking:
+        unlinked = (np.bincount(labels)[labels] == 1)[records.of_row]
+        row_labels = np.where(unlinked, len(labels) + np.arange(len(row_labels)), row_labels)
+    else:
+        best[copies > 1] = 1.0
+    rows = row_table(row_labels, best[records.of_row])
+
+    counts = histogram(matches.scores, row_pairs)
+    counts[-1] += copy_pairs
+    summary = Summary(
+        mode="explicit",
+        rows=[len(table) for table in tables],
+        clusters=int(rows["cluster_id"].to_numpy().max(initial=0)),
+        compared=matches.compared,
+        matches=copy_pairs + int(row_pairs.sum()),
+        cut=options.threshold,
+        clustering=options.clustering,
+        fields=[{"name": name, "kind": options.scorer, "weight": 1 / len(records.names)} for name in records.names],
+        blocking=list(options.block) or ["all pairs"],
+        histogram=counts,
+        notes=_notes(records, options),
+    )
+    return Resolution(
+        rows,
+        summary,
+        pairs=_row_pairs(records, matches) if options.keep_pairs else None,
+        review=_weakest(records, matches, options.review) if options.review else None,
+    )
+
+
+def warm_up(runner: Runner) -> None:
+    """Compile every kernel of this mode."""
+    table = pa.table({"text": ["samegrain", "same grain", "other"]})
+    for scorer, clustering in zip(KERNEL_SCORERS, CLUSTERINGS, strict=True):
+        resolve([table], Options(scorer=scorer, threshold=0.8, clustering=clustering, never_match=[("1", "3")]), runner)
+
+
+def _check_listing(options: Options, pairs: int) -> None:
+    if options.keep_pairs and pairs > MAX_LISTED_PAIRS:
+        raise LimitExceeded(
+            f"At least {pairs:,} pairs of rows match, and at most {MAX_LISTED_PAIRS:,} can be listed. "
+            "Leave out --pairs (cluster_id still groups the rows), or raise --threshold.",
+            "TOO_MANY_MATCHES",
+        )
+
+
+def _row_pairs(records: Records, matches: Matches) -> pa.Table:
+    """Every pair of rows that the matching records and the copies stand for."""
+    members, copies = np.argsort(records.of_row, kind="stable"), records.copies
+    stops = np.cumsum(copies)
+    # A run pairs one row with a range of `members`: the copies of a matching record, or its own later copies.
+    match, at = _spread(stops[matches.pairs[:, 0]] - copies[matches.pairs[:, 0]], copies[matches.pairs[:, 0]])
+    partner = matches.pairs[match, 1]
+    runs = [(at, stops[partner] - copies[partner], copies[partner], matches.scores[match])]
+    if records.n_left is None:
+        at = np.arange(len(members))
+        runs.append((at, at + 1, np.repeat(stops, copies) - at - 1, np.ones(len(at))))
+    at, starts, lengths, scores = map(np.concatenate, zip(*runs, strict=True))
+    run, other = _spread(starts, lengths)
+    a, b = members[at[run]], members[other]
+    order = np.argsort(np.minimum(a, b) * len(members) + np.maximum(a, b))
+    return pair_table(a[order], b[order], scores[run[order]])
+
+
+def _spread(starts: Array, lengths: Array) -> tuple[Array, Array]:
+    """For each element of some ranges laid end to end, which range it is in and its value."""
+    owner = np.repeat(np.arange(len(starts)), lengths)
+    return owner, np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner]
+
+
+def _weakest(records: Records, matches: Matches, count: int) -> pa.Table:
+    """The matches nearest to the threshold, each between the first rows of its two records."""
+    rows = np.sort(records.first_row[matches.pairs], axis=1)
+    order = np.lexsort((rows[:, 1], rows[:, 0], matches.scores))[:count]
+    return pair_table(rows[order, 0], rows[order, 1], matches.scores[order])
+
+
+def _notes(records: Records, options: Options) -> list[str]:
+    notes = []
+    if empty := records.text.null_count:
+        notes.append(f"{empty:,} of the rows had nothing in {' or '.join(records.names)}, and matched nothing.")
+    alone = int((np.max(records.keys, axis=0) == NO_KEY).sum()) - empty
+    if alone and options.block:
+        notes.append(
+            f"{alone:,} of the rows had an empty block key or nothing else in their block to be compared with."
+        )
+    return notes
