@@ -131,6 +131,11 @@ def test_awkward_tables(text, rows):
     assert read(text)[0] == rows
 
 
+def test_a_row_of_group_names_is_not_the_header():
+    assert read("who,,,where\nid,name,kind,city\n1,a,b,c\n2,d,e,f\n")[0][0] == ["id", "name", "kind", "city"]
+    assert read(",,name,city\np,q,a,b\nr,s,c,d\n")[0][1] == ["p", "q", "a", "b"]
+
+
 def test_a_file_without_a_header():
     assert "--header-row 0" in read("1,Acme\n2,Bolt\n")[1]
     assert read("1,Acme\n2,Bolt\n", header_row=0)[0] == [["column_1", "column_2"], ["1", "Acme"], ["2", "Bolt"]]

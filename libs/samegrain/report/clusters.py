@@ -1,5 +1,6 @@
 """The clusters that a report shows, and the spread of their sizes."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -67,7 +68,7 @@ class Gallery:
         """How many clusters there are of each range of sizes, up to the largest."""
         sizes = np.bincount(self.cluster_ids)[1:]
         counts = np.bincount(np.searchsorted(SIZE_STEPS, sizes, "right") - 1, minlength=3)
-        ends = [f"–{high - 1:,}" * (high > low + 1) for low, high in zip(SIZE_STEPS, SIZE_STEPS[1:], strict=False)]
+        ends = [f"–{high - 1:,}" * (high > low + 1) for low, high in itertools.pairwise(SIZE_STEPS)]
         names = [f"{low:,}{end}" for low, end in zip(SIZE_STEPS, [*ends, "+"], strict=True)]
         return list(zip(names, counts.tolist(), strict=False))
 

@@ -17,26 +17,26 @@ from samegrain.tables.files import counted, unreadable
 from samegrain.tables.layout import SAMPLE_ROWS, Reading, assemble, find_header
 
 DELIMITERS = ",;\t|"
-SAMPLE_CHARACTERS = 4 * limits.MAX_CELL_BYTES
-EXCEL_HINT = re.compile(r'"?sep=([^\r\n])"?(?:\r\n|\r|\n)', re.IGNORECASE)
+SAMPLE_BYTES = 4 * limits.MAX_CELL_BYTES
+EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?(?=[\r\n])', re.IGNORECASE)
 BATCH_CELLS = 1 << 20
 
-csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_CHARACTERS))
+csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_BYTES))
 
 
-def read_delimited(text: str, reading: Reading, usual: str = ",") -> pa.Table:
+def read_delimited(text: bytes, reading: Reading, usual: str = ",") -> pa.Table:
     """Every value is text. `usual` is the delimiter to assume where the file does not tell."""
     delimiter = "\t" if reading.delimiter in ("tab", r"\t") else reading.delimiter
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
         raise unreadable(f"the delimiter must be one character, such as ';' or 'tab', not {delimiter!r}.")
-    text = text.rstrip("\r\n\x1a")
+    if text.endswith((b"\x1a", b"\n\n", b"\r\r", b"\n\r\n")):  # DOS ended a file with the first of these
+        text = text.rstrip(b"\r\n\x1a")
     if hint := EXCEL_HINT.match(text):
-        text, delimiter = "\n" + text[hint.end() :], delimiter or (hint[1] if hint[1] in DELIMITERS else None)
+        text, delimiter = text[hint.end() :], delimiter or hint[1].decode().replace('"', ",")
     lines = _first_lines(text)
     delimiter = delimiter or find_delimiter(text) or max(usual + DELIMITERS, key=_first_row(lines).count)
 
-    data = text.encode(errors="replace")
-    regular = _quoted_properly(data, delimiter)
+    regular = _quoted_properly(text, delimiter)
     # Exports with tabs or bars seldom quote, so there a stray quotation mark is part of its value.
     quoted = regular or delimiter in ",;"
     dialect: dict[str, Any] = {"delimiter": delimiter, "quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
@@ -47,27 +47,31 @@ def read_delimited(text: str, reading: Reading, usual: str = ",") -> pa.Table:
         ends.append(rows.line_num)
     header, rows_above = find_header(sample, reading)
     limits.check_shape(0, len(header))
-    above = "".join(lines[: ends[rows_above]])
+    start = len("".join(lines[: ends[rows_above]]).encode(errors="surrogateescape"))
+    text[:start].decode()  # raises what the sample let pass
 
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     columns = None
     if (regular or not quoted) and not spaced:
-        columns = _read_regular(pa.py_buffer(data)[len(above.encode()) :], len(header), delimiter, quoted)
+        columns = _read_regular(pa.py_buffer(text)[start:], len(header), delimiter, quoted)
     if columns is None:
-        records = _records(text[len(above) :], ends[rows_above], len(header), {**dialect, "skipinitialspace": spaced})
+        rest = itertools.islice(io.StringIO(text.decode(), newline=""), ends[rows_above], None)
+        records = _records(rest, ends[rows_above], len(header), {**dialect, "skipinitialspace": spaced})
         columns = _columns(records, len(header))
     return assemble([cell.strip().strip('"') for cell in header] if spaced else header, columns, reading)
 
 
-def _first_lines(text: str) -> list[str]:
-    return list(itertools.islice(io.StringIO(text[:SAMPLE_CHARACTERS], newline=""), 20 * SAMPLE_ROWS))
+def _first_lines(text: bytes) -> list[str]:
+    head = io.BytesIO(text[:SAMPLE_BYTES])
+    # A character that the cut falls in is no fault of the file.
+    return list(itertools.islice(io.TextIOWrapper(head, "utf-8", "surrogateescape", newline=""), 20 * SAMPLE_ROWS))
 
 
 def _first_row(lines: list[str]) -> str:
     return re.sub('"[^"]*"', "", next((line for line in lines if line.strip()), ""))
 
 
-def find_delimiter(text: str, among: str = DELIMITERS, least_share: float = 0.5) -> str | None:
+def find_delimiter(text: bytes, among: str = DELIMITERS, least_share: float = 0.5) -> str | None:
     """The delimiter that cuts the most rows into the same number of values."""
     lines = _first_lines(text)
     merits = {}
@@ -102,23 +106,23 @@ def _read_regular(body: pa.Buffer, width: int, delimiter: str, quoted: bool) -> 
     try:
         table = pyarrow.csv.read_csv(
             body,
-            pyarrow.csv.ReadOptions(column_names=names, block_size=SAMPLE_CHARACTERS),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=SAMPLE_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char='"' if quoted else False,
                 newlines_in_values=True,
                 ignore_empty_lines=width > 1,
             ),
-            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
         return None
     return list(table.columns)
 
 
-def _records(body: str, lines_above: int, width: int, dialect: dict[str, Any]) -> Iterator[list[str]]:
+def _records(lines: Iterator[str], lines_above: int, width: int, dialect: dict[str, Any]) -> Iterator[list[str]]:
     """Rows of exactly `width` values. One that stops short is filled up, as spreadsheets leave such rows."""
-    rows = csv.reader(io.StringIO(body, newline=""), strict=True, **dialect)
+    rows = csv.reader(lines, strict=True, **dialect)
     line = lines_above + 1
     try:
         for row in rows:

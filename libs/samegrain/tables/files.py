@@ -40,6 +40,10 @@ def blaming(name: str) -> Iterator[None]:
         yield
     except SamegrainError as error:
         raise type(error)(f"Cannot read {name}: {error}", error.reason) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        advice = "Name the file's encoding, as in --encoding shift_jis."
+        raise unreadable(f"Cannot read {name}: line {line:,} is not {error.encoding} text. {advice}") from None
 
 
 def load(path: FilePath, most_bytes: int = limits.MAX_BYTES) -> bytes:
@@ -87,20 +91,17 @@ def unpack(data: bytes) -> bytes:
     return unpacked.getvalue()
 
 
-def decode(data: bytes, encoding: str | None = None) -> tuple[str, str]:
-    """The text, without a byte-order mark, and the encoding that it was in."""
+def as_utf8(data: bytes, encoding: str | None = None) -> tuple[bytes, str]:
+    """The text without its byte-order mark, and the encoding that it was in. UTF-8 is not copied."""
     import chardet
 
     found = encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)["encoding"]
     try:
-        return data.decode(found or "utf-8").lstrip("\ufeff"), codecs.lookup(found or "utf-8").name
+        found = codecs.lookup(found or "utf-8").name
+        text = data if found in ("ascii", "utf-8") else data.decode(found).encode()
     except LookupError:
         raise unreadable(f"there is no text encoding called {encoding!r}.") from None
-    except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise unreadable(
-            f"line {line:,} is not {found or 'UTF-8'} text. Name the file's encoding, as in --encoding shift_jis."
-        ) from None
+    return text.removeprefix(codecs.BOM_UTF8), found
 
 
 def read_text(path: FilePath, encoding: str | None = None, most_bytes: int = limits.MAX_SETTINGS_BYTES) -> str:
@@ -108,7 +109,7 @@ def read_text(path: FilePath, encoding: str | None = None, most_bytes: int = lim
     with blaming(display_name(path)):
         data = unpack(load(path, most_bytes))
         _check_size(len(data), most_bytes)
-        return with_line_feeds(decode(data, encoding)[0])
+        return with_line_feeds(as_utf8(data, encoding)[0].decode())
 
 
 def read_lines(path: FilePath, encoding: str | None = None) -> list[str]:

@@ -19,35 +19,38 @@ from samegrain.tables.files import unreadable
 EXACT_IN_A_FLOAT = 2**53
 SPACE = re.compile(r"[ \t\r\n]*")
 PLAIN_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
-SAMPLE_CHARACTERS = 1 << 16
+SAMPLE_BYTES = 1 << 16
 MAX_SPARSE_CELLS = 20_000_000
 """Past this many cells, most of them must hold a value: objects with ever new keys make a square table."""
 
 
-def read_json(text: str) -> pa.Table:
+def read_json(text: bytes) -> pa.Table:
     try:
-        return _read_flat(text) or _read_any(text)
+        return _read_flat(text) or _read_any(text.decode())
     except json.JSONDecodeError as error:
         raise unreadable(f"line {error.lineno:,}, column {error.colno:,} is not JSON: {error.msg}.") from None
     except RecursionError:
         raise limits.too_large("its values are nested too deeply.") from None
-    except UnicodeError:
+    except UnicodeDecodeError:
+        raise
+    except UnicodeEncodeError:
         raise unreadable(r"a \u escape in it stands for half of a character.") from None
     except ValueError:
         raise limits.too_large("a number in it has thousands of digits; put it in quotes.") from None
 
 
-def _read_flat(text: str) -> pa.Table | None:
+def _read_flat(text: bytes) -> pa.Table | None:
     """Arrow's reader, held to the fields and types of the first lines: left alone, it turns text into times."""
-    head = text[: text.find("\n", SAMPLE_CHARACTERS) + 1 or len(text)]
-    if len(head) == len(text) or not head.startswith("{") or not head.partition("\n")[0].rstrip().endswith("}"):
+    head = text[: text.find(b"\n", SAMPLE_BYTES) + 1 or len(text)]
+    if len(head) == len(text) or not head.startswith(b"{") or not head.partition(b"\n")[0].rstrip().endswith(b"}"):
         return None
-    schema = pa.schema([(f.name, pa.string() if f.type == pa.null() else f.type) for f in _read_any(head).schema])
+    fields = _read_any(head.decode()).schema
+    schema = pa.schema([(field.name, pa.string() if field.type == pa.null() else field.type) for field in fields])
     if not all(kind in PLAIN_TYPES.values() for kind in schema.types):
         return None
     try:
         table = pyarrow.json.read_json(
-            pa.py_buffer(text.encode()),
+            pa.py_buffer(text),
             pyarrow.json.ReadOptions(block_size=4 * limits.MAX_CELL_BYTES),
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )

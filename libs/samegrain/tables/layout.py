@@ -56,6 +56,9 @@ def _first_row_below_titles(filled: Sequence[Sequence[int]]) -> int:
     first_full = next(at for at in rows if filled[at][-1] >= edge)
     last_gap = max((at for at in range(first_full) if not filled[at]), default=-1)
     header = next(at for at in rows if at == first_full or (at > last_gap and 2 * len(filled[at]) > width))
+    # Names for groups of columns, as merged cells leave them: few, and above a row without a gap.
+    groups = filled[header][0] == edge + 1 - width and 2 * len(filled[header]) <= width and width > 2
+    header += groups and header + 2 < len(filled) and len(filled[header + 1]) >= width
     return header if header <= MAX_TITLE_ROWS else rows[0]
 
 

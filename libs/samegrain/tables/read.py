@@ -59,7 +59,7 @@ def _parse(data: bytes, extension: str, reading: Reading) -> pa.Table:
     if form == "parquet":
         return _read_parquet(data)
 
-    text, encoding = files.decode(data, reading.encoding)
+    text, encoding = files.as_utf8(data, reading.encoding)
     if encoding == "cp1252" and not reading.encoding:
         reading.note("Read as Windows-1252, since it is not UTF-8; --encoding names another encoding.")
     form = form or _text_format(text, extension, reading)
@@ -68,18 +68,18 @@ def _parse(data: bytes, extension: str, reading: Reading) -> pa.Table:
 
         return read_json(text)
     if form == "lines":
-        lines = pc.split_pattern(pa.array([files.with_line_feeds(text).strip("\n")], pa.large_string()), "\n")
+        lines = pc.split_pattern(pa.array([files.with_line_feeds(text.decode()).strip("\n")], pa.large_string()), "\n")
         return pa.table({LINE_COLUMN: lines.flatten()})
     return read_delimited(text, reading, "\t" if form == "tsv" else ",")
 
 
-def _text_format(text: str, extension: str, reading: Reading) -> str:
+def _text_format(text: bytes, extension: str, reading: Reading) -> str:
     """For a name that does not tell. A `.txt` file is a table only as spreadsheets save one: with tabs."""
     if reading.delimiter or reading.header_row is not None:
         return "csv"
     if extension == ".txt":
         return "tsv" if find_delimiter(text, "\t", least_share=0.9) else "lines"
-    if "".join(text[:1000].split()).startswith(('{"', '[{"')):
+    if b"".join(text[:1000].split()).startswith((b'{"', b'[{"')):
         return "jsonl"
     return "csv" if find_delimiter(text) else "lines"
 

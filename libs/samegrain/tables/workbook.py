@@ -36,6 +36,8 @@ def read_workbook(data: bytes, reading: Reading) -> pa.Table:
     except calamine.PasswordError:
         raise unreadable("it is protected by a password. Save a copy without one.") from None
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        if "Cell limit" in str(error):
+            raise limits.too_large(f"a sheet spans too many cells; is there a stray value far away? {error}.") from None
         raise unreadable(f"it is not a workbook, or is damaged ({error}).") from None
     limits.check_shape(sheet.height, sheet.width)
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
