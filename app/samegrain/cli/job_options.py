@@ -123,7 +123,7 @@ class Matching:
     def options(self, **more: Any) -> Options:
         from samegrain.tables.labels import read_labels, read_pairs
 
-        read = {
+        read: dict[str, Any] = {
             "recipe": read_text(self.recipe) if self.recipe else None,
             "labels": read_labels(self.labels, note=note) if self.labels else (),
             "must_match": read_pairs(self.must_match, note=note) if self.must_match else (),

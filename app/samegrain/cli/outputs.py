@@ -68,13 +68,14 @@ class Outputs:
 
     def write(self, result: "Result", names: Sequence[str] = ()) -> None:
         """All the files or none, and then the summary. `names` are those of the inputs, for the report's title."""
-        from samegrain.tables.results import moved_columns, review_table
+        from samegrain.tables.results import moved_columns, pairs_table, review_table
         from samegrain.tables.write import table_writer
 
         found = result.resolution
         writers: dict[FilePath, Writer] = {self.out: table_writer(result.table, self.out, self.out_format)}
         if self.pairs:
-            writers[self.pairs] = table_writer(_kept(found.pairs is not None and result.pairs, "pairs"), self.pairs)
+            pairs = pairs_table(result.inputs, _kept(found.pairs, "pairs"), result.options.id)
+            writers[self.pairs] = table_writer(pairs, self.pairs)
         if self.unique:
             writers[self.unique] = table_writer(result.unique, self.unique)
         if self.review:
@@ -97,6 +98,6 @@ class Outputs:
 
 
 def _kept(part: Any, name: str) -> Any:
-    if part is None or part is False:
+    if part is None:
         raise InvalidInput(f"This job kept no {name}: that has to be asked for when it is submitted.", "NOT_KEPT")
     return part

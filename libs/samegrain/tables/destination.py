@@ -18,7 +18,7 @@ Writer = Callable[[BinaryIO], object]
 
 def check_outputs(outputs: Iterable[FilePath], inputs: Iterable[FilePath] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
-    read = [Path(path).expanduser() for path in inputs if os.fspath(path) != STANDARD_STREAM]
+    read = [Path("/dev/stdin" if os.fspath(path) == STANDARD_STREAM else path).expanduser() for path in inputs]
     written: list[Path | None] = []
     for output in outputs:
         target = None if os.fspath(output) == STANDARD_STREAM else Path(output).expanduser()

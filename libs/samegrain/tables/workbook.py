@@ -125,12 +125,16 @@ def write_workbook(table: pa.Table, stream: BinaryIO) -> None:
             elif text:
                 sheet.write_string(row, column, text, style)
 
+        def write_float(row: int, column: int, number: float) -> None:
+            if math.isfinite(number):
+                sheet.write_number(row, column, number)
+            else:
+                write_text(row, column, str(number))
+
         writers: dict[type, Any] = {
             str: write_text,
             int: sheet.write_number,
-            float: lambda *cell: (
-                sheet.write_number(*cell) if math.isfinite(cell[2]) else write_text(*cell[:2], str(cell[2]))
-            ),
+            float: write_float,
             bool: sheet.write_boolean,
             datetime.date: lambda *cell: sheet.write_datetime(*cell, day),
             datetime.datetime: lambda *cell: sheet.write_datetime(*cell, moment),

@@ -1,0 +1,69 @@
+from html.parser import HTMLParser
+
+import pyarrow as pa
+import pytest
+
+from samegrain.local import start
+from samegrain.report.page import render
+from samegrain.report.summary import summary_lines
+from tests.support.services import ROOT
+
+MARKUP = '"><script>alert(1)</script><img src=x> {{ 7 * 7 }}\x1b[31m'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text, self.marked = [], set(), "", []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= {name for name, _ in attributes}
+
+    def handle_endtag(self, tag):
+        self.tags.append(f"/{tag}")
+
+    def handle_data(self, data):
+        self.text += data
+        self.marked += [data] * (self.tags[-1:] == ["mark"])
+
+
+@pytest.fixture
+def embedded():
+    with start() as sg:
+        yield sg
+
+
+def test_markup_stays_text_and_the_page_loads_nothing(embedded):
+    result = embedded.dedupe(pa.table({MARKUP: [MARKUP, MARKUP + "x"]}), scorer="jaro", threshold=0.8)
+    page = Page(render(result, ["<img>.csv"]))
+    assert not {"script", "img", "link", "iframe"} & {*page.tags}
+    assert not {"src", "href"} & page.attributes
+    assert MARKUP + "x" in page.text
+    assert "<img>.csv" in page.text
+    assert "\x1b" not in "".join(summary_lines(result))
+
+
+def test_the_largest_and_the_most_doubtful_clusters_come_first(embedded):
+    names = ["Bolt Works"] * 9 + ["Harbor Glassworks", "Harbor Glaswork", "Quite Another"]
+    result = embedded.dedupe({"name": names}, scorer="jaro", threshold=0.9)
+    page = Page(render(result))
+    largest, doubtful = page.text.split("Largest clusters")[1].split("Most doubtful clusters")
+    assert largest.index("Bolt Works") < largest.index("and 3 more") < largest.index("Harbor")
+    assert doubtful.index("Harbor") < doubtful.index("Bolt Works")
+    assert set(page.marked) == {"differ", "Glassworks", "Glaswork"}
+    assert all(worker.worker in page.text for worker in result.workers)
+
+
+@pytest.mark.parametrize("names", [[], ["alone"], ["", None]])
+def test_a_result_with_nothing_to_show(embedded, names):
+    result = embedded.dedupe({"name": pa.array(names, pa.string())}, scorer="jaro", threshold=1)
+    assert "Every row is alone" in render(result)
+
+
+def test_an_automatic_link_shows_its_fields_and_both_sides(embedded):
+    result = embedded.link(ROOT / "examples/catalogue.csv", ROOT / "examples/offers.csv", id="id")
+    text = Page(render(result)).text
+    assert all(field["name"] in text for field in result.summary["fields"])
+    assert all(name in text for name in ("brand", "title", "left", "right"))
