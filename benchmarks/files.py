@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from benchmarks.harness import SAMEGRAIN, SMALL, Table, benchmark, best_s, made_input, run
 from samegrain.client import connect
 from samegrain.local import start
-from samegrain.report.page import render
 from samegrain.tables.read import read_table
 from samegrain.tables.write import write_table
 from tests.support.services import ROOT, up
@@ -87,7 +86,7 @@ def linking(table: Table, scratch, server: str) -> None:
     with start() as sg:
         result = sg.link(*halves, id="id")
         table.time(f"`sg.link` embedded, {what}", best_s(lambda: sg.link(*halves, id="id").table, 1))
-    table.time(f"the report, {JOB_ROWS:,} rows", best_s(lambda: render(result), REPEATS))
+    table.time(f"the report, {JOB_ROWS:,} rows", best_s(result.report, REPEATS))
 
 
 if __name__ == "__main__":

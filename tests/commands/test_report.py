@@ -4,7 +4,6 @@ import pyarrow as pa
 import pytest
 
 from samegrain.local import start
-from samegrain.report.page import render
 from samegrain.report.summary import summary_lines
 from tests.support.services import ROOT
 
@@ -36,8 +35,10 @@ def embedded():
 
 
 def test_markup_stays_text_and_the_page_loads_nothing(embedded):
-    result = embedded.dedupe(pa.table({MARKUP: [MARKUP, MARKUP + "x"]}), scorer="jaro", threshold=0.8)
-    page = Page(render(result, ["<img>.csv"]))
+    result = embedded.dedupe(
+        pa.table({MARKUP: [MARKUP, MARKUP + "x"]}), scorer="jaro", threshold=0.8, names=["<img>.csv"]
+    )
+    page = Page(result.report())
     assert not {"script", "img", "link", "iframe"} & {*page.tags}
     assert not {"src", "href"} & page.attributes
     assert MARKUP + "x" in page.text
@@ -48,7 +49,7 @@ def test_markup_stays_text_and_the_page_loads_nothing(embedded):
 def test_the_largest_and_the_most_doubtful_clusters_come_first(embedded):
     names = ["Bolt Works"] * 9 + ["Harbor Glassworks", "Harbor Glaswork", "Quite Another"]
     result = embedded.dedupe({"name": names}, scorer="jaro", threshold=0.9)
-    page = Page(render(result))
+    page = Page(result.report())
     largest, doubtful = page.text.split("Largest clusters")[1].split("Most doubtful clusters")
     assert largest.index("Bolt Works") < largest.index("and 3 more") < largest.index("Harbor")
     assert doubtful.index("Harbor") < doubtful.index("Bolt Works")
@@ -59,11 +60,11 @@ def test_the_largest_and_the_most_doubtful_clusters_come_first(embedded):
 @pytest.mark.parametrize("names", [[], ["alone"], ["", None]])
 def test_a_result_with_nothing_to_show(embedded, names):
     result = embedded.dedupe({"name": pa.array(names, pa.string())}, scorer="jaro", threshold=1)
-    assert "Every row is alone" in render(result)
+    assert "Every row is alone" in result.report()
 
 
 def test_an_automatic_link_shows_its_fields_and_both_sides(embedded):
     result = embedded.link(ROOT / "examples/catalogue.csv", ROOT / "examples/offers.csv", id="id")
-    text = Page(render(result)).text
+    text = Page(result.report()).text
     assert all(field["name"] in text for field in result.summary["fields"])
     assert all(name in text for name in ("brand", "title", "left", "right"))

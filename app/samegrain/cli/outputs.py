@@ -16,9 +16,10 @@ from samegrain.tables.destination import Writer, check_outputs, save
 from samegrain.tables.files import STANDARD_STREAM, FilePath
 
 if TYPE_CHECKING:
-    from samegrain.client.jobs import Result
+    from samegrain.client.jobs_result import Result
 
 REVIEW_PAIRS = 100
+NO_RECIPE = "With --scorer nothing is learned, so there is no recipe to save."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,38 +67,25 @@ class Outputs:
 
             check_fits(rows)
 
-    def write(self, result: "Result", names: Sequence[str] = ()) -> None:
-        """All the files or none, and then the summary. `names` are those of the inputs, for the report's title."""
-        from samegrain.tables.results import moved_columns, pairs_table, review_table
+    def write(self, result: "Result") -> None:
+        """All the files or none, and then the summary."""
+        from samegrain.tables.results import moved_columns
         from samegrain.tables.write import table_writer
 
-        found = result.resolution
         writers: dict[FilePath, Writer] = {self.out: table_writer(result.table, self.out, self.out_format)}
-        if self.pairs:
-            pairs = pairs_table(result.inputs, _kept(found.pairs, "pairs"), result.options.id)
-            writers[self.pairs] = table_writer(pairs, self.pairs)
-        if self.unique:
-            writers[self.unique] = table_writer(result.unique, self.unique)
-        if self.review:
-            doubtful = review_table(result.inputs, _kept(found.review, "pairs to review"), result.options.id)
-            writers[self.review] = table_writer(doubtful, self.review)
+        for path, part in ((self.pairs, "pairs"), (self.unique, "unique"), (self.review, "review")):
+            if path:
+                writers[path] = table_writer(getattr(result, part), path)
         if self.save_recipe:
-            recipe = _kept(found.recipe, "recipe")
+            if (recipe := result.recipe) is None:
+                raise InvalidInput(NO_RECIPE, "NOT_KEPT")
             writers[self.save_recipe] = lambda stream: stream.write(recipe.encode())
         if self.report:
-            from samegrain.report.page import render
-
-            writers[self.report] = lambda stream: stream.write(render(result, names).encode())
+            writers[self.report] = lambda stream: stream.write(result.report().encode())
         save(writers)
 
-        for old, new in moved_columns(result.inputs, found).items():
+        for old, new in moved_columns(result.inputs, result.resolution).items():
             note(f"The result adds its own {old.lower()}, so the input's column {old!r} is written as {new!r}.")
         if not self.quiet:
             written = [str(path) for path in writers if path != STANDARD_STREAM]
             print(*summary_lines(result, written), sep="\n", file=sys.stderr)
-
-
-def _kept(part: Any, name: str) -> Any:
-    if part is None:
-        raise InvalidInput(f"This job kept no {name}: that has to be asked for when it is submitted.", "NOT_KEPT")
-    return part

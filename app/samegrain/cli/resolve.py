@@ -6,7 +6,7 @@ from typer import Argument
 
 from samegrain.cli.connection import connected
 from samegrain.cli.job_options import Inputs, Keeping, Matching, Running, grouped
-from samegrain.cli.outputs import Outputs
+from samegrain.cli.outputs import NO_RECIPE, Outputs
 from samegrain.cli.progress import progress_bar, stopping_cleanly
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
@@ -58,12 +58,12 @@ def _resolve(
     running: Running,
 ) -> None:
     if matching.scorer and outputs.save_recipe:
-        raise InvalidInput("With --scorer nothing is learned, so there is no recipe to save.", "INVALID_OPTIONS")
+        raise InvalidInput(NO_RECIPE, "INVALID_OPTIONS")
     outputs.check([*paths, *matching.files])
     options = matching.options(**outputs.needs, **vars(keeping))
     tables = inputs.read(paths)
     outputs.check_rows(sum(map(len, tables)))
     with progress_bar(outputs.quiet) as progress:
         run = sg.dedupe if len(tables) == 1 else sg.link
-        result = run(*tables, options=options, progress=progress, **vars(running))
-    outputs.write(result, [display_name(path) for path in paths])
+        result = run(*tables, options=options, names=[*map(display_name, paths)], progress=progress, **vars(running))
+    outputs.write(result)

@@ -15,7 +15,7 @@ from samegrain.report import summary
 from samegrain.report.clusters import COLUMNS_SHOWN, Gallery
 
 if TYPE_CHECKING:
-    from samegrain.client.jobs import Result
+    from samegrain.client.jobs_result import Result
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,7 @@ class Bar:
     matches: bool
 
 
-def render(result: "Result", names: Sequence[str] = ()) -> str:
-    """`names` are those of the input files, for the title."""
+def render(result: "Result") -> str:
     found, rows = result.summary, result.resolution.rows
     headers, columns = _shown_columns(result)
     cluster_ids = rows["cluster_id"].to_numpy()
@@ -46,7 +45,7 @@ def render(result: "Result", names: Sequence[str] = ()) -> str:
     )
     templates.filters |= {"number": "{:,}".format, "duration": summary.duration, "cells": summary.worker_cells}
     return templates.get_template("page.html").render(
-        title=" and ".join(summary.printable(PurePath(name).name) for name in names) or f"Job {result.status.id}",
+        title=" and ".join(summary.printable(PurePath(name).name) for name in result.status.inputs),
         headline=summary.headline(result),
         found=found,
         linking=len(result.inputs) == 2,

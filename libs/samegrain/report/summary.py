@@ -8,7 +8,7 @@ from samegrain.tables.files import counted
 
 if TYPE_CHECKING:
     from samegrain.balancing.usage import WorkerUsage
-    from samegrain.client.jobs import Result
+    from samegrain.client.jobs_result import Result
 
 WORKER_COLUMNS = ("worker", "tasks", "pairs", "busy", "shortest", "mean", "longest")
 MOST_LISTED = 12
