@@ -127,6 +127,9 @@ class _Parser:
             return [(name, ())] * len(self._tables)
         function = name.lower()
         if function not in _WITH_LENGTH | _REMOVED:
+            headers = [header for table in self._tables for header in table.column_names]
+            if bracketed := [header for header in headers if header.partition("(")[0].strip().lower() == function]:
+                self._fail(f"a column with brackets in its name needs quotes here. {suggest(name, bracketed)[:-1]}")
             self._fail(f"there is no function {name!r}. {suggest(name, [*_WITH_LENGTH, *_REMOVED])[:-1]}")
         if depth >= DEEPEST_NESTING:
             self._fail(f"functions nest more than {DEEPEST_NESTING} deep")

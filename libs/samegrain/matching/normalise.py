@@ -1,17 +1,15 @@
 """Turns columns into comparable text, the same way for a million rows as for one."""
 
-import functools
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from samegrain.errors import InvalidInput
+from samegrain.tables import text as table_text
 
 # Letters whose stroke or ligature Unicode does not take apart, and typographic forms of plain punctuation.
 _SPELLED = dict(zip("øłđðħŧıɨƶ‘’‚ʼ“”„‐‑‒–—−", "olddhtiiz''''\"\"\"------", strict=True))
@@ -24,35 +22,33 @@ _OPTIONAL = re.compile(
 )
 
 
+class _Folding(dict[int, str]):
+    """What each character folds to, worked out when it is first met."""
+
+    def __missing__(self, code_point: int) -> str:
+        folded = chr(code_point)
+        # Accents go first, since folding would turn a Greek iota subscript into a letter. Twice, as Unicode prescribes.
+        for _ in range(2):
+            folded = _OPTIONAL.sub("", unicodedata.normalize("NFKD", folded)).casefold()
+        self[code_point] = "".join(str(unicodedata.decimal(part, _SPELLED.get(part, part))) for part in folded)
+        return self[code_point]
+
+
+_FOLDING = _Folding()
+
+
 def fold_text(text: str) -> str:
     """Without case, accents, compatibility forms or surplus spacing. Every Unicode spelling folds alike."""
-    if text.isascii():
-        return " ".join(text.lower().split())
-    return " ".join(unicodedata.normalize("NFC", "".join(map(_fold_character, text))).split())
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _fold_character(character: str) -> str:
-    # Accents go first, since folding would turn a Greek iota subscript into a letter. Twice, as Unicode prescribes.
-    for _ in range(2):
-        character = _OPTIONAL.sub("", unicodedata.normalize("NFKD", character)).casefold()
-    return "".join(str(unicodedata.decimal(part, _SPELLED.get(part, part))) for part in character)
+    folded = text.lower() if text.isascii() else unicodedata.normalize("NFC", text.translate(_FOLDING))
+    return " ".join(folded.split())
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Any column as one `large_string` array, in which missing values, NaN and blank text are null."""
-    if pa.types.is_dictionary(column.type):
-        return as_text(pa.chunked_array(as_text(part.dictionary).take(part.indices) for part in _chunks(column)))
-    if pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_nan(column), None, column)
-    try:
-        text = column.cast(pa.large_string())
-    except pa.ArrowNotImplementedError:
-        text = pa.array(map(_flattened, column.to_pylist()), pa.large_string())
-    except pa.ArrowInvalid as error:
-        raise InvalidInput("A column holds bytes that are not UTF-8 text; leave it out.", "NOT_TEXT") from error
-    text = pa.concat_arrays(_chunks(text))
-    return pc.if_else(pc.or_(pc.utf8_is_space(text), pc.equal(pc.binary_length(text), 0)), None, text)
+    chunks = table_text.as_text(column).cast(pa.large_string()).chunks
+    text = pa.concat_arrays(chunks or [pa.array([], pa.large_string())])
+    blank = pc.or_(pc.utf8_is_space(text), pc.equal(pc.binary_length(text), 0))
+    return pc.if_else(blank, None, text) if blank.true_count else text
 
 
 def fold(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -89,14 +85,3 @@ def code_points(text: pa.Array, padding: int = 0) -> tuple[NDArray[np.uint32], N
         else:
             characters[: offsets[-1]] = np.frombuffer(str(encoded, "utf-8").encode("utf-32-le"), np.uint32)
     return characters, offsets
-
-
-def _chunks(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
-    return (column.chunks or [pa.array([], column.type)]) if isinstance(column, pa.ChunkedArray) else [column]
-
-
-def _flattened(value: Any) -> str:
-    """The text of a list's or a struct's leaves."""
-    if isinstance(value, dict | list | tuple):
-        return " ".join(filter(None, map(_flattened, value.values() if isinstance(value, dict) else value)))
-    return "" if value is None else str(value)

@@ -150,7 +150,7 @@ def _texts(name: str, values: Any) -> tuple[str, ...]:
 def _pairs(name: str, values: Any, labelled: bool = False) -> tuple[tuple[Any, ...], ...]:
     shape = "(record, record, true or false)" if labelled else "(record, record)"
     pairs = []
-    for pair in values or ():
+    for pair in values if isinstance(values, Iterable) else [] if values is None else [values]:
         well_formed = isinstance(pair, tuple | list) and len(pair) == 2 + labelled
         if not well_formed or (labelled and pair[2] not in (True, False)):
             raise _invalid(f"Each entry of {name} must be {shape}.")

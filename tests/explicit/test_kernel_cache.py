@@ -1,0 +1,57 @@
+"""The cache of compiled kernels, across real processes."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+MAIN = """
+from samegrain import jit
+from numbers_used import OFFSET
+from steps import scaled
+
+@jit.kernel
+def answer(x):
+    return scaled(x) + OFFSET
+
+with jit.on_compile(lambda: print("compiling")):
+    print(answer(10))
+"""
+STEPS = "from samegrain import jit\n@jit.inline\ndef scaled(x):\n    return x * {}\n"
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "main.py").write_text(MAIN)
+    (tmp_path / "steps.py").write_text(STEPS.format(2))
+    (tmp_path / "numbers_used.py").write_text("OFFSET = 1")
+
+    def run(**changes):
+        env = {"SAMEGRAIN_KERNEL_CACHE": tmp_path / "named", "XDG_CACHE_HOME": tmp_path / "user"} | changes
+        return subprocess.check_output(
+            [sys.executable, "-B", tmp_path / "main.py"], env=os.environ | env, text=True
+        ).split()
+
+    return run
+
+
+def test_a_kernel_is_compiled_again_only_when_its_code_would_differ(run, tmp_path):
+    assert run() == ["compiling", "21"]
+    (tmp_path / "numbers_used.py").write_text("OFFSET = 1\nUNUSED = 5")
+    assert run() == ["21"]
+    (tmp_path / "numbers_used.py").write_text("OFFSET = 2")
+    assert run() == ["compiling", "22"]
+    (tmp_path / "steps.py").write_text(STEPS.format(3))
+    assert run() == ["compiling", "32"]
+    assert run(NUMBA_CPU_NAME="generic") == ["compiling", "32"]
+    for path in (tmp_path / "named").iterdir():
+        path.write_bytes(path.read_bytes()[:-100])
+    assert run() == ["compiling", "32"]
+
+
+def test_folders_that_cannot_be_written(run, tmp_path):
+    impossible = tmp_path / "main.py" / "below a file"
+    assert run(SAMEGRAIN_KERNEL_CACHE=impossible, XDG_CACHE_HOME=impossible) == ["compiling", "21"]
+    assert run(SAMEGRAIN_KERNEL_CACHE=impossible) == ["compiling", "21"]
+    assert run(SAMEGRAIN_KERNEL_CACHE=impossible) == ["21"]

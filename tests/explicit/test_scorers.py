@@ -1,0 +1,113 @@
+"""Every scorer finds exactly RapidFuzz's pairs, with its scores."""
+
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rapidfuzz import fuzz, process
+from rapidfuzz.distance import Jaro, JaroWinkler, Levenshtein
+
+from samegrain.balancing import tiles
+from samegrain.matching.options import KERNEL_SCORERS, RAPIDFUZZ_SCORERS, Options
+from samegrain.matching.pipeline import resolve
+from tests.support.runner import RecordingRunner
+
+ALPHABETS = {
+    "two letters": "ab",
+    "latin": "abcdefghijklmnopqrstuvwxyzAEO  0123\0",
+    "cyrillic": "абвгдежзиклмнопрстуя ",
+    "chinese": "".join(map(chr, range(0x4E00, 0x4E00 + 700))),
+    "astral": "a😀𝔸\U0010ffffé\u0301ā",
+}
+LENGTHS = {"tiny": (1, 5), "word": (5, 40), "64": (58, 70), "128": (120, 136), "long": (180, 700), "any": (1, 200)}
+
+
+def reference_scores(scorer, lefts, rights):
+    distances = {
+        "jaro": Jaro.similarity,
+        "jaro_winkler": JaroWinkler.similarity,
+        "levenshtein": Levenshtein.normalized_similarity,
+    }
+    function = distances.get(scorer) or getattr(fuzz, scorer.replace("wratio", "WRatio"))
+    return process.cdist(lefts, list(rights), scorer=function, dtype=np.float64) / (1 if scorer in distances else 100)
+
+
+def assert_same_pairs(scorer, threshold, *sides, scores=None, runner=None):
+    scores = reference_scores(scorer, sides[0], sides[-1]) if scores is None else scores
+    filled = [np.array([bool(text.strip()) for text in side], bool) for side in sides]
+    matching = (scores >= threshold - 1e-9) & np.outer(filled[0], filled[-1])
+    left, right = np.nonzero(matching if len(sides) == 2 else np.triu(matching, 1))
+    options = Options(scorer=scorer, threshold=threshold, raw=True, keep_pairs=True, clustering="components")
+    tables = [pa.table({"text": pa.array(side, pa.string())}) for side in sides]
+    found = resolve(tables, options, runner or RecordingRunner()).pairs
+    np.testing.assert_array_equal(found["left_row"], left)
+    np.testing.assert_array_equal(found["right_row"], right + (len(sides[0]) if len(sides) == 2 else 0))
+    np.testing.assert_allclose(found["score"], scores[left, right], rtol=0, atol=1e-12)
+    return len(left)
+
+
+def near_copies(rng, alphabet, lengths, count):
+    texts = []
+    for _ in range(count):
+        if not texts or rng.random() < 0.25:
+            texts.append("".join(rng.choices(alphabet, k=rng.randint(*lengths))))
+            continue
+        text = rng.choice(texts)
+        for _ in range(rng.randint(0, 1 + len(text) // rng.choice([3, 10, 40]))):
+            at, size = rng.randrange(len(text) + 1), rng.choice([1, 1, 1, 1, 2, 1 + len(text) // 4])
+            head, middle, tail = text[:at], text[at : at + size], text[at + size :]
+            inserted = "".join(rng.choices(alphabet, k=size))
+            text = rng.choice(
+                [head + tail, head + inserted + tail, head + inserted + middle + tail, middle + head + tail]
+            )
+        texts.append(text[: lengths[1] + 10])
+    return texts
+
+
+@pytest.mark.parametrize("scorer", KERNEL_SCORERS)
+@pytest.mark.parametrize("alphabet", ALPHABETS)
+@pytest.mark.parametrize("lengths", LENGTHS)
+def test_kernels_agree_with_rapidfuzz_at_round_thresholds_and_at_ties(scorer, alphabet, lengths):
+    rng = random.Random(alphabet + lengths)
+    texts = near_copies(rng, ALPHABETS[alphabet], LENGTHS[lengths], 90)
+    scores = reference_scores(scorer, texts, texts)
+    ties = rng.choices(np.unique(scores[scores > 0.45]).tolist(), k=3)
+    for threshold in [0, 0.5, 0.7, 0.9, 1, *ties]:
+        assert assert_same_pairs(scorer, threshold, texts, scores=scores)
+    assert assert_same_pairs(scorer, 0.6, texts[::2], texts[1::2], scores=scores[::2, 1::2])
+
+
+@pytest.mark.parametrize("scorer", KERNEL_SCORERS)
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(texts=st.lists(st.text("abc", max_size=9) | st.text(max_size=80), max_size=25), threshold=st.floats(0, 1))
+def test_any_text_at_any_threshold(scorer, texts, threshold):
+    assert_same_pairs(scorer, threshold, texts)
+
+
+@pytest.mark.parametrize("scorer", KERNEL_SCORERS)
+def test_counts_that_overflow_a_byte(scorer):
+    texts = ["a" * size + tail for size in (250, 255, 256, 300, 520, 3000) for tail in ("", "b", "b" * 256, "c" * 300)]
+    for threshold in (0.5, 0.8, 0.99):
+        assert assert_same_pairs(scorer, threshold, texts)
+
+
+@pytest.mark.parametrize("scorer", RAPIDFUZZ_SCORERS)
+def test_token_scorers(scorer):
+    texts = near_copies(random.Random(3), "abcdeж  ", (3, 30), 110)
+    assert assert_same_pairs(scorer, 0.75, texts)
+    assert assert_same_pairs(scorer, 0.75, texts[:40], texts[40:])
+
+
+@pytest.mark.parametrize("scorer", ["jaro_winkler", "levenshtein", "ratio"])
+@pytest.mark.parametrize("whole_blocks", [False, True])
+def test_a_block_cut_into_many_tiles_and_strips(scorer, whole_blocks, monkeypatch):
+    monkeypatch.setattr(tiles, "SHORTEST_TASK_S", 1e-4)
+    texts = near_copies(random.Random(4), "abcdefghijklmnop", (8, 20), 3300)
+    scores = reference_scores(scorer, texts, texts)
+    for sides, part in (([texts], scores), ([texts[:1700], texts[1700:]], scores[:1700, 1700:])):
+        runner = RecordingRunner(slots=5, whole_blocks=whole_blocks)
+        assert assert_same_pairs(scorer, 0.8, *sides, scores=part, runner=runner)
+        assert (len(runner.stages[0].tasks) == 1) == whole_blocks
