@@ -64,6 +64,12 @@ class Options:
     dataset: str | None = None
     """The dataset that the coordinator adds the records to, under the name `source`. It adds `entity_id`."""
     source: str | None = None
+    snapshot: bool = False
+    """Delete the source's records that the table lacks."""
+    dry_run: bool = False
+    """Report what a load would do, and store nothing."""
+    yes: bool = False
+    """Let a snapshot delete many records."""
     shard_by: str | None = None
     """The shard map that the coordinator routes each `entity_id` with. It adds `shard`."""
 
@@ -84,7 +90,7 @@ class Options:
         for name in ("id", "recipe", "dataset", "source", "shard_by"):
             if not isinstance(getattr(self, name), str | None):
                 raise _invalid(f"{name} must be text.")
-        for name in ("raw", "keep_pairs"):
+        for name in ("raw", "keep_pairs", "snapshot", "dry_run", "yes"):
             if not isinstance(getattr(self, name), bool):
                 raise _invalid(f"{name} must be true or false.")
         if not isinstance(self.review, int) or self.review < 0:

@@ -45,6 +45,8 @@ class Summary(TypedDict):
     """Scored pairs in HISTOGRAM_BINS equal bins from 0 to 1. A scorer counts only those that match."""
     notes: list[str]
     """Sentences for the user about anything else that was chosen or is worth knowing."""
+    dataset: NotRequired[dict[str, Any]]
+    """What a load changed in its dataset."""
 
 
 @dataclass(frozen=True)
