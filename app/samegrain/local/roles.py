@@ -42,9 +42,9 @@ def _router(host: Host, settings: Any) -> Sequence[Service]:
 
 
 def _coordinator(host: Host, settings: Any) -> Sequence[Service]:
-    from samegrain.er_coordinator.service import JobService
+    from samegrain.er_coordinator.service import services
 
-    return [JobService(host, settings)]
+    return services(host, settings)
 
 
 def _worker(host: Host, settings: Any) -> Sequence[Service]:

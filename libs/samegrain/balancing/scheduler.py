@@ -119,7 +119,9 @@ class Scheduler:
         for batch in self.batches.values():
             if free := self._free_for(batch):
                 lone = [runs[0] for task, runs in batch.running.items() if len(runs) == 1 and task not in batch.deaths]
-                started += [self._start(batch, choice, now_s) for choice in batch.balancer.duplicates(free, lone, now_s)]
+                started += [
+                    self._start(batch, choice, now_s) for choice in batch.balancer.duplicates(free, lone, now_s)
+                ]
         return started, failures
 
     def _wanting(self, attempt: Attempt) -> Batch | None:

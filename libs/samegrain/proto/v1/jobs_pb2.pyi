@@ -208,19 +208,23 @@ class JobInput(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     SERVER_PATH_FIELD_NUMBER: _builtins.int
+    ARROW_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A file name, whose extension tells the format: people.csv, people.parquet."""
     server_path: _builtins.str
     """Instead of an upload, a file on the coordinator, under one of the roots that its operator allows."""
+    arrow: _builtins.bool
+    """The file is an Arrow IPC stream, whatever its name."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         server_path: _builtins.str = ...,
+        arrow: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "server_path", b"server_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "name", b"name", "server_path", b"server_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -254,12 +258,12 @@ class Job(_message.Message):
     restored_tasks: _builtins.int
     """Tasks that a new leader took from checkpoints instead of running them again."""
     @_builtins.property
-    def inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The names of its input files."""
+    def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobInput]:
+        """What it was given."""
 
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
-        """When its upload ended."""
+        """When it was submitted."""
 
     @_builtins.property
     def progress(self) -> Global___JobProgress:
@@ -279,7 +283,7 @@ class Job(_message.Message):
         id: _builtins.str = ...,
         owner: _builtins.str = ...,
         state: Global___JobState.ValueType = ...,
-        inputs: _abc.Iterable[_builtins.str] | None = ...,
+        inputs: _abc.Iterable[Global___JobInput] | None = ...,
         balancer: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         elapsed_s: _builtins.float = ...,

@@ -1,0 +1,60 @@
+"""Where a job stands."""
+
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from typing import Self
+
+from samegrain.balancing.usage import WorkerUsage
+from samegrain.errors import SamegrainError
+from samegrain.jobs.failures import revive
+from samegrain.proto.v1.jobs_pb2 import Job, JobProgress, JobState
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobStatus:
+    id: str
+    owner: str
+    state: str
+    """queued, running, succeeded, failed or cancelled."""
+    inputs: list[str]
+    balancer: str
+    created: datetime
+    elapsed_s: float
+    stage: str
+    """While it runs. The next five fields are about this stage alone."""
+    fraction: float
+    tasks_done: int
+    tasks: int
+    pairs_done: int
+    pairs: int
+    workers: int
+    """Live workers that it may use."""
+    error: SamegrainError | None
+    usage: list[WorkerUsage]
+    """Once it has succeeded, though not in a list of jobs."""
+    restored_tasks: int
+    """Taken from checkpoints after a failover."""
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in ("queued", "running")
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        counts = [field.name for field in fields(WorkerUsage) if field.name != "timeline"]
+        return cls(
+            id=job.id,
+            owner=job.owner,
+            state=JobState.Name(job.state).removeprefix("JOB_STATE_").lower(),
+            inputs=[given.name for given in job.inputs],
+            balancer=job.balancer,
+            created=job.create_time.ToDatetime(UTC),
+            elapsed_s=job.elapsed_s,
+            error=revive(job.error) if job.HasField("error") else None,
+            usage=[
+                WorkerUsage(**{name: getattr(usage, name) for name in counts}, timeline=list(usage.timeline))
+                for usage in job.usage
+            ],
+            restored_tasks=job.restored_tasks,
+            **{name: getattr(job.progress, name) for name in JobProgress.DESCRIPTOR.fields_by_name},
+        )

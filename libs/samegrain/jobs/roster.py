@@ -1,0 +1,21 @@
+"""Where in the store the workers and the leading coordinator find each other."""
+
+import os
+from dataclasses import dataclass
+
+LEADER_KEY = "jobs/leader"
+"""An election whose candidates go by their addresses."""
+WORKERS_PREFIX = "jobs/workers/"
+
+
+@dataclass(frozen=True)
+class Registration:
+    """A worker's value under `WORKERS_PREFIX`, which goes with its lease."""
+
+    cores: int
+    weight: int
+    cache_bytes: int
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

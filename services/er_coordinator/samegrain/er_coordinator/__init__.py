@@ -1,0 +1,1 @@
+"""The coordinator: takes jobs, plans them, and shares their tasks among the workers."""

@@ -1,0 +1,26 @@
+"""What a job does with its tables, apart from how it is queued, run and kept."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from samegrain.er_coordinator.records import Record
+from samegrain.errors import InvalidInput
+from samegrain.matching import pipeline
+from samegrain.matching.options import Options
+from samegrain.matching.resolution import Resolution
+from samegrain.matching.work import Runner
+from samegrain.rpc.service import Call
+
+
+class Body:
+    """Resolves the tables on their own. A subclass may give jobs more to do, and add columns as `Resolution.extra`."""
+
+    def admit(self, options: Options, call: Call) -> None:
+        """Before the upload: refuse what cannot be done, or what this caller may not have done."""
+        if options.dataset or options.source or options.shard_by:
+            raise InvalidInput("This coordinator keeps no datasets.", "INVALID_OPTIONS")
+
+    def resolve(self, job: Record, tables: Sequence[pa.Table], options: Options, runner: Runner) -> Resolution:
+        """After a failover it is called again for the same job, even if the first call had returned."""
+        return pipeline.resolve(tables, options, runner)

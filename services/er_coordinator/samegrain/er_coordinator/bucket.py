@@ -1,0 +1,55 @@
+"""Job files in S3, which several coordinators can share."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+import obstore
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from samegrain.er_coordinator.files import Files, explain
+from samegrain.errors import Unavailable
+from samegrain.jobs.bundles import PIECE_BYTES, Buffer
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except BaseError as error:
+        cause = str(error).splitlines()[0]
+        raise Unavailable(f"The coordinator cannot use its bucket: {cause}", "JOB_FILES_UNAVAILABLE") from None
+    except OSError as error:
+        raise explain(error) from None
+
+
+class Bucket(Files):
+    def __init__(self, url: str, scratch: Path) -> None:
+        self._scratch = scratch
+        with _explaining():
+            # The time-out covers a whole download, which goes at the pace of the client that it is for.
+            self._store = S3Store.from_url(url, client_options={"timeout": timedelta(minutes=10)})
+
+    def stream(self, name: str) -> Iterator[Buffer]:
+        with _explaining():
+            yield from map(memoryview, obstore.get(self._store, name).stream(PIECE_BYTES))
+
+    def delete(self, names: Iterable[str]) -> None:
+        for name in names:
+            with _explaining(), suppress(FileNotFoundError):
+                obstore.delete(self._store, name)
+
+    def _write(self, name: str, parts: Iterable[Buffer]) -> int:
+        # Through a local file, so that an upload that breaks off leaves no multipart remains in the bucket.
+        with _explaining(), tempfile.TemporaryFile(dir=self._scratch) as file:
+            size = sum(map(file.write, parts))
+            file.seek(0)
+            obstore.put(self._store, name, file)
+        return size
+
+    def _list(self) -> list[tuple[str, float]]:
+        with _explaining():
+            return [(item["path"], item["last_modified"].timestamp()) for item in obstore.list(self._store).collect()]

@@ -1,0 +1,201 @@
+"""The coordinator's RPCs."""
+
+import itertools
+import secrets
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+from samegrain.er_coordinator import exports, intake
+from samegrain.er_coordinator.bodies import Body
+from samegrain.er_coordinator.embedded import Embedded
+from samegrain.er_coordinator.job import Job, PrivateJob, StoredJob
+from samegrain.er_coordinator.office import Office
+from samegrain.er_coordinator.records import Deposed, Record, State
+from samegrain.er_coordinator.seat import Seat
+from samegrain.er_coordinator.settings import Settings
+from samegrain.errors import InvalidInput, WrongState
+from samegrain.jobs.bundles import pieces
+from samegrain.jobs.failures import revive
+from samegrain.jobs.transfer import Upload
+from samegrain.proto.v1 import jobs_pb2 as pb
+from samegrain.proto.v1 import workers_pb2
+from samegrain.rpc.rules import Action
+from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
+
+if TYPE_CHECKING:
+    from samegrain.er_coordinator.leadership import Leadership
+
+WATCH_S = 0.1
+DEFAULT_PAGE, LARGEST_PAGE = 100, 1000
+RENDERS_AT_ONCE = 2
+
+
+def services(host: Host, settings: Settings) -> list[Service]:
+    """Those of the coordinator's process, in the order in which they start."""
+    body = Body()
+    if host.embedded:
+        return [JobService(host, settings, Embedded(host, settings, body), body)]
+    from samegrain.er_coordinator.leadership import Leadership
+
+    seat = Leadership(host, settings, body)
+    return [JobService(host, settings, seat, body), WorkerService(seat)]
+
+
+class WorkerService(Service):
+    descriptor = workers_pb2.DESCRIPTOR.services_by_name["WorkerService"]
+
+    def __init__(self, seat: "Leadership") -> None:
+        self._seat = seat
+
+    @rpc("work", "workers")
+    def Work(self, requests: Iterator[workers_pb2.WorkRequest], call: Call) -> Iterator[workers_pb2.WorkResponse]:
+        return self._seat.crew().serve(requests, call)
+
+
+class JobService(Service):
+    descriptor = pb.DESCRIPTOR.services_by_name["JobService"]
+
+    def __init__(self, host: Host, settings: Settings, seat: Seat, body: Body) -> None:
+        self._host, self._settings, self._seat, self._body = host, settings, seat, body
+        self._rendering = threading.Semaphore(RENDERS_AT_ONCE)
+
+    def start(self) -> None:
+        self._seat.start()
+
+    def leader(self) -> str | None:
+        return self._seat.leader()
+
+    def drain(self) -> None:
+        self._seat.drain()
+
+    def stop(self) -> None:
+        self._seat.stop()
+
+    @rpc("create", "jobs")
+    def SubmitJob(self, upload: Iterable[pb.SubmitJobRequest], call: Call) -> pb.SubmitJobResponse:
+        office, requests = self._seat.office(), iter(upload)
+        first = next(requests)
+        options = intake.parse_options(first.spec.options_json)
+        record = intake.draft(first.spec, options, call.principal)
+        self._body.admit(options, call)
+        record = replace(record, max_workers=self._seat.staff(record.max_workers), created_s=time.time())
+        if isinstance(upload, Upload) and upload.private:
+            job: Job = PrivateJob(replace(record, id=f"local-{secrets.token_hex(6)}"), upload, options)
+            office.enqueue(job)
+        elif earlier := office.requested(record.request_key):
+            job = earlier
+        else:
+            job = StoredJob(replace(record, id=self._new_id()), office.archive)
+            with office.uploading(job.id):
+                try:
+                    files = intake.receive(job, first.spec, options, itertools.chain([first], requests), self._settings)
+                except BaseException:
+                    job.tidy()
+                    raise
+                job = office.admit(job, files)
+        call.note(job=job.id)
+        return pb.SubmitJobResponse(job=_described(office, job))
+
+    @rpc_within("jobs/")
+    def GetJob(self, request: pb.GetJobRequest, call: Call) -> pb.GetJobResponse:
+        return pb.GetJobResponse(job=_described(*self._find(request.id, "describe", call)))
+
+    @rpc_within("jobs/")
+    def WatchJob(self, request: pb.WatchJobRequest, call: Call) -> Iterator[pb.WatchJobResponse]:
+        office, job = self._find(request.id, "describe", call)
+        told = None
+        while call.active():
+            if office.closed:
+                raise Deposed
+            finished, now = job.record.finished, _described(office, job)
+            if told != (told := (now.state, now.progress, int(now.elapsed_s))):
+                yield pb.WatchJobResponse(job=now)
+            if finished:
+                return
+            job.done.wait(WATCH_S)
+
+    @rpc_within("jobs/")
+    def ListJobs(self, request: pb.ListJobsRequest, call: Call) -> pb.ListJobsResponse:
+        token, size = request.page_token, min(request.page_size or DEFAULT_PAGE, LARGEST_PAGE)
+        if token and not (token.isdecimal() and len(token) < 20):
+            raise InvalidInput("That page token did not come from ListJobs.", "INVALID_PAGE_TOKEN")
+        office = self._seat.office()
+        records = [
+            record
+            for record in sorted(office.records(), key=lambda record: -int(record.id))
+            if (not token or int(record.id) < int(token)) and call.may("describe", f"jobs/{record.id}", record.owner)
+        ]
+        return pb.ListJobsResponse(
+            jobs=[_listed(office, record) for record in records[:size]],
+            next_page_token=records[size - 1].id if len(records) > size else "",
+        )
+
+    @rpc_within("jobs/")
+    def FetchResult(self, request: pb.FetchResultRequest, call: Call) -> Iterator[pb.FetchResultResponse]:
+        _, job = self._find(request.id, "read", call)
+        record = job.record
+        if record.error:
+            raise revive(pb.JobError(**record.error))
+        if record.state != State.SUCCEEDED or not isinstance(job, StoredJob):
+            raise WrongState(f"Job {job.id} is still {record.state}: wait for it to finish.", "JOB_NOT_FINISHED")
+        parts = exports.stored(job, request)
+        if parts is None:
+            while not self._rendering.acquire(timeout=WATCH_S):
+                if not call.active():
+                    return
+            try:
+                parts = [exports.rendered(job, request)]
+            finally:
+                self._rendering.release()
+        for piece in pieces(parts):
+            yield pb.FetchResultResponse(data=piece)
+
+    @rpc_within("jobs/")
+    def CancelJob(self, request: pb.CancelJobRequest, call: Call) -> pb.CancelJobResponse:
+        office, job = self._find(request.id, "update", call)
+        office.cancel(job)
+        return pb.CancelJobResponse(job=_described(office, job))
+
+    @rpc_within("jobs/")
+    def DeleteJob(self, request: pb.DeleteJobRequest, call: Call) -> pb.DeleteJobResponse:
+        office, job = self._find(request.id, "delete", call)
+        office.delete(job)
+        return pb.DeleteJobResponse()
+
+    def _find(self, id: str, action: Action, call: Call) -> tuple[Office, Job]:
+        office = self._seat.office()
+        job = office.find(id)
+        call.require(action, f"jobs/{job.id}", job.record.owner)
+        return office, job
+
+    def _new_id(self) -> str:
+        from samegrain.client.ids import Ids
+        from samegrain.ids import PLATFORM_SCHEMA
+
+        return str(Ids(self._host.transport).generate(PLATFORM_SCHEMA, "jobs")[0])
+
+
+def _listed(office: Office, record: Record) -> pb.Job:
+    job = pb.Job(
+        id=record.id,
+        owner=record.owner,
+        state=f"JOB_STATE_{record.state.upper()}",
+        inputs=[pb.JobInput(**given) for given in record.inputs],
+        balancer=record.balancer,
+        elapsed_s=record.started_s and max((record.ended_s or time.time()) - record.started_s, 0),
+        progress=None if record.finished else office.progress(record.id),
+        error=pb.JobError(**record.error) if record.error else None,
+        restored_tasks=record.restored_tasks,
+    )
+    job.create_time.FromMilliseconds(int(record.created_s * 1000))
+    return job
+
+
+def _described(office: Office, job: Job) -> pb.Job:
+    described = _listed(office, job.record)
+    if described.state == pb.JOB_STATE_SUCCEEDED:
+        described.usage.extend(pb.WorkerUsage(**asdict(worker)) for worker in job.usage())
+    return described

@@ -1,0 +1,149 @@
+"""Workers in other processes, each at the far end of one stream."""
+
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from queue import Empty, SimpleQueue
+
+from samegrain.balancing.workload import Attempt, Worker
+from samegrain.er_coordinator.dispatch import Dispatcher, Order, Packed
+from samegrain.errors import Unavailable
+from samegrain.jobs.bundles import pieces, unpack
+from samegrain.jobs.failures import revive
+from samegrain.jobs.roster import WORKERS_PREFIX, Registration
+from samegrain.proto.v1.workers_pb2 import Assignment, BundlePiece, TaskOutcome, WorkRequest, WorkResponse
+from samegrain.rpc.logs import log
+from samegrain.rpc.service import Call
+from samegrain.store import Mirror, Snapshot, Store, decode
+
+POLL_S = 0.5
+
+
+class StreamWorker:
+    """It also keeps the books of that worker's cache, so that rows travel once and nothing has to be asked for."""
+
+    def __init__(self, dispatcher: Dispatcher, name: str, registration: Registration) -> None:
+        self.worker = Worker(name, registration.cores, registration.weight)
+        self._dispatcher, self._cache_bytes = dispatcher, registration.cache_bytes
+        self._outbox: SimpleQueue[Iterator[WorkResponse]] = SimpleQueue()  # generators, which run as they are sent
+        self._cached: OrderedDict[str, int] = OrderedDict()  # sizes by hash, least recently used first
+        self._attempts: dict[int, tuple[Attempt, bytearray]] = {}
+        self._dismissed = False
+
+    def start(self, attempt: Attempt, order: Order) -> None:
+        self._attempts[attempt.id] = attempt, bytearray()
+        self._outbox.put(self._assign(attempt, order))
+
+    def forget(self, hashes: Collection[str]) -> None:
+        self._outbox.put(WorkResponse(evict=name) for name in hashes if self._cached.pop(name, None))
+
+    def dismiss(self, cause: str) -> None:
+        if not self._dismissed:
+            self._dismissed = True
+            log.info("worker left", worker=self.worker.name, cause=cause, tasks_lost=len(self._attempts))
+        self._dispatcher.leave(self.worker)
+        self._outbox.put(iter(()))
+
+    def replies(self, call: Call) -> Iterator[WorkResponse]:
+        yield WorkResponse(welcome=True)
+        while not self._dismissed:
+            try:
+                messages = self._outbox.get(timeout=POLL_S)
+            except Empty:
+                if not call.active():
+                    return
+            else:
+                yield from messages
+
+    def listen(self, requests: Iterator[WorkRequest]) -> None:
+        try:
+            for request in requests:
+                if request.drain:
+                    self._dispatcher.drain(self.worker)
+                else:
+                    self._receive(request.outcome)
+                if self.worker.draining and not self._attempts:
+                    return self.dismiss("it drained")
+        except Exception as error:  # gRPC's own, or a message that makes no sense
+            return self.dismiss(f"its stream broke ({type(error).__name__})")
+        return self.dismiss("its stream ended")
+
+    def _receive(self, outcome: TaskOutcome) -> None:
+        attempt, data = self._attempts[outcome.attempt]
+        data += outcome.data
+        if outcome.last:
+            result = revive(outcome.error) if outcome.HasField("error") else unpack(data)[0]
+            del self._attempts[outcome.attempt]
+            self._dispatcher.finish(attempt, result)
+
+    def _assign(self, attempt: Attempt, order: Order) -> Iterator[WorkResponse]:
+        task = order.tasks[attempt.task]
+        needed = [order.packed[name] for name in task.inputs]
+        missing = {bundle.hash: bundle for bundle in needed if bundle.hash not in self._cached}
+        for bundle in needed:
+            self._cached[bundle.hash] = self._cached.pop(bundle.hash, 0) or sum(map(len, bundle.parts))
+        while missing and len(self._cached) > len(needed) and sum(self._cached.values()) > self._cache_bytes:
+            yield WorkResponse(evict=self._cached.popitem(last=False)[0])
+        for bundle in missing.values():
+            yield from self._send(bundle)
+        hashes, params = [bundle.hash for bundle in needed], json.dumps(dict(task.params))
+        yield WorkResponse(
+            assignment=Assignment(attempt=attempt.id, kernel=order.stage.kernel, inputs=hashes, params_json=params)
+        )
+
+    def _send(self, bundle: Packed) -> Iterator[WorkResponse]:
+        size, offset = self._cached[bundle.hash], 0
+        for piece in pieces(bundle.parts):
+            yield WorkResponse(bundle=BundlePiece(hash=bundle.hash, size=size, offset=offset, data=piece))
+            offset += len(piece)
+
+
+class Crew:
+    """The workers of one term. A worker belongs for as long as its stream is open and its lease lasts."""
+
+    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._members: dict[str, StreamWorker] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self._roster = Mirror(store, WORKERS_PREFIX, self._roster_changed)
+
+    def serve(self, requests: Iterator[WorkRequest], call: Call) -> Iterator[WorkResponse]:
+        name = next(requests).join
+        member = self._admit(name)
+        threading.Thread(target=member.listen, args=[requests], name=f"worker {name}", daemon=True).start()
+        try:
+            yield from member.replies(call)
+        finally:
+            member.dismiss("its stream ended")
+            with self._lock:
+                if self._members.get(name) is member:
+                    del self._members[name]
+
+    def close(self) -> None:
+        self._roster.close()
+        with self._lock:
+            self._closed = True
+            for member in self._members.values():
+                member.dismiss("this coordinator no longer leads")
+
+    def _admit(self, name: str) -> StreamWorker:
+        if WORKERS_PREFIX + name not in self._roster.entries:
+            self._roster.refresh()
+        with self._lock:
+            entry = self._roster.entries.get(WORKERS_PREFIX + name)
+            if entry is None or self._closed:
+                raise Unavailable("a worker can join only a leader in whose store it has registered", "NOT_REGISTERED")
+            if name in self._members:
+                self._members[name].dismiss("it opened another stream")
+            member = self._members[name] = StreamWorker(self._dispatcher, name, Registration(**decode(entry)))
+            self._dispatcher.join(member.worker, member)
+        log.info("worker joined", worker=name, cores=member.worker.slots, weight=member.worker.weight)
+        return member
+
+    def _roster_changed(self, roster: Snapshot, keys: set[str]) -> None:
+        with self._lock:
+            for key in keys - roster.entries.keys():
+                if member := self._members.pop(key.removeprefix(WORKERS_PREFIX), None):
+                    member.dismiss("its lease ran out")

@@ -1,0 +1,1 @@
+"""A worker: runs the tasks that the leading coordinator sends it."""
