@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.support.etcd", "tests.support.postgres", "tests.support.s3", "tests.support.services"]
+pytest_plugins = ["tests.support.services", "tests.support.etcd", "tests.support.postgres", "tests.support.s3"]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for name in ("SAMEGRAIN_SERVER", "SAMEGRAIN_CERTS", "SAMEGRAIN_CONFIG"):

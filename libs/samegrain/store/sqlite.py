@@ -151,7 +151,7 @@ class SqliteStore(Store):
             if self._closed:
                 raise Unavailable("the store is closed", "STORE_CLOSED")
             try:
-                self._connection = self._connection or _connect(self._path)
+                self._connection = self._connection or _open(self._path)
                 yield self._connection
             except (sqlite3.DatabaseError, OSError) as error:
                 raise explain(error, self._path) from error
@@ -194,34 +194,29 @@ def explain(error: BaseException, path: Path | str) -> SamegrainError:
     return WrongState(f"cannot use {path}: {error}", "STORAGE_UNUSABLE")
 
 
-def create_private(path: Path) -> None:
-    """Make the file if it is missing, for its owner alone. SQLite gives its journals the same mode."""
-    # Opening and closing a file that exists would drop every lock that this process holds on it.
+def connect(path: Path) -> sqlite3.Connection:
+    """A connection whose readers run beside a writer, and whose commits are on the disk before they return."""
+    # Only a missing file is touched: closing one that is in use would drop this process's locks on it.
     with _creation_lock:
         if not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.touch(mode=0o600)
-
-
-def make_durable(db: sqlite3.Connection) -> None:
-    """Let readers run beside a writer, and put each commit on the disk before it returns."""
-    deadline = time.monotonic() + BUSY_TIMEOUT_S
+            path.touch(mode=0o600)  # SQLite gives its logs the same mode
+    db = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
+    deadline_s = time.monotonic() + BUSY_TIMEOUT_S
     while True:
         try:
             db.execute("PRAGMA journal_mode = WAL")
-            break
+            db.execute("PRAGMA synchronous = FULL")
+            return db
         except sqlite3.OperationalError as error:
             # When two processes convert a new file at once, SQLite fails one without waiting.
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline_s:
                 raise
             time.sleep(0.01)
-    db.execute("PRAGMA synchronous = FULL")
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    create_private(path)
-    db = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
-    make_durable(db)
+def _open(path: Path) -> sqlite3.Connection:
+    db = connect(path)
     if not _format(db):
         with db:
             db.execute("BEGIN IMMEDIATE")
