@@ -4,6 +4,7 @@ import pytest
 
 pytest_plugins = ["tests.support.services", "tests.support.etcd", "tests.support.postgres", "tests.support.s3"]
 
+os.environ["SAMEGRAIN_WARM_UP"] = "false"  # most services in tests never run a kernel
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for name in ("SAMEGRAIN_SERVER", "SAMEGRAIN_CERTS", "SAMEGRAIN_CONFIG"):
     os.environ.pop(name, None)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -42,13 +43,15 @@ def up(
     stop = stop_requested()
     # The coordinator has the port, since its calls are the heavy ones to forward.
     processes = [launch("idgen"), launch("router"), launch("coordinator", port)]
-    processes += [launch("worker", 0, f"--cores={max(1, cores // workers)}") for _ in range(workers)]
+    launch_worker = partial(launch, "worker", 0, f"--cores={max(1, cores // workers)}")
+    processes += [launch_worker() for _ in range(workers)]
     with ThreadPoolExecutor(1) as pool:
         starting = pool.submit(lambda: [process.stdout and process.stdout.readline().strip() for process in processes])
         announced = False
         try:
             while not stop.wait(1 if announced else 0.05):
-                # A worker that dies is survived, as in a cluster. Nothing else has a second replica here.
+                if announced:  # a worker that dies is replaced, as in a cluster
+                    processes[3:] = [worker if worker.poll() is None else launch_worker() for worker in processes[3:]]
                 if any(process.poll() is not None for process in processes[: 3 if announced else None]):
                     raise Unavailable("a service has stopped: its last line above says why")
                 if not announced and starting.done() and all(starting.result()):
