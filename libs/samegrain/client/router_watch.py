@@ -1,0 +1,81 @@
+"""A client's copy of one map, and the threads that keep it current and report its load."""
+
+import logging
+import os
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from samegrain.errors import SamegrainError
+from samegrain.hashing.maps import MapVersion
+from samegrain.hashing.messages import parsed
+from samegrain.proto.v1 import router_pb2 as pb
+from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
+
+FIRST_RETRY_S, LAST_RETRY_S = 0.02, 1.0
+REPORT_EVERY_S = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Watch:
+    """Calls `adopt` with each newer version, or with None for a deletion: one at a time, and never an older one."""
+
+    def __init__(
+        self, stub: RouterServiceStub, name: str, adopt: Callable[[MapVersion | None], None], report: Callable[[], None]
+    ) -> None:
+        self._stub, self._name, self._adopt, self._report = stub, name, adopt, report
+        self.version, self.current_at_s = 0, float("-inf")
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._stream: Any = None
+        self._pid = 0
+
+    def offer(self, version: int, held: MapVersion | None, age_s: float = 0.0) -> None:
+        with self._lock:
+            if version > self.version:
+                self._adopt(held)
+                self.version = version
+            self._confirm(version, age_s)
+
+    def _confirm(self, version: int, age_s: float) -> None:
+        if version == self.version:
+            self.current_at_s = max(self.current_at_s, time.monotonic() - age_s)
+
+    def start(self) -> None:
+        """Does nothing if it runs already. A forked child has lost the threads, and must call this again."""
+        if self._pid != os.getpid() and not self._closed.is_set():
+            self._pid, self._stream = os.getpid(), None
+            self._lock, self._closed = threading.Lock(), threading.Event()
+            threading.Thread(target=self._follow, name=f"watch {self._name}", daemon=True).start()
+            threading.Thread(target=self._keep_reporting, name=f"load {self._name}", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._stream and self._pid == os.getpid():
+            self._stream.cancel()
+
+    def _follow(self) -> None:
+        retry_s = 0.0
+        while not self._closed.wait(retry_s * random.uniform(0.5, 1)):
+            try:
+                self._stream = self._stub.Watch(pb.WatchRequest(map=self._name, after_version=self.version))
+                for reply in self._stream:
+                    if self._closed.is_set():
+                        break
+                    if reply.HasField("map") or reply.deleted:
+                        self.offer(reply.version, None if reply.deleted else parsed(MapVersion, reply.map), reply.age_s)
+                    else:
+                        self._confirm(reply.version, reply.age_s)
+                    retry_s = 0.0
+            except (SamegrainError, ValueError) as error:  # gRPC raises ValueError on a channel that was just closed
+                if retry_s < LAST_RETRY_S <= 2 * retry_s and not self._closed.is_set():
+                    log.warning("routing by version %d of map %s for now: %s", self.version, self._name, error)
+            if self._stream:
+                self._stream.cancel()
+            retry_s = min(2 * retry_s or FIRST_RETRY_S, LAST_RETRY_S)
+
+    def _keep_reporting(self) -> None:
+        while not self._closed.wait(REPORT_EVERY_S):
+            self._report()

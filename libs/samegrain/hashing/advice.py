@@ -1,0 +1,158 @@
+"""Naming a map's hot keys, and the pins and slot moves that would even out its load."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from samegrain.hashing.changes import Change
+from samegrain.hashing.load import KeyLoad, Load, ShardLoad
+from samegrain.hashing.maps import Pin, Range
+from samegrain.hashing.placement import Placement
+from samegrain.hashing.spans import Numbers
+from samegrain.hashing.strategies import Table
+
+HOT_FRACTION = 0.5
+"""A key is hot when it alone makes this much of an average shard's load."""
+TOLERANCE = 1.2
+"""A map is left alone while every shard is within this factor of its fair load."""
+MAX_PROPOSED_PINS = 100
+LISTED_KEYS = 20
+
+
+@dataclass(frozen=True)
+class Advice:
+    shards: tuple[ShardLoad, ...] = ()
+    heaviest: tuple[KeyLoad, ...] = ()
+    hot_keys: tuple[KeyLoad, ...] = ()
+    proposal: Change | None = None
+    """None when no pin or slot move would help."""
+    projected: tuple[ShardLoad, ...] = ()
+    """Each shard's load once the proposal is applied."""
+    version: int = 0
+
+
+def advise(placement: Placement, load: Load, version: int = 0) -> Advice:
+    loads = dict.fromkeys(placement.names, 0.0) | load.shards
+    heaviest = load.heaviest()
+    hot_load = HOT_FRACTION * sum(loads.values()) / len(loads)
+    hot = [key for key in heaviest if key.load >= hot_load > 0]
+
+    balancer = _Balancer(placement, loads)
+    proposal = balancer.propose(hot, heaviest[len(hot) :])
+    projected = balancer.loads if proposal else loads
+    return Advice(_listed(loads), tuple(heaviest[:LISTED_KEYS]), tuple(hot), proposal, _listed(projected), version)
+
+
+def _listed(loads: Mapping[str, float]) -> tuple[ShardLoad, ...]:
+    return tuple(ShardLoad(*item) for item in loads.items())
+
+
+class _Balancer:
+    """Hot keys cannot be split, so they are pinned apart first. Lighter load then levels what is left."""
+
+    def __init__(self, placement: Placement, loads: Mapping[str, float]) -> None:
+        self._placement, self._weights = placement, placement.weights
+        self.loads = dict(loads)
+        self._pins: dict[bytes, str] = {}
+        self._slot_moves: dict[int, str] = {}
+        # A directory's keys stay put when slots move.
+        moves_slots = placement.map.slots and placement.map.strategy != "directory"
+        self._table = placement.strategy if moves_slots and isinstance(placement.strategy, Table) else None
+
+    def propose(self, hot: Sequence[KeyLoad], light: Sequence[KeyLoad]) -> Change | None:
+        peak = self._peak()
+        fair = sum(self.loads[name] for name in self._weights) / sum(self._weights.values())
+        if peak <= TOLERANCE * fair:
+            return None
+        hot = [key for key in hot if key.shard in self._weights]
+        floors = self._separate(hot)
+        level = self._level(floors)
+        staying = {self._table.slot(key.key) for key in hot if key.key not in self._pins} if self._table else set()
+        for name in sorted(self._weights, key=lambda name: -self._fill(name)):
+            if self._fill(name) > level * (1 + TOLERANCE) / 2:
+                own = [key for key in light if key.shard == name]
+                full = floors[name] >= level * self._weights[name]
+                self._shed(name, own, staying, level, floors[name], full)
+        if self._peak() > 0.95 * peak:
+            return None
+        return Change(pin=tuple(Pin(*pin) for pin in self._pins.items()), assign=tuple(self._slot_ranges()))
+
+    def _fill(self, name: str, extra: float = 0.0) -> float:
+        return (self.loads[name] + extra) / self._weights[name]
+
+    def _peak(self) -> float:
+        return max(map(self._fill, self._weights))
+
+    def _shift(self, load: float, source: str, target: str) -> None:
+        self.loads[source] -= load
+        self.loads[target] += load
+
+    def _separate(self, hot: Sequence[KeyLoad]) -> dict[str, float]:
+        """Pin hot keys apart, and give each shard's load from them. The heaviest on each shard stays there."""
+        floors = dict.fromkeys(self._weights, 0.0)
+        first = {key.shard: key for key in reversed(hot)}
+        for key in first.values():
+            floors[key.shard] += key.load
+        for key in hot:
+            if first[key.shard] is not key:
+                choices = [
+                    ((floors[name] + key.load) / weight, name != key.shard, self._fill(name), name)
+                    for name, weight in self._placement.eligible(key.key).items()
+                ]
+                target = min(choices)[-1] if len(self._pins) < MAX_PROPOSED_PINS else key.shard
+                floors[target] += key.load
+                if target != key.shard:
+                    self._pins[key.key] = target
+                    self._shift(key.load, key.shard, target)
+        return floors
+
+    def _level(self, floors: Mapping[str, float]) -> float:
+        """The load per unit of weight that the shards not already filled by hot keys can all be brought to."""
+        load, weight = sum(self.loads[name] for name in self._weights), sum(self._weights.values())
+        for name in sorted(floors, key=lambda name: -floors[name] / self._weights[name])[:-1]:
+            if floors[name] / self._weights[name] > load / weight:
+                load, weight = load - floors[name], weight - self._weights[name]
+        return load / weight
+
+    def _shed(
+        self, name: str, keys: Sequence[KeyLoad], staying: set[int], level: float, floor: float, full: bool
+    ) -> None:
+        """Move light keys off a shard until it is level; or all that can move, if hot keys alone fill it."""
+        untracked = self.loads[name] - floor - sum(key.load for key in keys)
+        slots: dict[int, float] = {}
+        if self._table:
+            position = self._placement.names.index(name)
+            owned = [slot for slot, owner in enumerate(self._table.table) if owner == position and slot not in staying]
+            slots = dict.fromkeys(owned, max(untracked, 0) / max(len(owned), 1))
+        for key in keys:
+            overridden = key.key in self._placement.pins or self._placement.labels(key.key)
+            if self._table and not overridden and (slot := self._table.slot(key.key)) in slots:
+                slots[slot] += key.load
+            elif len(self._pins) < MAX_PROPOSED_PINS and self._fill(name) > level:
+                target = min(self._placement.eligible(key.key), key=lambda other: self._fill(other, key.load))
+                if self._fill(target, key.load) < self._fill(name):
+                    self._pins[key.key] = target
+                    self._shift(key.load, name, target)
+        self._shed_slots(name, slots, level, full)
+
+    def _shed_slots(self, name: str, slots: Mapping[int, float], level: float, full: bool) -> None:
+        # Slots go in small runs of neighbours, which keeps the proposal short.
+        owned = list(slots)
+        size = max(1, len(owned) // 64)
+        runs = [owned[start : start + size] for start in range(0, len(owned), size)]
+        queue = sorted((self._fill(other), 0, other) for other in self._weights if other != name)
+        for load, run in sorted(((sum(slots[slot] for slot in run), run) for run in runs), reverse=True):
+            _, taken, target = queue[0]
+            fits = self._fill(target, load) < self._fill(name)
+            if fits and (full or (load > 0 and self._fill(name, -load / 2) > level)):
+                self._slot_moves |= dict.fromkeys(run, target)
+                self._shift(load, name, target)
+                # A run with no load seen still holds keys, so such runs are dealt round.
+                heapq.heapreplace(queue, (self._fill(target) + (taken + 1) * level / 1000, taken + 1, target))
+
+    def _slot_ranges(self) -> Iterator[Range]:
+        moves = enumerate(sorted(self._slot_moves.items()))
+        for (_, target), run in groupby(moves, key=lambda move: (move[1][0] - move[0], move[1][1])):
+            slots = [slot for _, (slot, _) in run]
+            yield Range(target, Numbers().span(slots[0], slots[-1]))

@@ -1,0 +1,53 @@
+"""Between this package's dataclasses and the protobuf messages that have the same names and fields."""
+
+from dataclasses import is_dataclass
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from samegrain.errors import InvalidInput, WrongState
+from samegrain.hashing.advice import Advice
+from samegrain.hashing.changes import Change, ShardUpdate
+from samegrain.hashing.load import KeyLoad, ShardLoad
+from samegrain.hashing.maps import FORMAT, MapVersion, Pin, Range, Restriction, Salt, Shard, ShardMap
+from samegrain.hashing.plans import KeyMove, Move, Plan
+
+AnyMessage = TypeVar("AnyMessage", bound=Message)
+Value = TypeVar("Value")
+
+_MAPS = (MapVersion, ShardMap, Shard, Range, Pin, Restriction, Salt)
+_CLASSES = {cls.__name__: cls for cls in (*_MAPS, Change, ShardUpdate, Plan, Move, KeyMove, Advice, KeyLoad, ShardLoad)}
+
+
+def message(kind: type[AnyMessage], **fields: Any) -> AnyMessage:
+    """A message, any of whose fields may be given as a dataclass."""
+    try:
+        return kind(**{name: _plain(value) for name, value in fields.items()})
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"a value has the wrong type or is out of range: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {name: _plain(each) for name, each in vars(value).items() if each is not None}
+    if isinstance(value, tuple | list) and value and is_dataclass(value[0]):
+        return list(map(_plain, value))
+    return value
+
+
+def parsed(kind: type[Value], given: Message) -> Value:
+    fields: dict[str, Any] = {}
+    for field, value in given.ListFields():
+        if field.message_type is None:
+            fields[field.name] = tuple(value) if field.is_repeated else value
+        else:
+            inner = _CLASSES[field.message_type.name]
+            repeated = field.is_repeated
+            fields[field.name] = tuple(parsed(inner, each) for each in value) if repeated else parsed(inner, value)
+    if kind is MapVersion and fields.get("format", 0) > FORMAT:
+        raise WrongState(
+            f"the map {fields['name']} has format {fields['format']}, and this release reads up to {FORMAT}: "
+            "upgrade Samegrain",
+            "NEWER_FORMAT",
+        )
+    return kind(**fields)

@@ -1,0 +1,208 @@
+"""A map made ready for lookups. Clients and routers both answer from this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import date
+from functools import cached_property
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+import mmh3
+
+from samegrain.errors import InvalidInput, OutOfRange, WrongState
+from samegrain.hashing import keys as encoding
+from samegrain.hashing.batches import Batch, as_batch, as_list, pick
+from samegrain.hashing.keys import Key
+from samegrain.hashing.maps import ORDERED, ShardMap
+from samegrain.hashing.ranges import Categories, Ranges
+from samegrain.hashing.rendezvous import rank
+from samegrain.hashing.strategies import Hashed, Table, hashed
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+VECTORISED_FROM_KEYS = 2000
+
+
+class Placement:
+    """A pin outranks a restriction, which outranks the strategy. It never changes, so threads may share it."""
+
+    def __init__(self, shard_map: ShardMap) -> None:
+        self.map, self.names, self.weights = shard_map, shard_map.names, shard_map.weights
+        self.encode = encoding.encode_folded if shard_map.fold_case else encoding.encode
+        self.strategy: Hashed | Ranges | Categories
+        if shard_map.strategy in ORDERED:
+            self.strategy = Ranges(shard_map)
+        else:
+            self.strategy = Categories(shard_map) if shard_map.strategy == "list" else hashed(shard_map)
+        self.pins = {pin.key: pin.shard for pin in shard_map.pins}
+        self.salts = {salt.key: salt.ways for salt in shard_map.salts}
+        self._key_labels: dict[bytes, set[str]] = {}
+        self._prefix_labels: dict[bytes, set[str]] = {}
+        for rule in shard_map.restrictions:
+            (self._prefix_labels if rule.prefix else self._key_labels).setdefault(rule.key, set()).add(rule.label)
+        self._prefixes = tuple(self._prefix_labels)
+        self._labelled: dict[frozenset[str], dict[str, float]] = {frozenset(): self.weights}
+        plain = (shard_map.hash, shard_map.sign, shard_map.fold_case) == ("murmur3", "unsigned", False)
+        self._plain_murmur3 = plain and shard_map.bits in (0, 32) and not self._prefixes
+
+    @cached_property
+    def shard(self) -> Callable[[Key], str]:
+        """The function that gives a key's shard."""
+        strategy, slowly = self.strategy, self._shard
+        if not self._plain_murmur3 or self.map.seed or not isinstance(strategy, Table):
+            return slowly
+        mask = len(strategy.table) - 1
+        if mask & len(strategy.table):
+            return slowly
+        # A blank marks a slot that holds an overridden key, so other keys pay nothing for overrides.
+        table = list(map(self.names.__getitem__, strategy.table))
+        for key in (*self.pins, *self._key_labels):
+            table[strategy.slot(key)] = ""
+        murmur3, encode = mmh3.hash, self.encode
+
+        def quickly(key: Any) -> str:
+            try:
+                data = key if type(key) is str else str(key) if type(key) is int else encode(key)
+                return table[murmur3(data) & mask] or slowly(key)
+            except ValueError:
+                return slowly(key)
+
+        return quickly
+
+    def _shard(self, key: Key) -> str:
+        data = self.encode(key)
+        if data in self.pins:
+            return self.pins[data]
+        if data in self._key_labels or data.startswith(self._prefixes):
+            return rank(data, self.eligible(data))[0]
+        return self.names[self.strategy.position(data)]
+
+    def shards(self, keys: Iterable[Any]) -> list[str]:
+        """The shard of each key of a list, a NumPy array or an Arrow array."""
+        batch = as_batch(keys)
+        if not self._vectorised(batch):
+            return list(map(self.shard, as_list(batch)))
+        import numpy as np
+
+        names = np.array(self.names, object)
+        shards: list[str] = []
+        for positions in self._position_chunks(batch):
+            shards += names.take(positions).tolist()
+        return shards
+
+    def covering(self, keys: Iterable[Any]) -> list[str]:
+        """`shards`, but a key that no range holds gets an empty name instead of an error."""
+        batch = as_batch(keys)
+        with suppress(OutOfRange):
+            return self.shards(batch)
+        shards = [""] * len(batch)
+        for row, key in enumerate(as_list(batch)):
+            with suppress(OutOfRange):
+                shards[row] = self.shard(key)
+        return shards
+
+    def _vectorised(self, batch: Batch) -> bool:
+        return self._plain_murmur3 and len(batch) >= VECTORISED_FROM_KEYS
+
+    def _position_chunks(self, batch: Batch) -> Iterator[NDArray[Any]]:
+        from samegrain.hashing.bulk import murmur3_chunks
+
+        assert isinstance(self.strategy, Hashed)
+        start = 0
+        for values in murmur3_chunks(batch, self.map.seed):
+            positions = self.strategy.owners(values)
+            if self.pins or self._key_labels:
+                rows = self._maybe_overridden.take(values & 0xFFFF).nonzero()[0]
+                suspects = map(self.encode, pick(batch, (rows + start).tolist()))
+                unchanged = positions[rows].tolist()
+                positions[rows] = list(map(self._overridden_positions.get, suspects, unchanged))
+            start += len(values)
+            yield positions
+
+    @cached_property
+    def _overridden_positions(self) -> dict[bytes, int]:
+        positions = {name: position for position, name in enumerate(self.names)}
+        return {key: positions[self._shard(key)] for key in (*self.pins, *self._key_labels)}
+
+    @cached_property
+    def _maybe_overridden(self) -> NDArray[Any]:
+        """By the low 16 bits of the hash."""
+        import numpy as np
+
+        flags = np.zeros(1 << 16, bool)
+        flags[[mmh3.hash(key, self.map.seed) & 0xFFFF for key in self._overridden_positions]] = True
+        return flags
+
+    def labels(self, key: bytes, *, as_prefix: bool = False) -> frozenset[str]:
+        """Those that a shard needs to hold this encoded key, or every key that starts with it."""
+        by_prefix = (labels for prefix, labels in self._prefix_labels.items() if key.startswith(prefix))
+        return frozenset(() if as_prefix else self._key_labels.get(key, ())).union(*by_prefix)
+
+    def eligible(self, key: bytes, *, as_prefix: bool = False) -> dict[str, float]:
+        """The shards, with their weights, that may hold this encoded key unless it is pinned."""
+        labels = self.labels(key, as_prefix=as_prefix) if self.map.restrictions else frozenset()
+        if labels not in self._labelled:
+            fitting = (shard for shard in self.map.shards if labels.issubset(shard.labels) and not shard.dedicated)
+            self._labelled[labels] = {shard.name: shard.weight for shard in fitting}
+        return self._labelled[labels]
+
+    def honouring(self, key: bytes, recorded: str | None) -> str:
+        """The shard of an encoded key, given what a directory has recorded for it."""
+        if recorded and key not in self.pins and recorded in self.eligible(key):
+            return recorded
+        return self.shard(key)
+
+    def replicas(self, key: Key, count: int, owner: str | None = None) -> list[str]:
+        """`count` distinct shards, the owner first. All of them honour the key's restrictions."""
+        if count < 1:
+            raise InvalidInput("ask for at least one replica", "INVALID_REPLICAS")
+        chosen = self._preferred(self.encode(key), owner)
+        if count > len(chosen):
+            raise InvalidInput(f"only {len(chosen)} shards may hold this key, not {count}", "INVALID_REPLICAS")
+        return chosen[:count]
+
+    def fan_out(self, key: Key, owner: str | None = None) -> list[str]:
+        """The shards that a key is spread over: its owner alone, unless it is salted."""
+        data = self.encode(key)
+        return self._preferred(data, owner)[: self.salts[data]] if data in self.salts else [owner or self.shard(data)]
+
+    def _preferred(self, key: bytes, owner: str | None) -> list[str]:
+        return list(dict.fromkeys([owner or self.shard(key), *rank(key, self.eligible(key))]))
+
+    def between(self, low: Key | None, high: Key | None) -> list[str]:
+        """Every shard that may hold a key from `low` to `high`, inclusive. None leaves an end open."""
+        if not isinstance(self.strategy, Ranges):
+            return list(self.names)
+        point = self.strategy.axis.point
+        first = -inf if low is None else point(self.encode(low))
+        last = inf if high is None else point(self.encode(high))
+        if first > last:
+            raise InvalidInput("the range ends before it starts", "INVALID_RANGE")
+        touched = self.strategy.touching(first, last)
+        for key in (*self.pins, *self._key_labels, *self.salts):
+            with suppress(InvalidInput):  # a pinned key need not be a number or a date, and is then in no range
+                touched += self.fan_out(key) if first <= point(key) <= last else []
+        for prefix in self._prefixes:
+            if self.map.strategy != "initials" or not prefix.strip() or first <= point(prefix) <= last:
+                touched += self.eligible(prefix, as_prefix=True)
+        return list(dict.fromkeys(touched))
+
+    def tier(self, key: Key, today: date) -> str:
+        """`hot`, `warm` or `cold`: that of the key's range, or of its own date if no range holds it."""
+        dates = self._dates()
+        day = dates.axis.point(self.encode(key))
+        stretch = dates.holding(day)
+        return dates.tier(stretch.last if stretch else day, today)
+
+    def tiers(self, today: date) -> dict[str, str]:
+        """The tier of each range, by its span, oldest first."""
+        dates = self._dates()
+        return {stretch.span: dates.tier(stretch.last, today) for stretch in dates.stretches}
+
+    def _dates(self) -> Ranges:
+        if self.map.strategy != "dates" or not isinstance(self.strategy, Ranges):
+            raise WrongState("only a map of dates has tiers", "WRONG_STRATEGY")
+        return self.strategy

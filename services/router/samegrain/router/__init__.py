@@ -1,0 +1,1 @@
+"""The shard router: named, versioned shard maps, their load, and the key directory."""

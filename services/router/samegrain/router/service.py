@@ -1,0 +1,209 @@
+"""RouterService."""
+
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from samegrain.errors import Unavailable, WrongState
+from samegrain.hashing import changes, plans
+from samegrain.hashing.advice import advise
+from samegrain.hashing.creation import complete
+from samegrain.hashing.maps import MapVersion, ShardMap
+from samegrain.hashing.messages import message, parsed
+from samegrain.hashing.routing import Routing
+from samegrain.proto.v1 import router_pb2 as pb
+from samegrain.router import metrics
+from samegrain.router.catalogue import Catalogue, check_name
+from samegrain.router.loads import Loads
+from samegrain.router.lookups import Lookups
+from samegrain.router.settings import Settings
+from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
+from samegrain.store.sqlite import SqliteStore
+
+if TYPE_CHECKING:
+    from samegrain.router.directory import Directory
+
+HEARTBEAT_S = 1.0
+POLL_S = 0.5
+CUT_OFF_AFTER_S = 5.0
+"""A router that has not heard from the store for this long sends its watchers to try another."""
+
+
+def _resource(request: Any) -> str:
+    return f"maps/{request.map}"
+
+
+class RouterService(Service):
+    descriptor = pb.DESCRIPTOR.services_by_name["RouterService"]
+
+    def __init__(self, host: Host, settings: Settings) -> None:
+        self._host, self._settings = host, settings
+        self._opened: Directory | None = None
+        self._opening = threading.Lock()
+
+    def start(self) -> None:
+        self._catalogue = Catalogue(self._host.store)
+        self._loads = Loads(self._host.store, self._catalogue)
+        self._lookups = Lookups(self._catalogue, self._loads, self._directory)
+
+    def stop(self) -> None:
+        self._loads.close()
+        self._catalogue.close()
+        if self._opened:
+            self._opened.close()
+
+    def _directory(self) -> "Directory":
+        """Opened on first use: other maps need no database, nor the time that its libraries take to load."""
+        with self._opening:
+            if not self._opened:
+                from samegrain.database import Database
+                from samegrain.router.directory import Directory
+
+                url = self._settings.database.get_secret_value() if self._settings.database else None
+                if not url and not isinstance(self._host.store, SqliteStore):
+                    raise WrongState(
+                        "routers on etcd must share a directory: start them with --database", "NO_DATABASE"
+                    )
+                self._opened = Directory(Database("directory", url, self._host.home))
+            return self._opened
+
+    @rpc("route", _resource)
+    def Route(self, request: pb.RouteRequest, call: Call) -> pb.RouteResponse:
+        return self._lookups.route(request)
+
+    @rpc("route", _resource)
+    def RouteBatch(self, request: pb.RouteBatchRequest, call: Call) -> pb.RouteBatchResponse:
+        return self._lookups.route_batch(request)
+
+    @rpc("route", _resource)
+    def RouteRange(self, request: pb.RouteRangeRequest, call: Call) -> pb.RouteRangeResponse:
+        routing = self._catalogue.get(request.map, request.min_version).routing
+        low, high = request.low if request.HasField("low") else None, request.high if request.HasField("high") else None
+        return pb.RouteRangeResponse(shards=routing.between(low, high), version=routing.version)
+
+    @rpc_within("maps/")
+    def GetMap(self, request: pb.GetMapRequest, call: Call) -> pb.GetMapResponse:
+        call.require("route" if call.may("route", _resource(request)) else "describe", _resource(request))
+        return pb.GetMapResponse(map=self._catalogue.latest(request.map).message, age_s=self._catalogue.age_s())
+
+    @rpc("route", _resource)
+    def Watch(self, request: pb.WatchRequest, call: Call) -> Iterator[pb.WatchResponse]:
+        check_name(request.map)
+        if not request.after_version:
+            self._catalogue.latest(request.map)
+        version, deleted, due_s = request.after_version, False, 0.0
+        with metrics.WATCHERS.track_inprogress():
+            while call.active():
+                maps, floor = seen = self._catalogue.contents
+                found, age_s = maps.get(request.map), self._catalogue.age_s()
+                # This router may be behind the caller. A map that it lacks is gone only if the floor shows as much.
+                known = found.message.version if found else floor
+                if known > version and (found or not deleted):
+                    version, deleted = known, not found
+                    yield pb.WatchResponse(version=version, map=found and found.message, deleted=deleted, age_s=age_s)
+                elif age_s > CUT_OFF_AFTER_S:
+                    raise Unavailable("this router cannot reach the store, so its maps may be old", "STORE_UNREACHABLE")
+                elif known >= version and time.monotonic() >= due_s:
+                    due_s = time.monotonic() + HEARTBEAT_S
+                    yield pb.WatchResponse(version=version, age_s=age_s)
+                self._catalogue.wait(seen, POLL_S)
+
+    @rpc("route", _resource)
+    def ReportLoad(self, request: pb.ReportLoadRequest, call: Call) -> pb.ReportLoadResponse:
+        self._lookups.report(request)
+        return pb.ReportLoadResponse()
+
+    @rpc("describe", _resource)
+    def GetLoad(self, request: pb.GetLoadRequest, call: Call) -> pb.GetLoadResponse:
+        routing = self._catalogue.read(request.map).routing
+        return message(pb.GetLoadResponse, advice=advise(routing.current, self._loads.read(routing), routing.version))
+
+    @rpc_within("maps/")
+    def ListMaps(self, request: pb.ListMapsRequest, call: Call) -> pb.ListMapsResponse:
+        names = [n for n in self._catalogue.names() if n > request.page_token and call.may("describe", f"maps/{n}")]
+        page = names[: request.page_size] if request.page_size > 0 else names
+        return pb.ListMapsResponse(maps=page, next_page_token=page[-1] if len(page) < len(names) else "")
+
+    @rpc("create", _resource)
+    def CreateMap(self, request: pb.CreateMapRequest, call: Call) -> pb.CreateMapResponse:
+        shard_map = complete(parsed(ShardMap, request.draft))
+        if shard_map.strategy == "directory":
+            self._directory()  # a missing database is better found now than at the first lookup
+        made = self._catalogue.create(request.map, shard_map)
+        call.note(version=made.version, strategy=shard_map.strategy)
+        return message(pb.CreateMapResponse, map=made)
+
+    @rpc("delete", _resource)
+    def DeleteMap(self, request: pb.DeleteMapRequest, call: Call) -> pb.DeleteMapResponse:
+        recording = self._catalogue.read(request.map).message.current.strategy == "directory"
+        directory = self._directory() if recording else None
+        uid, version = self._catalogue.delete(request.map, request.expected_version)
+        if directory:
+            directory.forget(uid)
+        return pb.DeleteMapResponse(version=version)
+
+    @rpc("describe", _resource)
+    def PreviewChange(self, request: pb.PreviewChangeRequest, call: Call) -> pb.PreviewChangeResponse:
+        routing = self._catalogue.read(request.map).routing
+        if request.HasField("change"):
+            after = changes.apply(routing.held.current, parsed(changes.Change, request.change))
+        else:
+            after = _staged(routing)
+        return message(pb.PreviewChangeResponse, plan=self._plan(routing, after), before=routing.held, after=after)
+
+    @rpc("update", _resource)
+    def ChangeMap(self, request: pb.ChangeMapRequest, call: Call) -> pb.ChangeMapResponse:
+        change, plan = parsed(changes.Change, request.change), plans.Plan()
+
+        def edit(routing: Routing) -> MapVersion:
+            nonlocal plan
+            if routing.staged:
+                raise WrongState(f"the map {request.map} has a staged change: commit or abort it", "CHANGE_STAGED")
+            after = changes.apply(routing.held.current, change)
+            if routing.recording:
+                self._directory().settle(routing)
+            plan = self._plan(routing, after)
+            if plan.needs_confirmation and not request.confirm:
+                way_out = "" if after.strategy == "jump" else "; converting the map to slots first would avoid that"
+                raise WrongState(
+                    f"this would move {plan.share:.0%} of all keys where {plan.least_share:.0%} would do{way_out}. "
+                    "To go ahead, confirm it (--confirm)",
+                    "NEEDS_CONFIRMATION",
+                )
+            return replace(routing.held, staged=after) if request.stage else replace(routing.held, current=after)
+
+        kind = "stage" if request.stage else "change"
+        made = self._catalogue.update(request.map, request.expected_version, edit, kind)
+        edits = [field.name for field, _ in request.change.ListFields()]
+        call.note(version=made.version, staged=request.stage, edits=edits, moved_share=round(plan.share, 4))
+        return message(pb.ChangeMapResponse, map=made, plan=plan)
+
+    @rpc("update", _resource)
+    def CommitChange(self, request: pb.CommitChangeRequest, call: Call) -> pb.CommitChangeResponse:
+        def commit(routing: Routing) -> MapVersion:
+            return replace(routing.held, current=_staged(routing), staged=None)
+
+        made = self._catalogue.update(request.map, request.expected_version, commit, "commit")
+        call.note(version=made.version)
+        return message(pb.CommitChangeResponse, map=made)
+
+    @rpc("update", _resource)
+    def AbortChange(self, request: pb.AbortChangeRequest, call: Call) -> pb.AbortChangeResponse:
+        def abort(routing: Routing) -> MapVersion:
+            _staged(routing)
+            return replace(routing.held, staged=None)
+
+        made = self._catalogue.update(request.map, request.expected_version, abort, "abort")
+        call.note(version=made.version)
+        return message(pb.AbortChangeResponse, map=made)
+
+    def _plan(self, routing: Routing, after: ShardMap) -> plans.Plan:
+        return self._directory().plan(routing, after) if routing.recording else plans.plan(routing.held.current, after)
+
+
+def _staged(routing: Routing) -> ShardMap:
+    if not routing.held.staged:
+        raise WrongState(f"the map {routing.held.name} has no staged change", "NOTHING_STAGED")
+    return routing.held.staged
