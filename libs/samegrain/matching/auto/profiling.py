@@ -1,0 +1,145 @@
+"""Tells what a column holds from its values alone, so that headers in any language work."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from samegrain.matching.auto import spellings
+from samegrain.matching.auto.frequencies import spread
+from samegrain.matching.auto.model import CODE, DATE, LIST, NAME, NUMBER, PROSE, TEXT, Reading
+from samegrain.matching.auto.records import MAX_CHARACTERS, read_field, without_placeholders
+from samegrain.matching.normalise import as_text, fold
+
+SAMPLE_ROWS = 1000
+_SPELLING_ROWS = 200
+_WORD = re.compile(r"[\u2e80-\uffff]{1,2}|[^\W_]+")
+_SEPARATOR = re.compile(r"[;|]|([*/+#~^])\1|, ")
+
+
+@dataclass(frozen=True)
+class Column:
+    reading: Reading
+    kind: int
+    values: list[str]
+    """Folded, from a sample of the rows, with dates and numbers in one spelling. A missing value is empty."""
+
+    @property
+    def name(self) -> str:
+        return " + ".join(self.reading.columns)
+
+
+def sample_of(table: pa.Table) -> pa.Table:
+    if len(table) <= SAMPLE_ROWS:
+        return table
+    # Batch by batch, since taking rows from a table of many chunks would first copy it whole.
+    rows, parts, start = spread(len(table), SAMPLE_ROWS), [], 0
+    for batch in table.to_batches():
+        parts.append(batch.take(rows[(rows >= start) & (rows < start + len(batch))] - start))
+        start += len(batch)
+    return pa.Table.from_batches(parts).combine_chunks()
+
+
+def profile(sample: pa.Table, reading: Reading) -> Column:
+    text = pc.utf8_slice_codeunits(without_placeholders(fold(read_field(sample, reading))), 0, MAX_CHARACTERS)
+    values: list[str] = pc.fill_null(text, "").to_pylist()
+    filled = [value for value in values if value]
+    kind = kind_of(filled)
+    if kind == DATE:
+        month_first = spellings.is_month_first(filled)
+        reading = reading._replace(form=reading.form or "month-first" * month_first)
+        values = [spellings.read_date(value, month_first) or value for value in values]
+    elif kind == NUMBER:
+        comma = spellings.has_decimal_comma(filled)
+        reading = reading._replace(form=reading.form or "decimal-comma" * comma)
+        values = [spellings.read_number(value, comma) or value for value in values]
+    return Column(reading, kind, values)
+
+
+def kind_of(values: Sequence[str]) -> int:
+    values = [value for value in values if value]
+    values = values[:: len(values) // _SPELLING_ROWS + 1]
+    if not values:
+        return NAME
+    if fmean(spellings.read_date(value) is not None for value in values) >= 0.6:
+        return DATE
+    if fmean(spellings.read_number(value) is not None for value in values) >= 0.9:
+        return NUMBER
+    if _is_list(values):
+        return LIST
+    length, pieces = fmean(map(len, values)), fmean(value.count(" ") + 1 for value in values)
+    figures = [sum(map(str.isdecimal, value)) / len(value) for value in values]
+    addresses = fmean(bool(re.fullmatch(r"\S+(@|://|\.[a-z]{2,3}\b)\S*", value)) for value in values)
+    if addresses >= 0.6 or (fmean(figures) >= 0.5 and length < 40):
+        return CODE
+    if fmean(map(bool, figures)) >= 0.7 and (pieces < 1.3 or (pieces <= 2.2 and length <= 9)):
+        return CODE
+    if length >= 120:
+        return PROSE
+    return TEXT if fmean(len(_WORD.findall(value)) for value in values) >= 1.7 else NAME
+
+
+def _is_list(values: Sequence[str]) -> bool:
+    """A list's length varies. "Smith, John" and an address have the same parts every time."""
+    items = [len(_SEPARATOR.findall(value)) + 1 for value in values]
+    usual = Counter(items).most_common(1)[0][1] / len(items)
+    return len(values) >= 10 and usual < 0.6 and fmean(count > 1 for count in items) >= 0.5 and np.std(items) >= 0.9
+
+
+def why_idle(table: pa.Table, column: Column, linking: bool) -> str | None:
+    """Why a column says nothing about which thing a row describes, if it does not."""
+    filled = [value for value in column.values if value]
+    if not filled:
+        return "it is empty"
+    if len(set(filled)) == 1 and len(filled) >= 50 and not linking:
+        return "it has one value"
+    if len(set(filled)) < len(column.values) or len(table) < 2 or column.kind == DATE:
+        return None
+    if not (_counts_rows(filled, len(table)) or (_is_opaque(filled) and not linking)):
+        return None
+    unique = pc.count_distinct(as_text(table[column.reading.columns[0]])).as_py() == len(table)
+    return "it numbers the rows" if unique else None
+
+
+def _counts_rows(values: Sequence[str], rows: int) -> bool:
+    """One pattern around a number that runs with few gaps: 1, 2, 3 or "crm-0017"."""
+    found = [re.fullmatch(r"(\D*)(\d{1,18})(\D*)", value) for value in values]
+    parts = [match.groups() for match in found if match]
+    if len(parts) < len(values) or len({(before, after) for before, _, after in parts}) > 3:
+        return False
+    numbers = [int(number) for _, number, _ in parts]
+    return max(numbers) - min(numbers) < 5 * rows and all(len(before + after) <= 12 for before, _, after in parts)
+
+
+def _is_opaque(values: Sequence[str]) -> bool:
+    """A hash, a UUID or a generated label."""
+    return all(re.fullmatch(r"[a-z_-]{0,12}[0-9a-f-]*\d[0-9a-f-]*([a-z]{1,5}-?\d*)?", value) for value in values) and (
+        fmean(bool(re.search("[a-z]", value)) for value in values) > 0.5
+    )
+
+
+def repeated_columns(columns: Sequence[Column]) -> dict[str, list[str]]:
+    """Columns made of others, such as a full name beside its parts, and their parts. Evidence must count once."""
+    words = {column.name: [set(_WORD.findall(value)) for value in column.values[:300]] for column in columns}
+    weight = {name: sum(map(len, rows)) for name, rows in words.items()}
+    repeated: dict[str, list[str]] = {}
+    for whole in sorted(words, key=lambda name: (-weight[name], name)):
+        parts = [
+            name for name in words if name != whole and name not in repeated and _within(words[name], words[whole])
+        ]
+        rest = sum(
+            len(own.difference(*rows)) for own, *rows in zip(words[whole], *map(words.__getitem__, parts), strict=True)
+        )
+        if parts and rest <= (0.3 if len(parts) > 1 else 0.02) * weight[whole]:
+            repeated[whole] = parts
+    return repeated
+
+
+def _within(part: Sequence[set[str]], whole: Sequence[set[str]]) -> bool:
+    inside = [own <= other for own, other in zip(part, whole, strict=True) if own and other]
+    return len(inside) >= 2 and fmean(inside) >= 0.9

@@ -1,0 +1,232 @@
+"""Finds and scores a record's candidates: the same kernel for a batch task and for one live query."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samegrain.jit import inline, kernel
+from samegrain.matching.auto.comparison import compare
+from samegrain.matching.auto.keys import BUDGET, KEY_MASK, MAX_KEYS, PATIENCE, ROW_BITS, ROW_MASK, KeyPlan, record_keys
+from samegrain.matching.auto.model import CUT, Scorer, frozen
+from samegrain.matching.auto.records import Records
+from samegrain.matching.auto.similarity import new_scratch
+from samegrain.matching.work import Arrays
+
+MAX_HITS = 40
+WINDOW = 8
+"""Entries read from a list that is too long for the budget: those around the record's own."""
+
+
+class Postings(NamedTuple):
+    entries: NDArray[np.int64]
+    """Sorted, as `list_entries` makes them."""
+    directory: NDArray[np.uint32]
+    """Where the keys with each value of the top bits start. Its length is a power of two, plus one."""
+    recent: NDArray[np.int64]
+    """More entries, few enough to sort again at each addition."""
+    alive: NDArray[np.bool_]
+
+
+class Pairs(NamedTuple):
+    left: NDArray[np.int32]
+    right: NDArray[np.int32]
+    score: NDArray[np.float32]
+
+    def take(self, which: Any) -> "Pairs":
+        return Pairs(self.left[which], self.right[which], self.score[which])
+
+
+def build_postings(entries: NDArray[np.int64], alive: NDArray[np.bool_]) -> Postings:
+    bits = max(len(entries) // 8, 1).bit_length()
+    directory = np.searchsorted(entries, np.arange(1 << bits) << (63 - bits))
+    postings: Postings = frozen(
+        Postings(entries, np.append(directory, len(entries)).astype(np.uint32), np.empty(0, np.int64), alive)
+    )
+    return postings
+
+
+def unpack(shape: Any, arrays: Arrays) -> Any:
+    """The named tuple whose members a task received."""
+    return shape(*(arrays[name] for name in shape._fields))
+
+
+def search_task(inputs: Arrays, params: Mapping[str, Any]) -> Arrays:
+    records, rows = unpack(Records, inputs), inputs["rows"][params["start"] : params["stop"]]
+    parts = unpack(Postings, inputs), unpack(KeyPlan, inputs), unpack(Scorer, inputs)
+    pairs, compared = search(records, rows, records, *parts, floor=params["floor"], split=params["split"])
+    return {**pairs._asdict(), "compared": np.array([compared])}
+
+
+def search(
+    queries: Records,
+    rows: NDArray[np.int32],
+    records: Records,
+    postings: Postings,
+    plan: KeyPlan,
+    scorer: Scorer,
+    floor: float,
+    split: int = 0,
+) -> tuple[Pairs, int]:
+    """The candidates of `rows` that score at least `floor`, and how many were scored.
+
+    With a `split`, the first row of the right table, only the other table is searched.
+    """
+    room = len(rows) * (MAX_HITS + int(plan.limits[PATIENCE]))
+    out = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32))
+    most = int(plan.limits[BUDGET]) + 4 * WINDOW
+    votes = np.zeros(1 << (2 * most).bit_length(), np.int64)
+    space = (
+        np.empty(MAX_KEYS, np.int64),
+        np.empty((2 * MAX_KEYS, 2), np.int64),
+        votes,
+        np.empty(most + 2 * MAX_KEYS, np.int64),
+    )
+    scratch = new_scratch(len(scorer.kinds))
+    count, compared = _search(
+        queries, rows, queries is records, records, postings, plan, scorer, float(floor), split, scratch, space, out
+    )
+    return Pairs(*(array[:count].copy() for array in out)), compared
+
+
+@kernel
+def _search(
+    queries: Any,
+    rows: Any,
+    indexed: Any,
+    records: Any,
+    postings: Any,
+    plan: Any,
+    scorer: Any,
+    floor: Any,
+    split: Any,
+    scratch: Any,
+    space: Any,
+    out: Any,
+) -> Any:
+    """Candidates are scored in order of the rarity of the keys that they share, until enough have failed.
+
+    After each hit more are skipped, so that a record of a large cluster reaches across all of it at a bounded cost.
+    """
+    keys, spans, votes, heap = space
+    found = compared = 0
+    for position in range(len(rows)):
+        row = np.int64(rows[position])
+        low, high = (split, ROW_MASK) if row < split or not split else (0, split)
+        key_count = record_keys(queries, row, plan, scratch.words[0], keys)
+        own = row if indexed else ROW_MASK
+        count = _vote(keys, key_count, own, low, high, postings, plan.limits[BUDGET], spans, votes, heap)
+        hits = misses = 0
+        while count and hits < MAX_HITS and misses < plan.limits[PATIENCE]:
+            other = heap[0] & ROW_MASK
+            for _ in range(min(1 + max(hits - 8, 0) // 2, count)):
+                count = _pop(heap, count)
+            score = compare(queries, row, records, other, scorer, scratch)
+            if score >= scorer.scalars[CUT]:
+                hits += 1
+            else:
+                misses += 1
+            if score >= floor:
+                out.left[found], out.right[found], out.score[found] = row, other, score
+                found += 1
+        compared += hits + misses
+    return found, compared
+
+
+@inline
+def _vote(
+    keys: Any,
+    key_count: Any,
+    own: Any,
+    low: Any,
+    high: Any,
+    postings: Any,
+    budget: Any,
+    spans: Any,
+    votes: Any,
+    heap: Any,
+) -> Any:
+    """Read the shortest lists within the budget. Leaves a heap of the rows on them, most votes first: its size."""
+    width = (KEY_MASK + 1) // (len(postings.directory) - 1)
+    for at in range(key_count):  # a loop of its own, so that the cache misses overlap
+        spans[at, 0], spans[at, 1] = postings.directory[keys[at] // width], postings.directory[keys[at] // width + 1]
+    lists = 0
+    for at in range(key_count):
+        first, last = keys[at] << ROW_BITS | low, keys[at] << ROW_BITS | high
+        start = _bisect(postings.entries, spans[at, 0], spans[at, 1], first)
+        stop = _bisect(postings.entries, start, spans[at, 1], last)
+        recent_start = _bisect(postings.recent, 0, len(postings.recent), first)
+        recent_stop = _bisect(postings.recent, recent_start, len(postings.recent), last)
+        spans[at, 0], spans[at, 1] = start, stop
+        spans[MAX_KEYS + at, 0], spans[MAX_KEYS + at, 1] = recent_start, recent_stop
+        length = stop - start + recent_stop - recent_start
+        if length > (low <= own < high):
+            lists = _push(heap, lists, length << 8 | at)
+    count, windows = 0, 0
+    taken = heap[MAX_KEYS:]
+    while lists and windows < 2:
+        length, at = heap[0] >> 8, heap[0] & 255
+        lists = _pop(heap, lists)
+        vote = np.int64(8 * np.log2(2 + len(postings.alive) / length))
+        whole = length <= budget
+        budget, windows = budget - length * whole, windows + (not whole)
+        for segment in range(2):
+            entries = postings.recent if segment else postings.entries
+            start, stop = spans[segment * MAX_KEYS + at, 0], spans[segment * MAX_KEYS + at, 1]
+            if not whole:
+                middle = _bisect(entries, start, stop, keys[at] << ROW_BITS | own)
+                start = max(start, min(middle - WINDOW // 2, stop - WINDOW))
+                stop = min(stop, start + WINDOW)
+            for entry in range(start, stop):
+                other = entries[entry] & ROW_MASK
+                if other != own:
+                    slot = (other * 0x9E3779B1 >> 12) & (len(votes) - 1)
+                    while votes[slot] and votes[slot] & ROW_MASK != other:
+                        slot = (slot + 1) & (len(votes) - 1)
+                    if not votes[slot]:
+                        votes[slot], taken[count] = other, slot
+                        count += 1
+                    votes[slot] += vote << ROW_BITS
+    size = 0
+    for at in range(count):
+        other, total = votes[taken[at]] & ROW_MASK, votes[taken[at]] >> ROW_BITS
+        votes[taken[at]] = 0
+        if postings.alive[other]:
+            # Among equals the nearest rows come first, so that copies of one record form a chain.
+            size = _push(heap, size, ((1 << 17) - total) << 44 | min(abs(other - own), 0xFFFF) << ROW_BITS | other)
+    return size
+
+
+@inline
+def _bisect(entries: Any, start: Any, stop: Any, wanted: Any) -> Any:
+    while start < stop:
+        middle = (start + stop) >> 1
+        if entries[middle] < wanted:
+            start = middle + 1
+        else:
+            stop = middle
+    return start
+
+
+@inline
+def _push(heap: Any, size: Any, item: Any) -> Any:
+    at = size
+    while at and heap[(at - 1) >> 1] > item:
+        heap[at] = heap[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    heap[at] = item
+    return size + 1
+
+
+@inline
+def _pop(heap: Any, size: Any) -> Any:
+    size -= 1
+    item, at = heap[size], 0
+    while 2 * at + 1 < size:
+        child = 2 * at + 1 + (2 * at + 2 < size and heap[2 * at + 2] < heap[2 * at + 1])
+        if heap[child] >= item:
+            break
+        heap[at], at = heap[child], child
+    heap[at] = item
+    return size
