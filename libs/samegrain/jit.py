@@ -65,8 +65,10 @@ def on_compile(listener: Callable[[], object]) -> Iterator[None]:
 def cache_folders() -> list[Path]:
     """Kernels are read from any of these and written to the first that allows it."""
     named = os.environ.get(CACHE_VARIABLE)
-    per_user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111 (never raises)
-    return ([Path(named)] if named else []) + [per_user / "samegrain" / "kernels"]
+    folders = [Path(named)] if named else []
+    with contextlib.suppress(RuntimeError):  # a container's user may have no home
+        folders.append(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "samegrain", "kernels"))
+    return folders
 
 
 class _DiskCache:

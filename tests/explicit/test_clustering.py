@@ -17,7 +17,7 @@ CUT = 0.7
 def groups(method, n_rows, scores, **options):
     pairs = np.array(list(scores), np.int64).reshape(-1, 2)
     labels, _ = cluster(method, n_rows, *pairs.T, np.array(list(scores.values()), float), cut=CUT, **options)
-    return {frozenset(np.flatnonzero(labels == label).tolist()) for label in labels}
+    return {frozenset(np.flatnonzero(labels == label).tolist()) for label in np.unique(labels)}
 
 
 def random_graph(seed, linking=False):
@@ -81,6 +81,14 @@ def test_cohesive_breaks_a_chain_and_a_bridge():
     assert max(map(len, groups("cohesive", 1000, chain))) <= 3
     cliques = {pair: 0.9 for rows in (range(4), range(4, 8)) for pair in itertools.combinations(rows, 2)}
     assert groups("cohesive", 8, cliques | {(3, 4): 0.85}) == {frozenset(range(4)), frozenset(range(4, 8))}
+
+
+def test_cohesive_with_large_clusters():
+    star = {(hub, leaf): 0.9 for hub in (0, 1) for leaf in range(2 + hub, 200_000, 2)}
+    assert sorted(map(len, groups("cohesive", 200_000, star | {(0, 3): 0.8}, n_left=2))) == [100_000, 100_000]
+    copies = np.array([1000, 1000, 1000, 1, 1])
+    scores = {(0, 1): 0.9, (1, 2): 0.7, (2, 3): 0.9, (3, 4): 0.7}
+    assert groups("cohesive", 5, scores, copies=copies) == {frozenset([0, 1]), frozenset([2, 3]), frozenset([4])}
 
 
 @pytest.mark.parametrize("method", CLUSTERINGS)

@@ -76,12 +76,8 @@ def code_points(text: pa.Array, padding: int = 0) -> tuple[NDArray[np.uint32], N
     text = pc.fill_null(text, "")
     offsets = np.zeros(len(text) + 1, np.int64)
     np.cumsum(pc.utf8_length(text).to_numpy(), out=offsets[1:])
-    characters = np.zeros(offsets[-1] + padding, np.uint32)
+    characters = ""
     if offsets[-1]:
         start, stop = np.frombuffer(text.buffers()[1], np.int64)[[text.offset, text.offset + len(text)]]
-        encoded = text.buffers()[2][start:stop]
-        if len(encoded) == offsets[-1]:
-            characters[: offsets[-1]] = np.frombuffer(encoded, np.uint8)
-        else:
-            characters[: offsets[-1]] = np.frombuffer(str(encoded, "utf-8").encode("utf-32-le"), np.uint32)
-    return characters, offsets
+        characters = str(text.buffers()[2][start:stop], "utf-8")
+    return np.frombuffer((characters + "\0" * padding).encode("utf-32-le"), np.uint32), offsets

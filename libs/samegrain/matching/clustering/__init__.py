@@ -7,12 +7,9 @@ from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
 from samegrain.matching.clustering.cohesive import merge_cohesive
-from samegrain.matching.clustering.forest import empty_links, join_in_order, plant
+from samegrain.matching.clustering.forest import join_in_order, plant
 
 Array = NDArray[Any]
-
-SCORE_STEPS = 2**24
-"""Scores are summed as whole numbers of steps, so that the order of a sum cannot break a tie."""
 
 
 def cluster(
@@ -52,11 +49,7 @@ def cluster(
             order = order[np.argsort(-scores[order], kind="stable")]
         low, high, scores = low[order], high[order], scores[order]
     if method == "cohesive":
-        totals = np.round(scores.astype(np.float64) * SCORE_STEPS) * copies[low] * copies[high]
-        floor = (cut * SCORE_STEPS - 1) / 2
-        merge_cohesive(
-            forest, empty_links(n_rows, len(low)), low, high, np.repeat(totals, 2), floor, n_left is not None
-        )
+        merge_cohesive(forest, low, high, scores, copies, cut, linking=n_left is not None)
     else:
         join_in_order(forest, low, high, method == "keep-first")
 

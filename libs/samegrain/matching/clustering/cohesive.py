@@ -12,6 +12,7 @@ from samegrain.matching.clustering.forest import (
     Links,
     add_link,
     append_chain,
+    empty_links,
     flatten,
     join,
     may_join,
@@ -20,46 +21,74 @@ from samegrain.matching.clustering.forest import (
 
 Array = NDArray[Any]
 
+LARGE = 256.0
+"""A smaller cluster joins one of this size without asking whom it prefers, which takes a scan of all its links.
+Otherwise one record that matches n others would cost n scans of n links."""
+
+SCORE_STEPS = 2**24
+"""Scores are summed as whole numbers of steps, so that the order of a sum cannot break a tie."""
+
+
+def merge_cohesive(
+    forest: Forest, low: Array, high: Array, scores: Array, copies: Array, cut: float, linking: bool
+) -> None:
+    """Merge the two clusters with the best mean score between them, until no mean reaches half the cut."""
+    n_rows = len(forest.parents)
+    links, totals = empty_links(n_rows, len(low)), np.empty(2 * len(low))
+    degrees = np.bincount(low, minlength=n_rows) + np.bincount(high, minlength=n_rows)
+    pair_totals = np.round(scores.astype(np.float64) * SCORE_STEPS) * copies[low] * copies[high]
+    _link(forest, links, totals, np.cumsum(degrees) - degrees, low, high, pair_totals)
+    _merge(forest, links, totals, (cut * SCORE_STEPS - 1) / 2, linking)
+
 
 @kernel
-def merge_cohesive(
-    forest: Forest, links: Links, low: Array, high: Array, totals: Array, floor: float, linking: bool
+def _link(
+    forest: Forest, links: Links, totals: Array, free: Array, low: Array, high: Array, pair_totals: Array
 ) -> None:
-    """Merge the two clusters with the best mean score between them, until no mean reaches `floor`.
+    """Each row's links lie side by side from `free[row]`, so that a scan reads memory in order."""
+    for pair in range(len(low)):
+        for row, other in ((low[pair], high[pair]), (high[pair], low[pair])):
+            add_link(links, free[row], forest.parents[row], np.int64(other))
+            totals[free[row]] = pair_totals[pair]
+            free[row] += 1
 
-    A pair that did not match scores 0. Merging never makes a cluster closer to a third than its parts were. So
-    following nearest neighbours until two are each other's, and merging those, needs no global queue.
+
+@kernel
+def _merge(forest: Forest, links: Links, totals: Array, floor: float, linking: bool) -> None:
+    """Follow nearest neighbours until two are each other's, and merge those. A pair that did not match scores 0.
+
+    Merging never makes a cluster closer to a third than its parts were, so this needs no global queue.
     """
     n_rows = len(forest.parents)
-    for pair in range(len(low)):
-        a, b = root(forest, low[pair]), root(forest, high[pair])
-        add_link(links, 2 * pair, a, b)
-        add_link(links, 2 * pair + 1, b, a)
-    path, link_to = np.empty(n_rows, np.int64), np.empty(n_rows, np.int32)
+    path, link_to = np.empty(n_rows, np.int64), np.full(n_rows, END, np.int32)
     on_path, finished = np.zeros(n_rows, np.bool_), np.zeros(n_rows, np.bool_)
-    link_to.fill(END)
-    for start in range(n_rows):
-        # A cluster's root is its lowest row, and all before `start` are finished, so this root outlives its merges.
-        while forest.parents[start] == start and not finished[start]:
-            path[0], on_path[start], depth = start, True, 1
-            while depth:
-                top = path[depth - 1]
-                _gather(forest, links, totals, top, finished, link_to)
-                nearest = _nearest(forest, links, totals, top, floor, linking, link_to)
-                if nearest == END:
-                    finished[top], on_path[top] = True, False
-                    depth -= 1
-                elif on_path[nearest]:
-                    while on_path[nearest]:
+    for large in (LARGE, np.inf):
+        for start in range(n_rows):
+            while forest.parents[start] == start and not finished[start] and _size(forest, start) < large:
+                path[0], on_path[start], depth = start, True, 1
+                while depth:
+                    top = path[depth - 1]
+                    _gather(forest, links, totals, top, finished, link_to)
+                    nearest = _nearest(forest, links, totals, top, floor, linking, link_to)
+                    if nearest != END and not on_path[nearest] and _size(forest, nearest) < large:
+                        path[depth], on_path[nearest] = nearest, True
+                        depth += 1
+                        continue
+                    while on_path[top] or (nearest != END and on_path[nearest]):
                         depth -= 1
                         on_path[path[depth]] = False
-                    join(forest, top, nearest)
-                    gone = max(top, nearest)
-                    append_chain(links, min(top, nearest), links.first[gone], links.last[gone])
-                else:
-                    path[depth], on_path[nearest] = nearest, True
-                    depth += 1
+                    if nearest == END:
+                        finished[top] = True
+                    else:
+                        join(forest, top, nearest)
+                        gone = max(top, nearest)
+                        append_chain(links, min(top, nearest), links.first[gone], links.last[gone])
     flatten(forest)
+
+
+@inline
+def _size(forest: Forest, cluster: int) -> Any:
+    return forest.sizes[cluster, 0] + forest.sizes[cluster, 1]
 
 
 @inline
@@ -67,7 +96,7 @@ def _gather(forest: Forest, links: Links, totals: Array, cluster: int, finished:
     """Leave the cluster one link for each unfinished neighbour, with the total of all the scores between them."""
     link, links.first[cluster] = links.first[cluster], END
     while link != END:
-        following, neighbour = links.following[link], root(forest, links.target[link])
+        following, neighbour = links.following[link], root(forest, np.int64(links.target[link]))
         if link_to[neighbour] != END:
             totals[link_to[neighbour]] += totals[link]
         elif neighbour != cluster and not finished[neighbour]:

@@ -67,7 +67,7 @@ def join_in_order(forest: Forest, low: Array, high: Array, keep_first: bool) -> 
     dropped = np.zeros(len(forest.parents), np.bool_)
     for pair in range(len(low)):
         if not (dropped[low[pair]] or dropped[high[pair]]):
-            a, b = root(forest, low[pair]), root(forest, high[pair])
+            a, b = root(forest, np.int64(low[pair])), root(forest, np.int64(high[pair]))
             if a == b or may_join(forest, a, b):
                 dropped[high[pair]] = keep_first
                 if a != b:
@@ -93,7 +93,7 @@ def may_join(forest: Forest, a: int, b: int) -> bool:
     # A forbidden pair is in both chains, so the shorter one settles it.
     from_a, from_b = never.first[a], never.first[b]
     while from_a != END and from_b != END:
-        if root(forest, never.target[from_a]) == b or root(forest, never.target[from_b]) == a:
+        if root(forest, np.int64(never.target[from_a])) == b or root(forest, np.int64(never.target[from_b])) == a:
             return False
         from_a, from_b = never.following[from_a], never.following[from_b]
     return True

@@ -1,6 +1,5 @@
 """Finds the matching pairs of records: lays each pass out for the workers, checks its size, and runs it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,20 +23,21 @@ MAX_MATCHES = 50_000_000
 MAX_CORE_HOURS = 10
 SAMPLE_ABOVE_S = 0.5
 """A pass that could take longer than this is first tried on a sample of its records."""
-SAMPLE_S = (0.01, 0.5)
 SAMPLE_SHARE = 0.0004
+SAMPLE_S = (0.01, 0.5)
+"""The sample takes its share of the pass's worst-case time, within these bounds."""
 
 # Nanoseconds on one core for each character of a pair that is scored, and for each further 64 characters' worth.
 _CHARACTER_NS = {
-    "jaro": (1.0, 0.3),
-    "jaro_winkler": (1.0, 0.3),
-    "levenshtein": (1.0, 1.2),
-    "ratio": (2.0, 1.0),
-    "token_sort_ratio": (20.0, 1.0),
-    "token_set_ratio": (40.0, 1.0),
-    "token_ratio": (50.0, 2.0),
+    "jaro": (1.1, 0.35),
+    "jaro_winkler": (1.1, 0.35),
+    "levenshtein": (0.8, 0.8),
+    "ratio": (0.3, 1.5),
+    "token_sort_ratio": (1.0, 3.5),
+    "token_set_ratio": (20.0, 3.5),
+    "token_ratio": (22.0, 4.5),
 }
-_PARTIAL_CHARACTER_NS = (100.0, 50.0)
+_PARTIAL_CHARACTER_NS = (40.0, 10.0)
 _SCREEN_NS = 0.6
 _KERNEL_ROW_NS = 300
 _RAPIDFUZZ_BLOCK_NS = 40_000
@@ -147,7 +147,7 @@ class Search:
             "alphabet": int(text.max()) + 1,
             "most": MAX_MATCHES,
         }
-        tasks: Sequence[Task] = [
+        tasks = [
             Task(("texts", "tiles"), params | {"first": first, "stop": stop}, cost, pairs)
             for first, stop, cost, pairs in tiling
         ]
