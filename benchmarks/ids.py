@@ -53,8 +53,9 @@ def peer_s(setup: str, statement: str, number: int) -> float:
 
 def buffered(table: Table, clients: dict[str, Client]) -> None:
     snowflake_s = peer_s("from snowflake import SnowflakeGenerator; ids = SnowflakeGenerator(1)", "next(ids)", DRAWS)
-    # With this many machine IDs it never sleeps, which is the best that it can do.
-    sonyflake_s = peer_s("from sonyflake_turbo import SonyFlake; ids = SonyFlake(*range(65536))", f"ids({MILLION})", 1)
+    # Its best: so many machine IDs that it never sleeps, and whichever size of batch makes a million soonest.
+    setup = "from sonyflake_turbo import SonyFlake; ids = SonyFlake(*range(65536))"
+    sonyflake_s = min(peer_s(setup, f"ids({size})", MILLION // size) * MILLION / size for size in (1_000, MILLION))
     for where, sg in clients.items():
         ids = sg.ids.sequence("shop", where)
         next_s = min(timeit.repeat("next(ids)", globals={"ids": ids}, number=DRAWS, repeat=5)) / DRAWS
@@ -128,16 +129,22 @@ def cpu_s(instances: list[Running]) -> float:
 def under_load(table: Table, instances: list[Running], add_instance) -> None:
     with ProcessPoolExecutor(CLIENTS, multiprocessing.get_context("spawn")) as clients:
 
-        def drive(per_s: float | None = None) -> np.ndarray:
-            work = partial(
-                load, [each.address for each in instances], per_s and per_s / CLIENTS, time.monotonic() + 0.3
-            )
+        def drive(per_s: float | None = None, only: str | None = None) -> np.ndarray:
+            addresses = [only] if only else [each.address for each in instances]
+            work = partial(load, addresses, per_s and per_s / CLIENTS, time.monotonic() + 0.3)
             return np.concatenate([future.result() for future in [clients.submit(work) for _ in range(CLIENTS)]])
 
         drive()  # starts the clients
+        with empty_server() as empty:
+            empty_per_s = len(drive(only=empty)) / LOAD_S
+            empty_p99_s = np.percentile(drive(0.7 * empty_per_s, empty), 99)
         peak_per_s = len(drive()) / LOAD_S
-        table.row(f"peak load, one instance, {CLIENTS} clients on the same machine", f"{peak_per_s:,.0f} calls/s")
-        table.time("p99 at 70% of that", np.percentile(drive(0.7 * peak_per_s), 99), 6e-3)
+        p99_s = np.percentile(drive(0.7 * peak_per_s), 99)
+        what = f"peak load, one instance, {CLIENTS} clients on the same machine"
+        table.row(what, f"{peak_per_s:,.0f} calls/s", f"empty call {empty_per_s:,.0f} calls/s")
+        table.row(
+            "p99 at 70% of it", duration(p99_s), f"empty call {duration(empty_p99_s)}", "under 6 ms", p99_s < 6e-3
+        )
         costs_s = []
         for count in (1, 2, 3):
             if count > len(instances):

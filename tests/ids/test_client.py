@@ -18,7 +18,8 @@ from samegrain.ids import PLATFORM_SCHEMA
 from samegrain.local import start
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
-from tests.support.services import serve
+from samegrain.rpc.forks import GATE
+from tests.support.services import eventually, serve
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +121,30 @@ def test_parent_and_children_draw_past_the_buffer_with_no_repeat(sg, schema):
         each.join()
     ids += draw()
     assert len(set(ids)) == 600 + 6 * 5_000
+
+
+def test_a_child_forked_during_a_stuck_call_fails_clearly(launch, monkeypatch):
+    monkeypatch.setattr("samegrain.rpc.forks.FORK_WAIT_S", 0.05)
+    instance, forks = launch("idgen"), multiprocessing.get_context("fork")
+    outcomes = forks.Queue()
+
+    def child():
+        try:
+            outcomes.put(sg.ids.generate(PLATFORM_SCHEMA, "a"))
+        except WrongState as error:
+            outcomes.put(error.reason)
+
+    with connect(instance.address) as sg, ThreadPoolExecutor(1) as thread:
+        sg.ids.generate(PLATFORM_SCHEMA, "a")
+        instance.freeze()
+        stuck = thread.submit(sg.ids.schemas)
+        eventually(lambda: GATE._inside)
+        process = forks.Process(target=child, daemon=True)
+        process.start()
+        instance.thaw()
+        assert outcomes.get(timeout=60) == "FORKED"
+        process.join()
+        assert stuck.result() == []
 
 
 def test_a_sequence_cannot_be_copied(sg, schema):

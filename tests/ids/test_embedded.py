@@ -78,6 +78,21 @@ def test_more_short_runs_than_namespaces_repeat_nothing_and_leave_nothing_behind
     assert len(status.instances) == 1 and not status.quarantined
 
 
+def test_more_children_than_namespaces_that_never_say_goodbye_are_all_served():
+    script = """
+import os
+from samegrain.local import start
+orders = start(layout="41,3,4,12").ids.sequence("samegrain", "orders")
+next(orders)
+for _ in range(50):
+    if not os.fork():
+        print(next(orders), flush=True)
+        os._exit(0)
+    os.wait()
+"""
+    assert len(set(subprocess.check_output([sys.executable, "-c", script]).split())) == 50
+
+
 def test_the_layout_is_fixed_at_first_start():
     assert max(first_ids(100_000, layout="javascript", epoch="2020-01-01", datacenter=1)) < 2**53
     assert first_ids()[0] < 2**53

@@ -143,6 +143,16 @@ def test_short_processes_that_never_say_goodbye_do_not_crowd_out_new_ones(world)
         world.now_ms += 5
 
 
+def test_one_instance_too_many_serves_as_soon_as_a_ceiling_lapses(world):
+    for turn in range(128):
+        world.start(str(turn), shortest_lead_ms=400)
+        world.kill(str(turn))
+    world.start("late")
+    assert world.running["late"].obstacle == "NO_NAMESPACE"
+    world.wait(1)
+    assert world.draw("late")
+
+
 def test_a_joiner_a_year_ahead_costs_no_namespace_even_once_alone_and_serves_when_set_right(world):
     world.start("a")
     world.start("ahead", YEAR_MS)

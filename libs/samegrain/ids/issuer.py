@@ -60,7 +60,7 @@ class Issuer:
             return None
         now_ms = self.now_ms(monotonic_ms)
         ledger = stored.copy()
-        if self.name not in ledger.members:
+        if self.name not in ledger.owners:
             ledger.join(self.name, now_ms)
         if ledger.leader(live) == self.name and (dead := [name for name in ledger.members if name not in live]):
             ledger.remove(dead)
