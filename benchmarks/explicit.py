@@ -111,10 +111,7 @@ def scorers(table: Table, sg, texts: list[str]) -> None:
         "texts of 500 characters": [" ".join(texts[at : at + 12]) for at in range(0, 3200 // SHRINK, 4)],
     }
     cases = [(kind, kinds[kind], scorer, cut) for kind in kinds for scorer in KERNEL_SCORERS for cut in (0.75, 0.9)]
-    for scorer in RAPIDFUZZ_SCORERS:
-        cases.append(
-            ("titles", texts[: (4000 if scorer in ("ratio", "token_sort_ratio") else 1000) // SHRINK], scorer, 0.9)
-        )
+    cases += [("titles", texts[: 1000 // SHRINK], scorer, 0.9) for scorer in RAPIDFUZZ_SCORERS]
     agree = True
     for kind, values, scorer, threshold in cases:
         options = {"scorer": scorer, "threshold": threshold, "raw": True, "keep_pairs": True}
@@ -157,7 +154,7 @@ def main() -> None:
         products = pl.read_csv(scenario_file("heavy_skew", scratch), infer_schema=False)
         texts = products.filter(block="b0")["description"].to_list()
         with start() as embedded, connect(address) as remote:
-            embedded.dedupe({"text": texts[:100]}, scorer="ratio", threshold=0.5)  # starts the services
+            embedded.dedupe({"text": texts[:100]}, scorer="wratio", threshold=0.5)  # starts the services
             scorers(table, embedded, texts)
             features(table, "Python", embedded, products, texts)
             features(table, "gRPC", remote, products, texts)

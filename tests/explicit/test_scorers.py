@@ -101,13 +101,19 @@ def test_token_scorers(scorer):
     assert assert_same_pairs(scorer, 0.75, texts[:40], texts[40:])
 
 
-@pytest.mark.parametrize("scorer", ["jaro_winkler", "levenshtein", "ratio"])
-@pytest.mark.parametrize("whole_blocks", [False, True])
-def test_a_block_cut_into_many_tiles_and_strips(scorer, whole_blocks, monkeypatch):
+def test_sorted_tokens_split_where_rapidfuzz_splits():
+    texts = near_copies(random.Random(5), "abcdeéж \t\x1f\x85\xa0\u3000", (3, 15), 200)
+    assert assert_same_pairs("token_sort_ratio", 0.7, texts)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "count"), [("jaro_winkler", 3300), ("levenshtein", 3300), ("token_set_ratio", 1100)]
+)
+def test_a_block_cut_into_many_tiles_and_strips(scorer, count, monkeypatch):
     monkeypatch.setattr(tiles, "SHORTEST_TASK_S", 1e-4)
-    texts = near_copies(random.Random(4), "abcdefghijklmnop", (8, 20), 3300)
+    texts, half = near_copies(random.Random(4), "abcdefghijklmnop", (8, 20), count), count // 2
     scores = reference_scores(scorer, texts, texts)
-    for sides, part in (([texts], scores), ([texts[:1700], texts[1700:]], scores[:1700, 1700:])):
-        runner = RecordingRunner(slots=5, whole_blocks=whole_blocks)
-        assert assert_same_pairs(scorer, 0.8, *sides, scores=part, runner=runner)
-        assert (len(runner.stages[0].tasks) == 1) == whole_blocks
+    for sides, part in (([texts], scores), ([texts[:half], texts[half:]], scores[:half, half:])):
+        for runner in (RecordingRunner(slots=5), RecordingRunner(whole_blocks=True)):
+            assert assert_same_pairs(scorer, 0.8, *sides, scores=part, runner=runner)
+            assert (len(runner.stages[0].tasks) == 1) == runner.whole_blocks

@@ -98,7 +98,7 @@ class _Parser:
         self._tokens = [token.strip() for token in reversed(_TOKEN.findall(expression))]
 
     def key(self) -> list[Part]:
-        parts = []
+        parts: list[Part] = []
         while not parts or self._take("+") or self._take(","):
             named = self._part(0)
             places = (" in the left table", " in the right table") if len(self._tables) == 2 else ("",)
@@ -106,7 +106,7 @@ class _Parser:
             parts.append([Term(find_column(table, name, where), steps) for (name, steps), table, where in sides])
         if self._tokens:
             self._fail(f"{self._tokens[-1]!r} is out of place")
-        return list(parts)
+        return parts
 
     def _part(self, depth: int) -> list[tuple[str, tuple[Step, ...]]]:
         """The column's name and the steps, for each table."""

@@ -10,11 +10,9 @@ from typing import Any
 from samegrain.errors import InvalidInput
 
 FORMAT_VERSION = 1
-KERNEL_SCORERS = ("jaro", "jaro_winkler", "levenshtein")
+KERNEL_SCORERS = ("jaro", "jaro_winkler", "levenshtein", "ratio", "token_sort_ratio")
 RAPIDFUZZ_SCORERS = (
-    "ratio",
     "partial_ratio",
-    "token_sort_ratio",
     "token_set_ratio",
     "token_ratio",
     "partial_token_sort_ratio",
@@ -43,7 +41,7 @@ class Options:
     scorer: str | None = None
     """One of SCORERS. Without one, the automatic mode learns how to compare."""
     threshold: float | None = None
-    """The least score that matches, up to 1. RAPIDFUZZ_SCORERS also take RapidFuzz's scale, up to 100."""
+    """The least score that matches, up to 1. The ratios also take RapidFuzz's scale, up to 100."""
     block: Sequence[str] = ()
     """One expression for each pass. Records are compared if they share a key in any pass."""
     raw: bool = False
@@ -105,7 +103,7 @@ class Options:
             if self.scorer:
                 raise _invalid(f"The scorer {self.scorer} needs a threshold, such as --threshold 0.9.")
             return None
-        top = 100 if self.scorer in RAPIDFUZZ_SCORERS else 1
+        top = 100 if self.scorer and self.scorer.endswith("ratio") else 1
         if isinstance(self.threshold, bool) or not isinstance(self.threshold, int | float):
             raise _invalid(f"The threshold must be a number, such as 0.9, not {self.threshold!r}.")
         if not 0 <= self.threshold <= top:

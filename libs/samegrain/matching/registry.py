@@ -27,7 +27,7 @@ def run_task(kernel: str, inputs: Sequence[Arrays], params: Mapping[str, Any]) -
 
 def _frozen(arrays: Arrays) -> Arrays:
     """Read-only and contiguous, as arrays are when they come off the network, so that one compilation serves both."""
-    views = {name: np.require(array, requirements="CA").view() for name, array in arrays.items()}
+    views = {name: np.require(array, requirements=("C", "A")).view() for name, array in arrays.items()}
     for view in views.values():
         view.flags.writeable = False
     return views

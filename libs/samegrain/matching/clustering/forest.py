@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from samegrain.jit import inline, kernel
 
 Array = NDArray[Any]
+Index = Any
+"""A row or a link. Kernels pass it as int64, so that each step is compiled once."""
 
 END = -1
 
@@ -76,7 +78,7 @@ def join_in_order(forest: Forest, low: Array, high: Array, keep_first: bool) -> 
 
 
 @inline
-def root(forest: Forest, row: int) -> int:
+def root(forest: Forest, row: Index) -> Index:
     parents = forest.parents
     while parents[row] != row:
         parents[row] = parents[parents[row]]
@@ -85,7 +87,7 @@ def root(forest: Forest, row: int) -> int:
 
 
 @inline
-def may_join(forest: Forest, a: int, b: int) -> bool:
+def may_join(forest: Forest, a: Index, b: Index) -> bool:
     sizes, never = forest.sizes, forest.never
     for side in range(2):
         if sizes[a, side] and sizes[b, side] and sizes[a, side] + sizes[b, side] > forest.limits[side]:
@@ -115,7 +117,7 @@ def flatten(forest: Forest) -> None:
 
 
 @inline
-def add_link(links: Links, link: int, owner: int, target: int) -> None:
+def add_link(links: Links, link: Index, owner: Index, target: Index) -> None:
     links.target[link], links.following[link] = target, END
     append_chain(links, owner, np.int32(link), np.int32(link))
 

@@ -1,15 +1,14 @@
 """The worker's part: compares the texts of some tiles, and returns the pairs that match."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.matching.explicit import jaro, levenshtein
-from samegrain.matching.explicit.screen import STRIP_ROWS, WORKSPACE_BYTES, screen
-from samegrain.matching.options import KERNEL_SCORERS
+from samegrain.matching.explicit.screen import STRIP_ROWS, WORKSPACE_BYTES, Need, screen
 from samegrain.matching.work import Arrays
 
 Array = NDArray[Any]
@@ -19,11 +18,19 @@ Batch = tuple[Array, Array, int]
 SWEEP_PROBES = 2048
 BATCH_PAIRS = 2_000_000
 
+# What a match needs to pass the screen, the kernel that scores it, and the variant that both take.
+_KERNELS: dict[str, tuple[Callable[..., Need], Callable[..., int], float | bool]] = {
+    "jaro": (jaro.need, jaro.score_jaro, 0.0),
+    "jaro_winkler": (jaro.need, jaro.score_jaro, jaro.PREFIX_WEIGHT),
+    "levenshtein": (levenshtein.need, levenshtein.score_edits, True),
+    "ratio": (levenshtein.need, levenshtein.score_edits, False),
+}
+
 
 def compare_tiles(inputs: Arrays, params: Mapping[str, Any]) -> Arrays:
     """`text` and `offsets` hold texts sorted by length within each block. Stops once it has `most` matches."""
     tiles = inputs["tiles"][params["first"] : params["stop"]]
-    compare = _with_kernels if params["scorer"] in KERNEL_SCORERS else _with_rapidfuzz
+    compare = _with_kernels if params["scorer"] in _KERNELS else _with_rapidfuzz
     pairs, scores = [np.empty((0, 2), np.int32)], [np.empty(0)]
     matches = scored = 0
     for batch_pairs, batch_scores, batch_scored in compare(inputs["text"], inputs["offsets"], tiles, params):
@@ -36,9 +43,8 @@ def compare_tiles(inputs: Arrays, params: Mapping[str, Any]) -> Arrays:
 
 
 def _with_kernels(text: Array, offsets: Array, tiles: Array, params: Mapping[str, Any]) -> Iterator[Batch]:
+    needs, score, variant = _KERNELS[params["scorer"]]
     cut = float(params["cut"])
-    prefix_weight = jaro.PREFIX_WEIGHT if params["scorer"] == "jaro_winkler" else 0.0
-    need = levenshtein.need(cut) if params["scorer"] == "levenshtein" else jaro.need(cut, prefix_weight)
     # The longer text of a pair is its probe. Within one table that is the later row; across two it may be either.
     sweeps = _sweeps(np.vstack([tiles[:, [2, 3, 0, 1]], tiles]) if params["linking"] else tiles[:, [2, 3, 0, 1]])
     probes = sweeps[:, 1] - sweeps[:, 0]
@@ -50,12 +56,8 @@ def _with_kernels(text: Array, offsets: Array, tiles: Array, params: Mapping[str
     found, scores = np.empty((most, 2), np.int32), np.empty(most)
     workspace, masks = np.zeros(WORKSPACE_BYTES, np.uint8), np.zeros(2 * params["alphabet"], np.uint64)
     for first, stop in itertools.pairwise(ends):
-        if n_runs := screen(text, offsets, sweeps[first:stop], need, workspace, runs, rows):
-            arguments = text, offsets, runs[:n_runs], rows, masks, found, scores, cut
-            if params["scorer"] == "levenshtein":
-                count = levenshtein.score_levenshtein(*arguments)
-            else:
-                count = jaro.score_jaro(*arguments, prefix_weight)
+        if n_runs := screen(text, offsets, sweeps[first:stop], needs(cut, variant), workspace, runs, rows):
+            count = score(text, offsets, runs[:n_runs], rows, masks, found, scores, cut, variant)
             yield found[:count].copy(), scores[:count].copy(), int(runs[n_runs - 1, 2])
 
 

@@ -22,7 +22,7 @@ def need(cut: float, prefix_weight: float) -> Need:
     """Without transpositions, Jaro is (m/a + m/b + 1) / 3 for m characters in common."""
     boost = LONGEST_PREFIX * prefix_weight
     boosted_cut = min(cut, max((cut - boost) / (1 - boost), BOOST_ABOVE))
-    return Need(max(3 * cut - 1, 0.0), max(3 * boosted_cut - 1, 0.0), 0.0)
+    return Need(max(3 * cut - 1, 0.0), max(3 * boosted_cut - 1, 0.0))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """An explicit resolution from end to end: collapse copies, search the blocks, cluster, and return to rows."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,7 +84,7 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
 def warm_up(runner: Runner) -> None:
     """Compile every kernel of this mode."""
     table = pa.table({"text": ["samegrain", "same grain", "other"]})
-    for scorer, clustering in zip(KERNEL_SCORERS, CLUSTERINGS, strict=True):
+    for scorer, clustering in itertools.product(KERNEL_SCORERS, CLUSTERINGS):
         resolve([table], Options(scorer=scorer, threshold=0.8, clustering=clustering, never_match=[("1", "3")]), runner)
 
 

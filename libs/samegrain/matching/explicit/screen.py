@@ -26,11 +26,12 @@ _INITIALS, _SPARE, _SPARE_IF_SAME_INITIAL = (BUCKETS * STRIDE + row * STRIDE for
 
 
 class Need(NamedTuple):
-    """A match of lengths a >= b needs `harmonic * ab / (a + b) + linear * a` characters in common."""
+    """A match of lengths a >= b needs `harmonic * ab / (a + b) + longer * a + shorter * b` characters in common."""
 
-    harmonic: float
-    harmonic_if_same_initial: float
-    linear: float
+    harmonic: float = 0.0
+    harmonic_if_same_initial: float = 0.0
+    longer: float = 0.0
+    shorter: float = 0.0
 
 
 @kernel
@@ -121,7 +122,7 @@ def _prepare_spare(offsets: Array, strip: int, low: int, stop: int, length: int,
             break
         if other != known_length:
             known_length = other
-            harmonic, linear = length * other / (length + other), need.linear * length - 1e-6
+            harmonic, linear = length * other / (length + other), need.longer * length + need.shorter * other - 1e-6
             plain = int(np.ceil(need.harmonic * harmonic + linear))
             same_initial = int(np.ceil(need.harmonic_if_same_initial * harmonic + linear))
         if same_initial > other:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -15,7 +16,7 @@ from samegrain.matching.explicit.records import Records
 from samegrain.matching.normalise import code_points
 from samegrain.matching.options import KERNEL_SCORERS
 from samegrain.matching.pipeline import SerialRunner
-from samegrain.matching.work import Runner, Stage, Task
+from samegrain.matching.work import Arrays, Runner, Stage, Task
 
 Array = NDArray[Any]
 
@@ -32,8 +33,7 @@ _CHARACTER_NS = {
     "jaro": (1.1, 0.35),
     "jaro_winkler": (1.1, 0.35),
     "levenshtein": (0.8, 0.8),
-    "ratio": (0.3, 1.5),
-    "token_sort_ratio": (1.0, 3.5),
+    "ratio": (0.5, 0.5),
     "token_set_ratio": (20.0, 3.5),
     "token_ratio": (22.0, 4.5),
 }
@@ -66,8 +66,11 @@ class _Layout:
 
 class Search:
     def __init__(self, records: Records, scorer: str, cut: float) -> None:
-        self._records, self._scorer, self._cut = records, scorer, cut
-        self._lengths = pc.fill_null(pc.utf8_length(records.text), 0).to_numpy()
+        self._records, self._text, self._scorer, self._cut = records, records.text, scorer, cut
+        if scorer == "token_sort_ratio":  # by definition, the ratio of the words put in order
+            in_order = [text and " ".join(sorted(text.split())) for text in self._text.to_pylist()]
+            self._text, self._scorer = pa.array(in_order, pa.large_string()), "ratio"
+        self._lengths = pc.fill_null(pc.utf8_length(self._text), 0).to_numpy()
 
     def run(self, runner: Runner) -> Matches:
         """Compare the blocks of every pass, having refused the job if it is too large to finish."""
@@ -78,7 +81,7 @@ class Search:
         hours = sum(float(layout.pairs @ cost) for layout, cost in zip(layouts, costs, strict=True)) / 3600
         if hours > MAX_CORE_HOURS:
             raise LimitExceeded(
-                f"Comparing {compared:,} pairs with {self._scorer} would take about {hours:,.0f} hours on one core; "
+                f"Comparing {compared:,} pairs would take about {hours:,.0f} hours on one core; "
                 f"the limit is {MAX_CORE_HOURS}. Use --block with a finer key, such as prefix(COLUMN, 3), "
                 "or leave out --scorer to have candidates found automatically.",
                 "TOO_MANY_PAIRS",
@@ -119,8 +122,10 @@ class Search:
         score_ns = layout.mean_length * (base_ns + long_ns * words)
         pairs = np.maximum(layout.pairs, 1)
         if self._scorer in KERNEL_SCORERS:
-            return np.asarray(_SCREEN_NS + scored_share * score_ns + _KERNEL_ROW_NS * np.sqrt(2 / pairs)) / 1e9
-        return np.asarray(score_ns + _RAPIDFUZZ_BLOCK_NS / pairs) / 1e9
+            pair_ns: Array = _SCREEN_NS + scored_share * score_ns + _KERNEL_ROW_NS * np.sqrt(2 / pairs)
+        else:
+            pair_ns = score_ns + _RAPIDFUZZ_BLOCK_NS / pairs
+        return pair_ns / 1e9
 
     def _try_sample(self, index: int, layout: _Layout) -> tuple[float, float]:
         """The share of a pass's pairs that get past the screen, and about how many new matches it will find."""
@@ -139,7 +144,7 @@ class Search:
 
     def _stage(self, index: int, layout: _Layout, pair_cost_s: Array, runner: Runner) -> Stage:
         tiling = tile(layout.left, layout.right, pair_cost_s, runner.slots, runner.whole_blocks)
-        text, offsets = code_points(self._records.text.take(layout.order), padding=TEXT_PADDING)
+        text, offsets = code_points(self._text.take(layout.order), padding=TEXT_PADDING)
         params = {
             "scorer": self._scorer,
             "cut": self._cut,
@@ -151,7 +156,7 @@ class Search:
             Task(("texts", "tiles"), params | {"first": first, "stop": stop}, cost, pairs)
             for first, stop, cost, pairs in tiling
         ]
-        inputs = {"texts": {"text": text, "offsets": offsets}, "tiles": {"tiles": tiling.tiles}}
+        inputs: dict[str, Arrays] = {"texts": {"text": text, "offsets": offsets}, "tiles": {"tiles": tiling.tiles}}
         return Stage(f"compare-{index + 1}" if index else "compare", "explicit.compare", inputs, tasks)
 
     def _new(self, index: int, pairs: Array, scores: Array) -> tuple[Array, Array]:
