@@ -13,7 +13,7 @@ from samegrain.cli.progress import progress_bar, stopping_cleanly
 from samegrain.client import Client
 from samegrain.client.jobs import JobStatus, ServerFile
 from samegrain.errors import InvalidInput
-from samegrain.report.summary import _worker_lines as worker_lines
+from samegrain.report.summary import worker_lines
 from samegrain.report.summary import aligned, duration, printable
 from samegrain.tables.files import display_name
 

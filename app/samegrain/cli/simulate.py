@@ -9,7 +9,7 @@ from typer import Option
 
 from samegrain.balancing.balancers import BALANCERS, DEFAULT_BALANCER
 from samegrain.errors import InvalidInput
-from samegrain.report.summary import _worker_lines as worker_lines
+from samegrain.report.summary import worker_lines
 from samegrain.report.summary import aligned, duration, printable
 
 MAX_BLOCKS, MAX_ROWS, MAX_WORKERS, MAX_WEIGHT = 1_000_000, 1_000_000_000, 10_000, 10_000

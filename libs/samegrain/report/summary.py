@@ -72,11 +72,11 @@ def summary_lines(result: "Result", written: Sequence[str] = ()) -> list[str]:
     }
     rows = [("" if at else name, line) for name, lines in facts.items() for at, line in enumerate(lines) if line]
     lines = [f"{headline(result)}: {counted(found['clusters'], 'cluster')}, in {duration(result.status.elapsed_s)}."]
-    lines += [f"  {line}" for line in aligned(rows) + _worker_lines(result.workers)]
+    lines += [f"  {line}" for line in aligned(rows) + worker_lines(result.workers)]
     return [printable(line) for line in lines]
 
 
-def _worker_lines(workers: "Sequence[WorkerUsage]") -> list[str]:
+def worker_lines(workers: "Sequence[WorkerUsage]") -> list[str]:
     if not workers:
         return []
     rows = [[*WORKER_COLUMNS, "timeline"], *([*worker_cells(usage), _timeline(usage.timeline)] for usage in workers)]
