@@ -1,6 +1,5 @@
 """`samegrain route`: making maps, showing them and looking keys up."""
 
-import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -69,9 +68,10 @@ def create(
     names = listed(shards) or list(
         dict.fromkeys([each.shard for each in spans] + [default_shard] * bool(default_shard))
     )
+    details = by_shard("--weight", weights), by_shard("--address", addresses), by_shard("--label", labels, names)
     made = sg.router.create(
         name,
-        _shards(names, by_shard("--weight", weights), by_shard("--address", addresses), by_shard("--label", labels)),
+        _shards(names, *details),
         strategy=strategy,
         hash=hash,
         ranges=spans,
@@ -167,7 +167,8 @@ def verify(
     for key, listed_shard, shard in wrong:
         print(key_text(key), key_text(listed_shard), shard, sep="\t")
     if wrong:
-        sys.exit(f"{len(wrong):,} of {len(pairs):,} keys would be looked for on another shard.")
+        note(f"{len(wrong):,} of {len(pairs):,} keys would be looked for on another shard.")
+        raise typer.Exit(1)
     note(f"All {len(pairs):,} keys are where the map puts them.")
 
 

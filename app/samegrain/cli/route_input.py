@@ -1,5 +1,6 @@
 """Keys and shards, as `samegrain route` takes them from files and arguments."""
 
+import re
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -18,6 +19,9 @@ KeyColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The keys' c
 LoadColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A column with each key's load.")]
 Encoding = Annotated[str | None, typer.Option(help="The file's encoding, if not Unicode or Windows-1252.")]
 
+# Any other first row counts as a pair, so that at worst a header is reported, and never a misplaced key passed over.
+_SHARD_HEADER = re.compile(r"\D*(shard|partition|node|server|host|bucket|owner)([ _]?(id|name))?")
+
 
 def note(sentence: str) -> None:
     print(sentence, file=sys.stderr)
@@ -32,15 +36,19 @@ def listed(values: Sequence[str] | None) -> list[str]:
     return [item.strip() for value in values or () for item in value.split(",")]
 
 
-def by_shard(option: str, values: Sequence[str] | None) -> list[tuple[str, str]]:
-    """From SHARD=VALUE. After a comma comes another such pair, or another value for the same shard."""
+def by_shard(option: str, values: Sequence[str] | None, shards: Collection[str] = ()) -> list[tuple[str, str]]:
+    """From SHARD=VALUE. After a comma comes another such pair, or another value for the same shard.
+
+    Given the `shards`, a value may hold an equals sign too, as in a=pci,region=eu.
+    """
     pairs: list[tuple[str, str]] = []
     for value in values or ():
         if "=" not in value.split(",")[0]:
             raise InvalidInput(f"{option} takes SHARD=VALUE, not {value!r}")
-        for item in listed([value]):
+        for place, item in enumerate(listed([value])):
             shard, named, rest = item.partition("=")
-            pairs.append((shard, rest) if named else (pairs[-1][0], item))
+            is_pair = not place or (named and (not shards or shard in shards))
+            pairs.append((shard, rest) if is_pair else (pairs[-1][0], item))
     return pairs
 
 
@@ -89,10 +97,7 @@ def read_pairs(path: Path, shards: Collection[str], encoding: str | None) -> lis
         keys, owners, skipped = columns[first.index("key")], columns[first.index("shard")], not headed
     elif len(columns) == 2:
         keys, owners = columns
-        # A header names a shard that neither the map nor the rest of the file has.
-        skipped = not headed and owners[0].strip() not in {*shards, *(owner.strip() for owner in owners[1:])}
-        if skipped:
-            note(f"Took the first row of {name} as its header.")
+        skipped = not headed and owners[0].strip() not in shards and bool(_SHARD_HEADER.fullmatch(first[1]))
     else:
         raise InvalidInput(f"{name} needs two columns, the key and its shard, or columns called key and shard")
     if len(keys) == skipped:

@@ -1,6 +1,7 @@
 """Naming a map's hot keys, and the pins and slot moves that would even out its load."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -16,6 +17,10 @@ HOT_FRACTION = 0.5
 """A key is hot when it alone makes this much of an average shard's load."""
 TOLERANCE = 1.2
 """A map is left alone while every shard is within this factor of its fair load."""
+LEAST_GAIN = 0.95
+"""A proposal must bring the busiest shard down to this fraction of its load."""
+RUNS_PER_SHARD = 64
+"""Slots move in runs of neighbours, which keeps a proposal short."""
 MAX_PROPOSED_PINS = 100
 LISTED_KEYS = 20
 
@@ -53,28 +58,23 @@ class _Balancer:
 
     def __init__(self, placement: Placement, loads: Mapping[str, float]) -> None:
         self._placement, self._weights = placement, placement.weights
-        self.loads = dict(loads)
+        self._observed, self.loads = loads, dict(loads)
         self._pins: dict[bytes, str] = {}
         self._slot_moves: dict[int, str] = {}
-        # A directory's keys stay put when slots move.
-        moves_slots = placement.map.slots and placement.map.strategy != "directory"
-        self._table = placement.strategy if moves_slots and isinstance(placement.strategy, Table) else None
 
     def propose(self, hot: Sequence[KeyLoad], light: Sequence[KeyLoad]) -> Change | None:
         peak = self._peak()
         fair = sum(self.loads[name] for name in self._weights) / sum(self._weights.values())
         if peak <= TOLERANCE * fair:
             return None
-        hot = [key for key in hot if key.shard in self._weights]
-        floors = self._separate(hot)
+        floors = self._separate([key for key in hot if key.shard in self._weights])
         level = self._level(floors)
-        staying = {self._table.slot(key.key) for key in hot if key.key not in self._pins} if self._table else set()
+        slots, loose = self._movable(hot, light)
         for name in sorted(self._weights, key=lambda name: -self._fill(name)):
             if self._fill(name) > level * (1 + TOLERANCE) / 2:
-                own = [key for key in light if key.shard == name]
-                full = floors[name] >= level * self._weights[name]
-                self._shed(name, own, staying, level, floors[name], full)
-        if self._peak() > 0.95 * peak:
+                self._shed_slots(name, slots[name], level, full=floors[name] >= level * self._weights[name])
+                self._shed_keys(name, [key for key in loose if key.shard == name], level)
+        if self._peak() > LEAST_GAIN * peak:
             return None
         return Change(pin=tuple(Pin(*pin) for pin in self._pins.items()), assign=tuple(self._slot_ranges()))
 
@@ -115,41 +115,52 @@ class _Balancer:
                 load, weight = load - floors[name], weight - self._weights[name]
         return load / weight
 
-    def _shed(
-        self, name: str, keys: Sequence[KeyLoad], staying: set[int], level: float, floor: float, full: bool
-    ) -> None:
-        """Move light keys off a shard until it is level; or all that can move, if hot keys alone fill it."""
-        untracked = self.loads[name] - floor - sum(key.load for key in keys)
-        slots: dict[int, float] = {}
-        if self._table:
-            position = self._placement.names.index(name)
-            owned = [slot for slot, owner in enumerate(self._table.table) if owner == position and slot not in staying]
-            slots = dict.fromkeys(owned, max(untracked, 0) / max(len(owned), 1))
-        for key in keys:
-            overridden = key.key in self._placement.pins or self._placement.labels(key.key)
-            if self._table and not overridden and (slot := self._table.slot(key.key)) in slots:
-                slots[slot] += key.load
-            elif len(self._pins) < MAX_PROPOSED_PINS and self._fill(name) > level:
-                target = min(self._placement.eligible(key.key), key=lambda other: self._fill(other, key.load))
-                if self._fill(target, key.load) < self._fill(name):
-                    self._pins[key.key] = target
-                    self._shift(key.load, name, target)
-        self._shed_slots(name, slots, level, full)
+    def _movable(
+        self, hot: Sequence[KeyLoad], light: Sequence[KeyLoad]
+    ) -> tuple[dict[str, dict[int, float]], list[KeyLoad]]:
+        """The load of each slot that may move, by shard, and the light keys that only a pin can move."""
+        placement, table = self._placement, self._placement.strategy
+        slots: dict[str, dict[int, float]] = {name: {} for name in placement.names}
+        # A directory's keys stay put when slots move.
+        if not isinstance(table, Table) or not placement.map.slots or placement.map.strategy == "directory":
+            return slots, list(light)
+        untracked, sizes = dict(self._observed), Counter(table.table)
+        for key in (*hot, *light):
+            untracked[key.shard] -= key.load
+        staying = {table.slot(key.key) for key in hot if key.key not in self._pins}
+        for slot, owner in enumerate(table.table):
+            if slot not in staying:
+                slots[placement.names[owner]][slot] = max(untracked[placement.names[owner]], 0) / sizes[owner]
+        loose = []
+        for key in light:
+            if key.key in placement.pins or placement.labels(key.key) or table.slot(key.key) in staying:
+                loose.append(key)
+            else:
+                slots[key.shard][table.slot(key.key)] += key.load
+        return slots, loose
 
-    def _shed_slots(self, name: str, slots: Mapping[int, float], level: float, full: bool) -> None:
-        # Slots go in small runs of neighbours, which keeps the proposal short.
+    def _shed_slots(self, name: str, slots: Mapping[int, float], level: float, *, full: bool) -> None:
+        """Until the shard is level. If hot keys alone fill it, every slot goes: a sample misses some of their load."""
         owned = list(slots)
-        size = max(1, len(owned) // 64)
+        size = max(1, len(owned) // RUNS_PER_SHARD)
         runs = [owned[start : start + size] for start in range(0, len(owned), size)]
         queue = sorted((self._fill(other), 0, other) for other in self._weights if other != name)
         for load, run in sorted(((sum(slots[slot] for slot in run), run) for run in runs), reverse=True):
             _, taken, target = queue[0]
-            fits = self._fill(target, load) < self._fill(name)
-            if fits and (full or (load > 0 and self._fill(name, -load / 2) > level)):
+            wanted = full or (load > 0 and self._fill(name, -load / 2) > level)
+            if wanted and self._fill(target, load) < self._fill(name):
                 self._slot_moves |= dict.fromkeys(run, target)
                 self._shift(load, name, target)
                 # A run with no load seen still holds keys, so such runs are dealt round.
                 heapq.heapreplace(queue, (self._fill(target) + (taken + 1) * level / 1000, taken + 1, target))
+
+    def _shed_keys(self, name: str, keys: Sequence[KeyLoad], level: float) -> None:
+        for key in keys:
+            if len(self._pins) < MAX_PROPOSED_PINS and self._fill(name) > level:
+                _, target = min((self._fill(other, key.load), other) for other in self._placement.eligible(key.key))
+                if self._fill(target, key.load) < self._fill(name):
+                    self._pins[key.key] = target
+                    self._shift(key.load, name, target)
 
     def _slot_ranges(self) -> Iterator[Range]:
         moves = enumerate(sorted(self._slot_moves.items()))

@@ -5,6 +5,8 @@ from typing import Any
 
 from samegrain.errors import InvalidInput
 
+VECTORISED_FROM_KEYS = 2000
+
 Batch = Any
 """A list of keys, or an Arrow array of them."""
 
@@ -21,7 +23,7 @@ def as_batch(keys: Iterable[Any]) -> Batch:
             raise InvalidInput(f"an array of keys has one dimension, not {array.ndim}", "INVALID_KEY")
         if array.dtype.kind == "M":  # whose `tolist` gives plain integers for nanoseconds
             return array.astype("M8[D]" if array.dtype == "M8[D]" else "M8[us]").tolist()
-        if array.dtype.kind not in "iu" or not array.dtype.isnative:
+        if array.dtype.kind not in "iu" or not array.dtype.isnative or len(array) < VECTORISED_FROM_KEYS:
             return array.tolist()
     elif not hasattr(keys, "__arrow_c_array__") and not hasattr(keys, "__arrow_c_stream__"):
         return list(keys)
@@ -29,7 +31,15 @@ def as_batch(keys: Iterable[Any]) -> Batch:
     import pyarrow as pa
 
     column = pa.chunked_array(keys).combine_chunks() if hasattr(keys, "__arrow_c_stream__") else pa.array(keys)
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_dictionary(column.type):
+        return _with_offsets(column.dictionary).take(column.indices)
+    return _with_offsets(column)
+
+
+def _with_offsets(column: Any) -> Any:
+    """Polars hands text over as views, which Arrow cannot take rows from."""
+    views = {"string_view": "large_string", "binary_view": "large_binary"}
+    return column.cast(views[str(column.type)]) if str(column.type) in views else column
 
 
 def as_list(keys: Iterable[Any]) -> list[Any]:

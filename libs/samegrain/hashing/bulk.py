@@ -40,7 +40,7 @@ def _of_arrow(keys: Any, seed: int) -> Words:
     import pyarrow as pa
 
     kind = keys.type
-    textual = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+    textual = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
     if keys.null_count or not (kind in textual or pa.types.is_integer(kind)):
         return _of_list(keys.to_pylist(), seed)
     keys = (keys.cast(pa.string()) if pa.types.is_integer(kind) else keys).cast(pa.large_binary())

@@ -13,7 +13,7 @@ import mmh3
 
 from samegrain.errors import InvalidInput, OutOfRange, WrongState
 from samegrain.hashing import keys as encoding
-from samegrain.hashing.batches import Batch, as_batch, as_list, pick
+from samegrain.hashing.batches import VECTORISED_FROM_KEYS, Batch, as_batch, as_list, pick
 from samegrain.hashing.keys import Key
 from samegrain.hashing.maps import ORDERED, ShardMap
 from samegrain.hashing.ranges import Categories, Ranges
@@ -22,8 +22,6 @@ from samegrain.hashing.strategies import Hashed, Table, hashed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-VECTORISED_FROM_KEYS = 2000
 
 
 class Placement:

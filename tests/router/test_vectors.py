@@ -1,0 +1,91 @@
+"""Hashes and placements that other implementations produced."""
+
+import json
+
+import pytest
+
+from samegrain.hashing import functions
+from samegrain.hashing.changes import Change, apply
+from samegrain.hashing.creation import new_map
+from samegrain.hashing.functions import hash_function
+from samegrain.hashing.keys import encode, encode_folded
+from samegrain.hashing.placement import Placement
+from samegrain.hashing.strategies import jump_bucket
+from tests.support.services import SHARED, needs_shared
+
+pytestmark = needs_shared
+
+
+def vectors(name):
+    return json.loads((SHARED / "vectors" / f"{name}.json").read_text())
+
+
+def numbered(count, **options):
+    return Placement(new_map([str(number) for number in range(count)], **options))
+
+
+@pytest.mark.parametrize("seed", [0, 42])
+def test_murmur3(seed):
+    for case in vectors("murmur3_x86_32")["cases"]:
+        assert hash_function("murmur3", seed=seed)(encode(case["key"])) == case[f"seed{seed}"]
+
+
+@pytest.mark.parametrize("seed", [0, 42])
+def test_murmur3_128(seed):
+    for case in vectors("murmur3_x64_128")["cases"]:
+        key, expected = encode(case["key"]), case[f"seed{seed}"]
+        whole = functions.murmur3_128(key, seed)
+        assert whole.to_bytes(16, "little").hex() == expected["digest_hex"]
+        assert whole >> 64 == int(expected["h2"])
+        assert hash_function("murmur3_128", seed=seed)(key) == int(expected["h1"])
+
+
+def test_fnv1a():
+    for case in vectors("fnv1a_64")["cases"]:
+        assert hash_function("fnv1a")(encode(case["key"])) == int(case["u64"])
+
+
+def test_jump():
+    maps = {count: numbered(count, strategy="jump", hash="identity") for count in (1, 2, 3, 10, 11, 100, 1000)}
+    for case in vectors("jump")["cases"]:
+        assert {count: jump_bucket(int(case["key"]), int(count)) for count in case["bucket"]} == case["bucket"]
+        for count, placement in maps.items():
+            assert placement.shard(case["key"]) == placement.shard(int(case["key"])) == str(case["bucket"][str(count)])
+
+
+def test_kafka():
+    cases = vectors("kafka_murmur2")["cases"]
+    assert [functions.murmur2(encode(case["key"])) for case in cases] == [case["murmur2_u32"] for case in cases]
+    for count in cases[0]["partition"]:
+        found = numbered(int(count), strategy="kafka").shards(case["key"] for case in cases)
+        assert found == [str(case["partition"][count]) for case in cases]
+
+
+def test_redis():
+    placement = Placement(new_map(["c", "a", "b"], strategy="redis"))
+    for case in vectors("redis_keyslot")["cases"]:
+        assert functions.redis_slot(encode(case["key"])) == case["slot"]
+        assert placement.shard(case["key"]) == ("c" if case["slot"] <= 5460 else "a" if case["slot"] <= 10922 else "b")
+
+
+def test_ketama():
+    given = vectors("ketama")
+    rings = {name: Placement(new_map(weights, strategy="ketama")) for name, weights in given["rings"].items()}
+    for case in given["cases"]:
+        assert functions.ketama_hash(encode(case["key"])) == case["hash_u32"]
+        assert {name: ring.shard(case["key"]) for name, ring in rings.items()} == case["node"]
+    for tie in given["exact_point_ties"]:
+        assert rings[tie["ring"]].shard(tie["key"]) == tie["libmemcached"]
+
+
+def test_sha256_tenants():
+    given = vectors("sha256_tenants")
+    modulo = numbered(3, strategy="modulo", hash="sha256", fold_case=True, sign="abs")
+    options = {"hash": "sha256", "fold_case": True, "vnodes": given["replicas"], "point_name": "{shard}{index}"}
+    rings = {"ring_initial": new_map(given["rings"]["ring_initial"], strategy="ring", **options)}
+    rings["ring_after_remove_02"] = apply(rings["ring_initial"], Change.of(remove=["Shard-02"]))
+    rings["ring_after_add_04"] = apply(rings["ring_after_remove_02"], Change.of(add=["Shard-04"]))
+    for case in given["cases"]:
+        assert hash_function("sha256")(encode_folded(case["key"])) == int(case["hash_u64"])
+        assert modulo.shard(case["key"]) == str(case["modulo3"])
+        assert all(Placement(ring).shard(case["key"]) == case[name] for name, ring in rings.items())
