@@ -6,9 +6,9 @@ import builtins
 import dataclasses
 import os
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from samegrain.client.jobs_status import JobStatus
 from samegrain.errors import InvalidInput, NotFound, SamegrainError, Unavailable
@@ -140,10 +140,17 @@ class Jobs:
                     self._stub.DeleteJob(pb.DeleteJobRequest(id=id))
 
     def _submit(self, upload: Upload) -> JobStatus:
-        if not self._embedded:
-            upload.spec.request_id = upload.spec.request_id or secrets.token_hex(16)  # which makes it safe to repeat
-            self._stub.ListJobs(pb.ListJobsRequest(page_token="1"))  # a wrong address fails here, and soon
-        return JobStatus.of(self._patiently(lambda: self._stub.SubmitJob(upload)).job)
+        def attempt() -> JobStatus:
+            return JobStatus.of(self._stub.SubmitJob(cast("Iterator[pb.SubmitJobRequest]", upload)).job)
+
+        if self._embedded:
+            return attempt()
+        upload.spec.request_id = upload.spec.request_id or secrets.token_hex(16)  # which makes it safe to repeat
+        with suppress(Unavailable):
+            return attempt()
+        with suppress(NotFound):
+            self.status("")  # the transport tells a failover from a wrong address, which fails here and soon
+        return self._patiently(attempt)
 
     def _follow(self, id: str, progress: Progress | None) -> JobStatus:
         def watch() -> JobStatus | None:
@@ -234,7 +241,7 @@ def _prepare(
         request_id=request_id,
         balancer=balancer,
         whole_blocks=whole_blocks,
-        max_workers=workers,
+        max_workers=workers or 0,
     )
     tables = {}
     for number, source in enumerate(sources):

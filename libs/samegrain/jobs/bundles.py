@@ -64,7 +64,8 @@ def pieces(parts: Iterable[Buffer]) -> Iterator[bytes]:
     """The same bytes, in pieces that suit one message each."""
     gathered: list[memoryview] = []
     room = PIECE_BYTES
-    for part in map(memoryview, parts):
+    for whole in parts:
+        part = memoryview(whole)
         while len(part) >= room:
             yield b"".join([*gathered, part[:room]])
             gathered, part, room = [], part[room:], PIECE_BYTES

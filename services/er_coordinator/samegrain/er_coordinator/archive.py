@@ -1,6 +1,6 @@
 """Jobs at rest: how long they are kept, and the collection of files that no record names."""
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Set
 from dataclasses import dataclass
 
@@ -23,14 +23,15 @@ def expired(records: list[Record], settings: Settings, now_s: float) -> list[Rec
         (settings.max_kept_mb << 20, lambda record: record.size),
     ]
     for limit, measure in limits:
-        kept = [record for record in finished if record.id not in gone]
         held: Counter[str] = Counter()
-        for record in kept:
-            held[record.owner] += measure(record)
-        kept = [record for record in kept if record.ended_s < now_s - FETCH_GRACE_S]
-        while kept and held.total() > limit:
-            oldest = max(kept, key=lambda record: held[record.owner])
-            kept.remove(oldest)
+        removable: dict[str, deque[Record]] = defaultdict(deque)
+        for record in finished:
+            if record.id not in gone:
+                held[record.owner] += measure(record)
+                if record.ended_s < now_s - FETCH_GRACE_S:
+                    removable[record.owner].append(record)
+        while held.total() > limit and (owners := [owner for owner in removable if removable[owner]]):
+            oldest = removable[max(owners, key=held.__getitem__)].popleft()
             held[oldest.owner] -= measure(oldest)
             gone[oldest.id] = oldest
     return list(gone.values())

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from pathlib import Path
 
 import obstore
@@ -12,7 +11,9 @@ from obstore.store import S3Store
 
 from samegrain.er_coordinator.files import Files, explain
 from samegrain.errors import Unavailable
-from samegrain.jobs.bundles import PIECE_BYTES, Buffer
+from samegrain.jobs.bundles import Buffer
+
+RANGE_BYTES = 16 << 20
 
 
 @contextmanager
@@ -30,12 +31,14 @@ class Bucket(Files):
     def __init__(self, url: str, scratch: Path) -> None:
         self._scratch = scratch
         with _explaining():
-            # The time-out covers a whole download, which goes at the pace of the client that it is for.
-            self._store = S3Store.from_url(url, client_options={"timeout": timedelta(minutes=10)})
+            self._store = S3Store.from_url(url)
 
     def stream(self, name: str) -> Iterator[Buffer]:
+        """In ranges, since one request would time out at the pace of a slow reader."""
         with _explaining():
-            yield from map(memoryview, obstore.get(self._store, name).stream(PIECE_BYTES))
+            size = obstore.head(self._store, name)["size"]
+            for start in range(0, size, RANGE_BYTES):
+                yield memoryview(obstore.get_range(self._store, name, start=start, end=min(start + RANGE_BYTES, size)))
 
     def delete(self, names: Iterable[str]) -> None:
         for name in names:

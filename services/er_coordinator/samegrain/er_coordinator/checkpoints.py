@@ -71,6 +71,8 @@ class Checkpoints:
                 added = [(stage, self._job.write("checkpoint", _packed(tasks))) for stage, tasks in by_stage.items()]
                 if self._job.change(checkpoints=[*self._job.record.checkpoints, *added], crashes=0):
                     log.info("checkpoint saved", job=self._job.id, tasks=sum(map(len, by_stage.values())))
+                else:  # it has finished meanwhile
+                    self._job.tidy()
             except SamegrainError as error:
                 log.warning("cannot save a checkpoint", job=self._job.id, reason=error.reason)
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from samegrain.errors import LimitExceeded, SamegrainError, Unavailable, WrongState
+from samegrain.errors import LimitExceeded, SamegrainError, WrongState
 from samegrain.jobs.bundles import PIECE_BYTES, Buffer, gather
 
 _NAME = re.compile(r"([0-9]+)-[a-z]+-[0-9a-f]{16}")
@@ -56,7 +56,7 @@ def explain(error: OSError) -> SamegrainError:
         )
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return LimitExceeded("The coordinator's disk is full: delete some jobs, or give it more room.", "DISK_FULL")
-    return Unavailable(f"The coordinator cannot use its job files: {error.strerror}.", "JOB_FILES_UNAVAILABLE")
+    return WrongState(f"The coordinator cannot use its job files: {error.strerror}.", "JOB_FILES_UNAVAILABLE")
 
 
 @contextmanager

@@ -35,7 +35,7 @@ class Office:
         self._runners: dict[str, JobRunner] = {}
         self._uploading: set[str] = set()
         self._lock = threading.RLock()
-        self._admitting = threading.Lock()  # two submits with one request id make one job
+        self._admitting = threading.RLock()
 
     def resume(self, unfinished: list[Record]) -> None:
         for record in sorted(unfinished, key=lambda record: record.created_s):
@@ -44,8 +44,11 @@ class Office:
     def find(self, id: str) -> Job:
         if job := self._jobs.get(id):
             return job
-        if id.isdecimal() and len(id) < 20 and (record := self.archive.records.get(id)):
-            return self._jobs.get(id) or StoredJob(record, self.archive)
+        with self._admitting:  # so that a job which is in the store and not in hand has finished
+            if job := self._jobs.get(id):
+                return job
+            if id.isdecimal() and len(id) < 20 and (record := self.archive.records.get(id)):
+                return StoredJob(record, self.archive)
         raise NotFound(f"There is no job {id[:40]!r}. It may have been deleted, or have expired.", "UNKNOWN_JOB")
 
     def requested(self, request_key: str) -> Job | None:
@@ -106,6 +109,8 @@ class Office:
                 self.queue.remove(job)
         if queued:
             self._let_go(job)
+        elif isinstance(job, StoredJob):
+            job.tidy()
 
     def delete(self, job: Job) -> None:
         self.cancel(job)

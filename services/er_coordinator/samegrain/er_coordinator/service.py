@@ -182,7 +182,7 @@ def _listed(office: Office, record: Record) -> pb.Job:
     job = pb.Job(
         id=record.id,
         owner=record.owner,
-        state=f"JOB_STATE_{record.state.upper()}",
+        state=pb.JobState.Value(f"JOB_STATE_{record.state.upper()}"),
         inputs=[pb.JobInput(**given) for given in record.inputs],
         balancer=record.balancer,
         elapsed_s=record.started_s and max((record.ended_s or time.time()) - record.started_s, 0),

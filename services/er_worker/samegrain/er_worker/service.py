@@ -25,7 +25,7 @@ class Worker(Service):
         self._registration = Registration(cores, settings.weight or cores, settings.cache_mb << 20)
         self._pool = ThreadPoolExecutor(cores, "task")
         self._thread = threading.Thread(target=self._follow, name="worker", daemon=True)
-        self._leaving = threading.Event()
+        self._leaving, self._wake = threading.Event(), threading.Event()
         self._lock = threading.Lock()  # so that no shift begins unseen by whoever should end it
         self._shift: Shift | None = None
 
@@ -61,6 +61,7 @@ class Worker(Service):
         with self._lock:
             if self._shift:
                 self._shift.abandon()
+        self._wake.set()
 
     def _follow(self) -> None:
         complaint = None
@@ -75,7 +76,8 @@ class Worker(Service):
             except Exception:
                 log.exception("the stream to the leader failed; trying again")
             self._shift = shift = None
-            self._leaving.wait(RETRY_S)
+            self._wake.wait(RETRY_S)
+            self._wake.clear()
 
     def _begin_shift(self) -> Shift | None:
         with self._lock:
