@@ -51,7 +51,7 @@ def test_the_largest_and_the_most_doubtful_clusters_come_first(embedded):
     result = embedded.dedupe({"name": names}, scorer="jaro", threshold=0.9)
     page = Page(result.report())
     largest, doubtful = page.text.split("Largest clusters")[1].split("Most doubtful clusters")
-    assert largest.index("Bolt Works") < largest.index("and 3 more") < largest.index("Harbor")
+    assert largest.index("9 rows; the 2 not shown") < largest.index("Bolt Works") < largest.index("Harbor")
     assert doubtful.index("Harbor") < doubtful.index("Bolt Works")
     assert set(page.marked) == {"differ", "Glassworks", "Glaswork"}
     assert all(worker.worker in page.text for worker in result.workers)
@@ -67,4 +67,4 @@ def test_an_automatic_link_shows_its_fields_and_both_sides(embedded):
     result = embedded.link(ROOT / "examples/catalogue.csv", ROOT / "examples/offers.csv", id="id")
     text = Page(result.report()).text
     assert all(field["name"] in text for field in result.summary["fields"])
-    assert all(name in text for name in ("brand", "title", "left", "right"))
+    assert all(name in text for name in ("price / cost", "left", "right"))

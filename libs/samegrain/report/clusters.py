@@ -15,12 +15,14 @@ from samegrain.tables.results import SIDES
 from samegrain.tables.text import as_text
 
 CLUSTERS_SHOWN = 8
-RECORDS_SHOWN = 6
+RECORDS_SHOWN = 7
 COLUMNS_SHOWN = 7
 CHARACTERS_SHOWN = 160
 SIZE_STEPS = (1, 2, 3, 4, 5, 6, 11, 21, 101, 1001)
 WORD = re.compile(r"(\w+)")
 
+Column = list[list[int]]
+"""For each input, the positions of the columns whose values are shown together."""
 Piece = tuple[str, bool]
 """Some of a value's text, and whether it sets the record apart from the rest of its cluster."""
 
@@ -36,16 +38,15 @@ class Record:
 class Cluster:
     id: int
     size: int
-    weakest: float | None
     records: list[Record]
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """Picks clusters from the rows of a resolution. `columns` holds, for each input, the positions to show."""
+    """Picks clusters from the rows of a resolution."""
 
     inputs: Sequence[pa.Table]
-    columns: Sequence[Sequence[int | None]]
+    columns: Sequence[Column]
     names_first: bool
     """Whether the first column is the records' id, in which differences mean nothing."""
     cluster_ids: NDArray[np.int64]
@@ -67,7 +68,7 @@ class Gallery:
     def sizes(self) -> list[tuple[str, int]]:
         """How many clusters there are of each range of sizes, up to the largest."""
         sizes = np.bincount(self.cluster_ids)[1:]
-        counts = np.bincount(np.searchsorted(SIZE_STEPS, sizes, "right") - 1, minlength=3)
+        counts = np.bincount(np.searchsorted(SIZE_STEPS, sizes, "right") - 1)
         ends = [f"–{high - 1:,}" * (high > low + 1) for low, high in itertools.pairwise(SIZE_STEPS)]
         names = [f"{low:,}{end}" for low, end in zip(SIZE_STEPS, [*ends, "+"], strict=True)]
         return list(zip(names, counts.tolist(), strict=False))
@@ -85,21 +86,18 @@ class Gallery:
             Record(
                 side=SIDES[row >= len(self.inputs[0])] if len(self.inputs) == 2 else "",
                 cells=[column[at] for column in columns],
-                score=_number(self.scores[row]),
+                score=None if np.isnan(self.scores[row]) else float(self.scores[row]),
             )
             for at, row in enumerate(rows)
         ]
-        return Cluster(int(id), len(members), _number(np.fmin.reduce(self.scores[members])), records)
+        return Cluster(int(id), len(members), records)
 
     def _values(self, row: int) -> list[str]:
         side = int(row >= len(self.inputs[0]))
         table, row = self.inputs[side], row - side * len(self.inputs[0])
-        texts = ["" if at is None else as_text(table[at].slice(row, 1))[0].as_py() for at in self.columns[side]]
+        cells = ([as_text(table[at].slice(row, 1))[0].as_py() for at in column[side]] for column in self.columns)
+        texts = [" ".join(filter(None, parts)) for parts in cells]
         return [text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "…" for text in texts]
-
-
-def _number(score: np.float64) -> float | None:
-    return None if np.isnan(score) else float(score)
 
 
 def _marked(values: Sequence[str], compare: bool) -> list[list[Piece]]:

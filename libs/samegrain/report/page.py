@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
+import pyarrow as pa
 
 from samegrain.errors import InvalidInput
+from samegrain.matching.auto import recipe
 from samegrain.matching.columns import find_columns
 from samegrain.report import summary
-from samegrain.report.clusters import COLUMNS_SHOWN, Gallery
+from samegrain.report.clusters import COLUMNS_SHOWN, Column, Gallery
 
 if TYPE_CHECKING:
     from samegrain.client.jobs_result import Result
@@ -30,7 +32,7 @@ class Bar:
 
 def render(result: "Result") -> str:
     found, rows = result.summary, result.resolution.rows
-    headers, columns = _shown_columns(result)
+    columns = _shown_columns(result)
     cluster_ids = rows["cluster_id"].to_numpy()
     gallery = Gallery(result.inputs, columns, bool(result.options.id), cluster_ids, rows["match_score"].to_numpy())
     decades = math.ceil(math.log10(max([*found["histogram"], 2])))
@@ -54,7 +56,7 @@ def render(result: "Result") -> str:
         bars=bars,
         ticks=[(10**power, _height(10**power, decades)) for power in range(0, decades + 1, 1 + decades // 6)],
         gallery=gallery,
-        headers=headers,
+        headers=[_header(result.inputs, column) for column in columns],
         workers=result.workers,
         worker_columns=summary.WORKER_COLUMNS,
     )
@@ -77,27 +79,46 @@ def _bars(histogram: Sequence[int], cut: float, decades: int) -> list[Bar]:
     ]
 
 
-def _shown_columns(result: "Result") -> tuple[list[str], list[list[int | None]]]:
-    """Their headers, and their positions in each input: the id, then the compared columns, then the others."""
+def _shown_columns(result: "Result") -> list[Column]:
+    """The id, then what was compared, lined up as the run did, then whatever else there is room for."""
     inputs, options = result.inputs, result.options
-    weightiest = sorted(result.summary["fields"], key=lambda field: -field["weight"])
-    chosen: list[list[int | None]] = []
-    for name in [options.id, *options.on, *(field["name"] for field in weightiest), *inputs[0].column_names]:
-        try:
-            places: list[int | None] = [*find_columns(inputs, name)] if name else []
-        except InvalidInput:  # a field made of several columns, or a column that one input lacks
-            continue
-        if places and all(places[0] != taken[0] for taken in chosen):
-            chosen.append(places)
-    if len(inputs) == 2:
-        left, right = ({*range(t.num_columns)} - {places[at] for places in chosen} for at, t in enumerate(inputs))
-        chosen += [[at, None] for at in sorted(left)] + [[None, at] for at in sorted(right)]
+    fields = [field["name"] for field in sorted(result.summary["fields"], key=lambda field: -field["weight"])]
+    compared: list[Column] = []
+    if len(inputs) == 2 and result.recipe:
+        sides = recipe.loads(result.recipe).alignments
+        compared = [
+            [
+                _places(table, side[name].columns if name in side else ())
+                for table, side in zip(inputs, sides, strict=False)
+            ]
+            for name in fields
+        ]
+    wanted = [_named(inputs, options.id), *compared, *(_named(inputs, name) for name in (*options.on, *fields))]
+    for name in dict.fromkeys(name for table in inputs for name in table.column_names):
+        wanted.append([_places(table, [name]) for table in inputs])
+
+    shown: list[Column] = []
+    taken: set[tuple[int, int]] = set()
+    for column in wanted:
+        places = {(side, at) for side, held in enumerate(column) for at in held}
+        if len(column) == len(inputs) and places - taken and len(shown) < COLUMNS_SHOWN:
+            shown.append(column)
+            taken |= places
     named = int(bool(options.id))
-    chosen = chosen[:named] + sorted(
-        chosen[named:COLUMNS_SHOWN], key=lambda places: (places[0] is None, places[0] or 0)
-    )
-    headers = [
-        " / ".join(dict.fromkeys(t.column_names[at] for t, at in zip(inputs, places, strict=True) if at is not None))
-        for places in chosen
-    ]
-    return headers, [[places[side] for places in chosen] for side in range(len(inputs))]
+    return shown[:named] + sorted(shown[named:], key=lambda column: (not column[0], column))
+
+
+def _named(inputs: Sequence[pa.Table], name: str | None) -> Column:
+    try:
+        return [[at] for at in find_columns(inputs, name)] if name else []
+    except InvalidInput:  # a field made of several columns
+        return []
+
+
+def _places(table: pa.Table, names: Sequence[str]) -> list[int]:
+    return [at for name in names for at in table.schema.get_all_field_indices(name)]
+
+
+def _header(inputs: Sequence[pa.Table], column: Column) -> str:
+    sides = (" + ".join(table.field(at).name for at in held) for table, held in zip(inputs, column, strict=True))
+    return " / ".join(dict.fromkeys(filter(None, sides)))

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 WORKER_COLUMNS = ("worker", "tasks", "pairs", "busy", "shortest", "mean", "longest")
 MOST_LISTED = 12
-"""Fields, passes or workers. The report lists them all."""
+"""Fields or workers. The report lists them all."""
+PASSES_LISTED = 4
 BARS = " ▁▂▃▄▅▆▇█"
 STEPS_PER_BAR = 3
 
@@ -65,7 +66,7 @@ def summary_lines(result: "Result", written: Sequence[str] = ()) -> list[str]:
     reached = f"{found['matches']:,} reached {found['cut']:.3g}"
     facts = {
         "fields": [", ".join(_at_most(fields))],
-        "candidates": _at_most(found["blocking"]),
+        "candidates": ["; ".join(_at_most(found["blocking"], PASSES_LISTED))],
         "pairs": [f"{found['compared']:,} compared, {reached}; {found['clustering']} clustering"],
         "note": found["notes"],
         "wrote": [", ".join(written)],
@@ -89,6 +90,6 @@ def _timeline(shares: Sequence[float]) -> str:
     return "|" + "".join(bars[max(round(mean * (len(bars) - 1)), mean > 0)] for mean in means) + "|"
 
 
-def _at_most(items: Sequence[str]) -> list[str]:
-    hidden = len(items) - MOST_LISTED
-    return [*items[:MOST_LISTED], f"and {hidden:,} more"] if hidden > 1 else list(items)
+def _at_most(items: Sequence[str], most: int = MOST_LISTED) -> list[str]:
+    hidden = len(items) - most
+    return [*items[:most], f"and {hidden:,} more"] if hidden > 1 else list(items)
