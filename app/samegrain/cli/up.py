@@ -12,7 +12,7 @@ import typer
 
 from samegrain.cli.serve import Config
 from samegrain.errors import Unavailable
-from samegrain.local.process import stop_requested
+from samegrain.local.process import Stop
 
 MAX_WORKERS = 256
 
@@ -40,7 +40,7 @@ def up(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
         )
 
-    stop = stop_requested()
+    stop = Stop()
     # The coordinator has the port, since its calls are the heavy ones to forward.
     processes = [launch("idgen"), launch("router"), launch("coordinator", port)]
     launch_worker = partial(launch, "worker", 0, f"--cores={max(1, cores // workers)}")
@@ -49,7 +49,7 @@ def up(
         starting = pool.submit(lambda: [process.stdout and process.stdout.readline().strip() for process in processes])
         announced = False
         try:
-            while not stop.wait(1 if announced else 0.05):
+            while not stop.wait(0.1):
                 if announced:  # a worker that dies is replaced, as in a cluster
                     processes[3:] = [worker if worker.poll() is None else launch_worker() for worker in processes[3:]]
                 if any(process.poll() is not None for process in processes[: 3 if announced else None]):

@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+import time
 import tomllib
 from collections.abc import Mapping
 from contextlib import closing
@@ -51,27 +52,35 @@ def open_store(settings: ShellSettings) -> Store:
     )
 
 
-def stop_requested(supervised: bool = False) -> threading.Event:
-    """Set by SIGTERM or Ctrl-C and, if `supervised`, when standard input closes."""
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+class Stop:
+    """Requested by SIGTERM or Ctrl-C and, if `supervised`, by standard input closing."""
 
-    def await_supervisor() -> None:
+    def __init__(self, supervised: bool = False) -> None:
+        self._requested = False
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._request)
+        if supervised:
+            threading.Thread(target=self._await_supervisor, name="supervisor", daemon=True).start()
+
+    def _request(self, *_: object) -> None:
+        self._requested = True
+
+    def _await_supervisor(self) -> None:
         with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as pipe:  # unbuffered: holds no lock at exit
             pipe.read()
-        stop.set()
+        self._request()
 
-    if supervised:
-        threading.Thread(target=await_supervisor, name="supervisor", daemon=True).start()
-    return stop
+    def wait(self, seconds: float) -> bool:
+        """There is no waiting for ever: a signal that lands on another thread does not wake this one."""
+        time.sleep(seconds)
+        return self._requested
 
 
 def serve(name: str, flags: Mapping[str, Any], config: Path | None) -> None:
     """Print the address once the service is ready, and serve until told to stop."""
     role, file = ROLES[name], read_config(config, name) if config else {}
     shell, own = gather(ShellSettings, flags, file), gather(role.settings(), flags, file)
-    instance, stop = instance_name(), stop_requested(shell.supervised)
+    instance, stop = instance_name(), Stop(shell.supervised)
     logs.configure(shell.log_level, role=name, instance=instance)
     with (
         closing(open_store(shell)) as store,
@@ -80,4 +89,5 @@ def serve(name: str, flags: Mapping[str, Any], config: Path | None) -> None:
         while not (server.ready() or stop.wait(0.02)):
             pass
         print(server.address, flush=True)
-        stop.wait()
+        while not stop.wait(0.1):
+            pass

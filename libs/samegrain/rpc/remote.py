@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 from google.protobuf import descriptor_pool
 
-from samegrain.errors import SamegrainError, Unavailable
+from samegrain.errors import SamegrainError, TimedOut, Unavailable
 from samegrain.rpc import status
 from samegrain.rpc.channels import CLOSED, SERVER_NAME, Channel, Method, Rotating
 from samegrain.rpc.context import Metadata, current
@@ -98,7 +98,7 @@ class GrpcTransport(Transport):
             if upload and upload.error:
                 return upload.error
             error = status.translate(failure, address)
-            if error.reason in (status.UNREACHABLE, DRAINING):
+            if isinstance(error, Unavailable) and not isinstance(error, TimedOut):
                 self._rota.failed(address)
             return error
 

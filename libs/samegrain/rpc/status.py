@@ -36,7 +36,8 @@ def error_of(code: grpc.StatusCode, message: str, reason: str | None) -> errors.
 def translate(failure: grpc.RpcError, address: str) -> errors.SamegrainError:
     trailers = {item[0]: item[1] for item in failure.trailing_metadata() or ()}  # type: ignore[index]
     reason, message = trailers.get(REASON_TRAILER), failure.details() or failure.code().name
-    if reason is None and failure.code() is grpc.StatusCode.UNAVAILABLE:
+    # A bare "CANCELLED" is what gRPC tells a call that reaches a server just as it stops.
+    if reason is None and (failure.code() is grpc.StatusCode.UNAVAILABLE or message == "CANCELLED"):
         return errors.Unavailable(
             f"cannot reach {address}: check the address, and that the certificates suit it ({message})", UNREACHABLE
         )

@@ -1,0 +1,217 @@
+"""Running a service: settings, rotation, probes, limits, traces and the drain."""
+
+import json
+import threading
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
+
+from samegrain.client import connect
+from samegrain.errors import InvalidInput, LimitExceeded, NotFound, SamegrainError, Unavailable
+from samegrain.local import start
+from samegrain.proto.v1 import access_pb2, access_pb2_grpc, router_pb2, router_pb2_grpc
+from samegrain.rpc.certificates import Authority, write_credentials
+from samegrain.rpc.remote import MAX_MESSAGE_BYTES
+from tests.support.services import eventually, free_port, samegrain
+from tests.support.tls import Certs
+
+
+def http(port, path):
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            f"http://127.0.0.1:{port}{path}"
+        ) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as failure:
+        return failure.code, ""
+
+
+def failure_of(attempt):
+    try:
+        attempt()
+    except SamegrainError as error:
+        return error
+    return None
+
+
+@pytest.mark.parametrize(
+    ("flags", "config", "message"),
+    [
+        (["--listen", "0.0.0.0:0"], "", "without TLS"),
+        (["--listen", "7800"], "", "HOST:PORT"),
+        (["--max-calls", "many"], "", "--max-calls"),
+        (["--certs", "absent"], "", "ca.crt"),
+        ([], "max_cals = 3", "max_cals"),
+        ([], "[router]\nmax_calls = 0", "--max-calls"),
+        ([], "listen = ", "not valid TOML"),
+    ],
+)
+def test_bad_settings_stop_a_service_at_start(tmp_path, flags, config, message):
+    (tmp_path / "config.toml").write_text(config)
+    assert (
+        message
+        in samegrain("serve", "router", *flags, "--config", tmp_path / "config.toml", status=1, timeout=60).stderr
+    )
+
+
+def test_embedded_settings_are_checked():
+    with pytest.raises(InvalidInput, match="datacentre"):
+        start(datacentre=1)
+
+
+def test_flags_outrank_the_environment_which_outranks_the_file(tmp_path, launch):
+    ports = [free_port() for _ in range(5)]
+    (tmp_path / "c.toml").write_text(
+        f'listen = "127.0.0.1:{ports[0]}"\nmetrics_listen = "127.0.0.1:{ports[1]}"\nadvertise = "localhost:{ports[4]}"'
+    )
+    env = {"SAMEGRAIN_LISTEN": f"127.0.0.1:{ports[2]}", "SAMEGRAIN_METRICS_LISTEN": f"127.0.0.1:{ports[3]}"}
+    router = launch("router", listen=f"127.0.0.1:{ports[4]}", config=tmp_path / "c.toml", env=env)
+    with connect(router.address) as sg:
+        assert [member.address for member in eventually(sg.members)] == [f"localhost:{ports[4]}"]
+    assert http(ports[3], "/livez")[0] == 200
+    assert (
+        "port taken" in samegrain("serve", "router", "--listen", f"127.0.0.1:{ports[4]}", status=1, timeout=60).stderr
+    )
+
+
+def test_a_service_needs_its_own_certificate_and_a_ca_is_never_overwritten(tmp_path):
+    certs = Certs(tmp_path)
+    assert "service:router" in samegrain("serve", "router", "--certs", certs.user("admin"), status=1, timeout=60).stderr
+    assert "already holds" in samegrain("certs", "init", "--dir", tmp_path, status=1).stderr
+    assert "services' own" in samegrain("certs", "client", "service:worker", "--dir", tmp_path, status=1).stderr
+    assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*.key")} == {0}
+
+
+def test_a_whole_new_ca_takes_over_without_a_restart(tmp_path, launch):
+    certs = Certs(tmp_path)
+    router, idgen = (launch(role, certs=certs.service(role), superuser="admin") for role in ("router", "idgen"))
+    assert idgen.address
+    with connect(router.address, certs=certs.user("admin")) as sg:
+        sg.ids.create_schema("shop")
+        old, certs.authority = certs.authority.issue_user("admin"), Authority.create()
+        for role in ("router", "idgen"):
+            write_credentials(certs.authority.issue_service(role), certs.service(role))
+        write_credentials(certs.authority.issue_user("admin"), certs.user("admin"))
+
+        def answers(credentials):
+            with certs.channel(router.address, credentials) as channel:
+                call = access_pb2_grpc.AccessServiceStub(channel).ListRules.future(access_pb2.ListRulesRequest())
+                return call.code() is grpc.StatusCode.OK
+
+        eventually(lambda: answers(certs.authority.issue_user("admin")))
+        assert not answers(old)
+        idgen.stop()  # its successor can be reached only over channels that were rebuilt
+        assert launch("idgen", certs=certs.service("idgen"), superuser="admin").address
+        assert sg.ids.generate("shop", "orders")
+
+
+def test_an_instance_cut_off_from_the_store_refuses(tmp_path, launch, etcd_cluster):
+    certs = Certs(tmp_path)
+    router = launch(
+        "router", certs=certs.service("router"), superuser="admin", etcd=etcd_cluster.endpoints, rules_max_age_s=4
+    )
+    with (
+        connect(router.address, certs=certs.user("admin")) as admin,
+        connect(router.address, certs=certs.user("u")) as user,
+    ):
+        admin.acl.allow("u", "route", "maps")
+        direct = type(user)(user.transport.at(router.address))
+        eventually(direct.members)
+        for member in etcd_cluster.members:
+            member.freeze()
+        assert eventually(lambda: failure_of(direct.members)).reason == "RULES_STALE"
+        for member in etcd_cluster.members:
+            member.thaw()
+        eventually(lambda: not failure_of(direct.members))
+
+
+def test_health_metrics_reflection_and_the_drain(launch):
+    port = free_port()
+    router = launch("router", metrics_listen=f"127.0.0.1:{port}", drain_delay_s=4, log_level="debug")
+    with grpc.insecure_channel(router.address) as channel, connect(router.address) as sg:
+
+        def health(name):
+            status = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=name)).status
+            return status == health_pb2.HealthCheckResponse.SERVING
+
+        eventually(lambda: health(""))
+        assert http(port, "/readyz")[0] == 200
+        assert "samegrain.proto.v1.JobService" in ProtoReflectionDescriptorDatabase(channel).get_services()
+        sg.router.create("private-map", ["private-shard"])
+        sg.router.map("private-map").shard("private-key")
+        assert isinstance(failure_of(lambda: sg.router.map("private-typo")), NotFound)
+        metrics = http(port, "/metrics")[1]
+        assert 'samegrain_rpc_seconds_count{code="OK",method="RouterService/CreateMap"} 1.0' in metrics
+        assert "private" not in metrics
+
+        router.process.terminate()
+        eventually(lambda: http(port, "/readyz")[0] == 503 and not health(""))
+        assert http(port, "/livez")[0] == 200
+        assert health("liveness")
+        assert sg.acl.rules() == []
+        assert router.process.wait(60) == 0
+    assert "private-key" not in router.log()
+    assert [line["event"] for line in map(json.loads, router.log().splitlines())][-1] == "stopped"
+
+
+def test_limits_answer_resource_exhausted_and_recover(launch):
+    router = launch("router", max_streams=2)
+    with connect(router.address) as sg:
+        sg.router.create("m", ["a"])
+        stub = sg.transport.stub(router_pb2_grpc.RouterServiceStub)
+
+        def watch():
+            stream = stub.Watch(router_pb2.WatchRequest(map="m"))
+            next(stream)
+            return stream
+
+        streams = [watch(), watch()]
+        assert failure_of(watch).reason == "OVERLOADED"
+        assert sg.acl.rules() == []  # streams do not crowd out calls
+        streams[0].cancel()
+        eventually(lambda: not failure_of(watch))
+        with pytest.raises(LimitExceeded):
+            sg.acl.allow("u" * MAX_MESSAGE_BYTES, "read", "jobs")
+    with grpc.insecure_channel(router.address) as channel:
+        call = channel.unary_unary("/samegrain.proto.v1.AccessService/CreateRule").future(b"\xff\xff")
+        assert call.code() is grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_a_client_outlives_the_member_that_it_was_given(launch):
+    first, second = launch("router"), launch("router")
+    with connect(first.address) as sg:
+        assert second.address
+        eventually(lambda: sg.transport._rota.locate("samegrain.proto.v1.RouterService") == second.address)
+        first.kill()
+        assert [sg.acl.rules() for _ in range(4)] == [[]] * 4
+    with pytest.raises(Unavailable, match="closed"):
+        sg.acl.rules()
+
+
+def test_one_trace_spans_the_forwarding_and_the_serving_process(launch):
+    spans, lock = [], threading.Lock()
+
+    class Collector(trace_service_pb2_grpc.TraceServiceServicer):
+        def Export(self, request, context):
+            with lock:
+                spans.extend(span for r in request.resource_spans for s in r.scope_spans for span in s.spans)
+            return trace_service_pb2.ExportTraceServiceResponse()
+
+    collector = grpc.server(ThreadPoolExecutor(2))
+    trace_service_pb2_grpc.add_TraceServiceServicer_to_server(Collector(), collector)
+    endpoint = f"http://127.0.0.1:{collector.add_insecure_port('127.0.0.1:0')}"
+    collector.start()
+    router, idgen = (launch(role, otlp_endpoint=endpoint) for role in ("router", "idgen"))
+    assert idgen.address
+    with connect(router.address) as sg:
+        type(sg)(sg.transport.at(router.address)).ids.create_schema("shop")
+    assert (router.stop(), idgen.stop()) == (0, 0)
+    collector.stop(0)
+    outer, inner = sorted((s for s in spans if s.name == "IdService/CreateSchema"), key=lambda s: s.parent_span_id)
+    assert (inner.trace_id, inner.parent_span_id) == (outer.trace_id, outer.span_id)
