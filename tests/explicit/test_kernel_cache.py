@@ -1,10 +1,18 @@
 """The cache of compiled kernels, across real processes."""
 
+import itertools
 import os
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
+
+from samegrain.matching.clustering import cohesive, forest
+from samegrain.matching.explicit import jaro, levenshtein, screen
+from samegrain.matching.explicit.resolve import warm_up
+from samegrain.matching.options import CLUSTERINGS, KERNEL_SCORERS, Options
+from samegrain.matching.pipeline import SerialRunner, resolve
 
 MAIN = """
 from samegrain import jit
@@ -55,3 +63,15 @@ def test_folders_that_cannot_be_written(run, tmp_path):
     assert run(SAMEGRAIN_KERNEL_CACHE=impossible, XDG_CACHE_HOME=impossible) == ["compiling", "21"]
     assert run(SAMEGRAIN_KERNEL_CACHE=impossible) == ["compiling", "21"]
     assert run(SAMEGRAIN_KERNEL_CACHE=impossible) == ["21"]
+
+
+def test_warming_up_leaves_nothing_to_compile():
+    kernels = [screen.screen, jaro.score_jaro, levenshtein.score_edits, forest.join_in_order, cohesive._merge]
+    warm_up(SerialRunner())
+    warmed = [len(kernel.signatures) for kernel in kernels]
+    table = pa.table({"text": ["один", "одна", "x" * 300, "x" * 301, None], "block": [1, 1, 2, 2, 2]})
+    for scorer, clustering, n_tables in itertools.product(KERNEL_SCORERS, CLUSTERINGS, (1, 2)):
+        options = Options(scorer=scorer, threshold=n_tables - 1, block="block", clustering=clustering)
+        resolve([table] * n_tables, options, SerialRunner())
+    assert [len(kernel.signatures) for kernel in kernels] == warmed
+    assert all(warmed)
