@@ -14,7 +14,7 @@ import pytest
 
 from samegrain.client import connect
 from samegrain.client.ids import Ids
-from samegrain.errors import Cancelled, Unavailable
+from samegrain.errors import Unavailable
 from samegrain.proto.v1.ids_pb2 import GenerateRequest, GetIdStatusRequest
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
 from tests.support.services import eventually, free_port, samegrain
@@ -71,7 +71,7 @@ class Trial:
         """Never fails over, so it goes on drawing from instances that the cluster has given up for dead."""
         while not self._done.wait(0.02):
             for instance in list(self.instances):
-                with suppress(Unavailable, Cancelled):
+                with suppress(Unavailable):
                     for run in ask(self.sg, instance, 10_000, timeout_s=0.3):
                         self.drawn["stubborn"].append(run)
                         self.users[run.start >> 12 & 7].add(instance)

@@ -7,7 +7,7 @@ from dataclasses import fields
 from functools import partial
 
 from samegrain.client.ids_sequence import MAX_AGE_S, MOST_PREFETCHED, Sequence
-from samegrain.errors import Cancelled, InvalidInput, Unavailable
+from samegrain.errors import InvalidInput, Unavailable
 from samegrain.ids.layout import Layout, Parts
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
@@ -67,7 +67,7 @@ class Ids:
         # A frozen instance is silent, and pings take seconds to find it: a short first try moves on sooner.
         try:
             return self._stub.Generate(request, timeout=FIRST_TRY_S)
-        except (Unavailable, Cancelled):  # gRPC cancels a call that reaches a server as it stops
+        except Unavailable:
             return self._stub.Generate(request)
 
     def _runs(self, schema: str, sequence: str, count: int, after: int) -> Iterator[range]:
