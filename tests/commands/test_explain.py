@@ -1,5 +1,6 @@
 import json
 import math
+import os
 
 import pyarrow as pa
 import pytest
@@ -52,9 +53,11 @@ def test_the_evidence_adds_up_to_the_score_that_the_run_gave(names):
 
 def test_the_command_shows_values_as_plain_text(tmp_path):
     (tmp_path / "left.csv").write_text("id,name\na,Bolt\x1b[2J Works\n")
-    (tmp_path / "right.csv").write_text("id,title\na,Bolt Works\n")
-    arguments = ["explain", "left.csv", "right.csv", "--id=id", "--on=name=title", "--scorer=jaro", "--threshold=0.8"]
-    lines = samegrain(*arguments, "a", "a", cwd=tmp_path).stdout.splitlines()
+    (tmp_path / "right.csv").write_text("id,title\na,Bolt Wörks\n")
+    arguments = ["explain", "left.csv", "right.csv", "--id=id", "--on=name=title", "--scorer=jaro", "--threshold=0.7"]
+    lines = samegrain(
+        *arguments, "a", "a", cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    ).stdout.splitlines()
     assert lines[0] == "a and a match: both are in cluster 1."
-    assert lines[4].split()[:5] == ["name=title", r"Bolt\x1b[2J", "Works", "Bolt", "Works"]
+    assert lines[4].split()[:5] == ["name=title", r"Bolt\x1b[2J", "Works", "Bolt", r"W\xf6rks"]
     assert "no record in the right table" in samegrain(*arguments, "a", "b", cwd=tmp_path, status=1).stderr

@@ -64,7 +64,6 @@ FORMS = {
     "excel's hint": "sep=;\n" + spelled(delimiter=";"),
     "trailing delimiter": spelled([[*row, ""] for row in ROWS]),
     "trailing delimiter below the header": spelled([ROWS[0], *([*row, ""] for row in ROWS[1:])]),
-    "row that stops short": spelled([*ROWS[:3], ROWS[3][:2], ROWS[4]]),
     "spaces in the header": spelled([["id ", " name ", "price"], *ROWS[1:]]),
     "space after each comma": "".join(
         ", ".join('"' + cell.replace('"', '""') + '"' for cell in row) + "\n" for row in ROWS
@@ -86,6 +85,7 @@ def test_each_form_of_a_file_gives_the_same_untouched_values(form, name):
     ("data", "note"),
     [
         (spelled().encode("cp1252"), "Windows-1252"),
+        (spelled([*ROWS[:3], ROWS[3][:2], ROWS[4]]), "1 row with too few values, the first in line 4"),
         ("Customers, by name\n\n" + spelled(delimiter=";"), "left out 1 row above"),
         ("Customers,,\n,,\n" + spelled(), "left out 1 row above"),
         ("# exported\n" + spelled(), "left out 1 row above"),
@@ -222,6 +222,18 @@ def test_frames_and_plain_python():
         read_table(5)
 
 
+def test_a_frame_is_held_to_the_limit_on_a_value():
+    with pytest.raises(LimitExceeded, match="column 'a' of record 2"):
+        read_table(pl.DataFrame({"a": ["x", "x" * (2 << 20)]}))
+
+
+def test_parquet_whose_text_is_damaged():
+    data = io.BytesIO()
+    pyarrow.parquet.write_table(pa.table({"a": ["marker"]}), data, compression="none", write_statistics=False)
+    with pytest.raises(InvalidInput, match="damaged"):
+        read(data.getvalue().replace(b"marker", b"mark\xff\xff"), "in.parquet")
+
+
 def test_recipes_and_key_files_are_decoded_like_tables(tmp_path):
     path = tmp_path / "keys.txt"
     for data in ("é\r\n007\r\n".encode("utf-16"), "é\r007".encode("cp1252"), gzip.compress("\ufeffé\n007".encode())):
@@ -234,13 +246,25 @@ def test_label_files(tmp_path):
     path.write_text("Match;Right_ID;Left_ID;score\nYes;02;01;0,5\n;3;1;0,5\n0;4;1;0,5\n")
     assert read_labels(path) == [("01", "02", True), ("1", "4", False)]
     assert read_pairs(path) == [("01", "02"), ("1", "3"), ("1", "4")]
-    path.write_text("a,b,same\n1,2,maybe\n")
+    path.write_text("id a,id b,same\n1,2,maybe\n")
     with pytest.raises(InvalidInput, match="pair 1 is answered 'maybe'"):
+        read_labels(path)
+
+
+def test_a_list_of_pairs_without_a_header_keeps_its_first_pair(tmp_path):
+    path = tmp_path / "pairs.csv"
+    path.write_text("acme,acme-inc,yes\n")
+    assert read_labels(path) == [("acme", "acme-inc", True)]
+    path.write_text("acme,acme-inc\nbolt,bolt-ltd\n")
+    assert read_pairs(path) == [("acme", "acme-inc"), ("bolt", "bolt-ltd")]
+    path.write_text("left_id,right_id,match\n")
+    with pytest.raises(InvalidInput, match="a header and no records"):
         read_labels(path)
 
 
 def test_inputs_past_a_limit_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 1 << 20)
+    monkeypatch.setattr(limits, "ALWAYS_FILLED_CELLS", 1 << 20)
     padded = io.BytesIO(workbook(Data=ROWS))
     with zipfile.ZipFile(padded, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", " " * (8 << 20))
@@ -251,7 +275,8 @@ def test_inputs_past_a_limit_are_refused(monkeypatch):
         (gzip.compress(b"a,b\n" * (2 << 20)), "in.csv.gz", "unpacks to over"),
         (padded.getvalue(), "in.xlsx", "unpacks to over"),
         ('{"a":' * 100_000, "in.jsonl", "nested too deeply"),
-        ("".join(f'{{"k{at % 4000}": 1}}\n' for at in range(8000)), "in.jsonl", "share almost none"),
+        ("".join(f'{{"k{at % 4000}": 1}}\n' for at in range(8000)), "in.jsonl", "hold almost none"),
+        ("a," * 999 + "a\n" + "1\n" * 5000, "in.csv", "hold almost none"),
     ]:
         with pytest.raises(LimitExceeded, match=cause):
             read(data, name)

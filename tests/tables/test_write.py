@@ -41,6 +41,7 @@ TYPED = {
     "money": (pa.array([decimal.Decimal("1.50"), None]), "1.50"),
     "yes": (pa.array([True, None]), "true"),
     "day": (pa.array([datetime.date(1815, 12, 10), None]), "1815-12-10"),
+    "far day": (pa.array([3_000_000, None], pa.date32()), "10183-09-21"),
     "midnight": (pa.array([datetime.datetime(2020, 1, 2), None]), "2020-01-02"),
     "moment": (pa.array([1_000_000_001, None], pa.timestamp("ns", "UTC")), "1970-01-01 00:00:01.000000001Z"),
     "wait": (pa.array([datetime.timedelta(minutes=1), None]), "0:01:00"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -49,7 +50,8 @@ def explain(
     if as_json:
         print(json.dumps(dataclasses.asdict(found)))
     else:
-        print(*_lines(found, printable(left_id), printable(right_id)), sep="\n")
+        text = "\n".join(_lines(found, printable(left_id), printable(right_id)))
+        print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def _lines(found: "Verdict", left_id: str, right_id: str) -> list[str]:

@@ -56,8 +56,10 @@ def read_delimited(text: bytes, reading: Reading, usual: str = ",") -> pa.Table:
         columns = _read_regular(pa.py_buffer(text)[start:], len(header), delimiter, quoted)
     if columns is None:
         rest = itertools.islice(io.StringIO(text.decode(), newline=""), ends[rows_above], None)
-        records = _records(rest, ends[rows_above], len(header), {**dialect, "skipinitialspace": spaced})
-        columns = _columns(records, len(header))
+        records = _records(rest, ends[rows_above], len(header), dialect | {"skipinitialspace": spaced}, reading)
+        columns = _columns(records, len(header), len(text))
+    if not quoted:
+        reading.note("Its quotation marks do not pair up around values, so all of them were read as text.")
     return assemble([cell.strip().strip('"') for cell in header] if spaced else header, columns, reading)
 
 
@@ -120,10 +122,12 @@ def _read_regular(body: pa.Buffer, width: int, delimiter: str, quoted: bool) -> 
     return list(table.columns)
 
 
-def _records(lines: Iterator[str], lines_above: int, width: int, dialect: dict[str, Any]) -> Iterator[list[str]]:
+def _records(
+    lines: Iterator[str], lines_above: int, width: int, dialect: dict[str, Any], reading: Reading
+) -> Iterator[list[str]]:
     """Rows of exactly `width` values. One that stops short is filled up, as spreadsheets leave such rows."""
     rows = csv.reader(lines, strict=True, **dialect)
-    line = lines_above + 1
+    line, short_rows, first_short = lines_above + 1, 0, 0
     try:
         for row in rows:
             if any(cell.strip() for cell in row[width:]):
@@ -132,6 +136,8 @@ def _records(lines: Iterator[str], lines_above: int, width: int, dialect: dict[s
                     f"Put values that hold {dialect['delimiter']!r} in double quotes, or check --delimiter and "
                     "--header-row. For one record a line, use --format lines."
                 )
+            if len(row) < width and any(cell.strip() for cell in row):
+                short_rows, first_short = short_rows + 1, first_short or line
             if row or width == 1:
                 yield row[:width] + [""] * (width - len(row))
             line = lines_above + rows.line_num + 1
@@ -142,14 +148,17 @@ def _records(lines: Iterator[str], lines_above: int, width: int, dialect: dict[s
             f"a quotation mark in line {line:,} opens a value and is not closed where the value ends. "
             'Inside a quoted value, write a quotation mark twice: "12"" pipe".'
         ) from None
+    if short_rows:
+        reading.note(f"Filled up {counted(short_rows, 'row')} with too few values, the first in line {first_short:,}.")
 
 
-def _columns(records: Iterator[list[str]], width: int) -> list[pa.ChunkedArray]:
+def _columns(records: Iterator[list[str]], width: int, file_bytes: int) -> list[pa.ChunkedArray]:
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     rows = 0
     while batch := list(itertools.islice(records, BATCH_CELLS // width)):
         rows += len(batch)
         limits.check_shape(rows, width)
+        limits.check_filling(rows * width, file_bytes)
         for chunk, values in zip(chunks, zip(*batch, strict=True), strict=True):
             chunk.append(pa.array(values, pa.string()))
     return [pa.chunked_array(chunk, pa.string()) for chunk in chunks]

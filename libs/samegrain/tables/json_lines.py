@@ -20,8 +20,6 @@ EXACT_IN_A_FLOAT = 2**53
 SPACE = re.compile(r"[ \t\r\n]*")
 PLAIN_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 SAMPLE_BYTES = 1 << 16
-MAX_SPARSE_CELLS = 20_000_000
-"""Past this many cells, most of them must hold a value: objects with ever new keys make a square table."""
 
 
 def read_json(text: bytes) -> pa.Table:
@@ -65,8 +63,7 @@ def _read_any(text: str) -> pa.Table:
     records = list(_objects(text))
     names = list({name: None for record in records for name in record})
     limits.check_shape(len(records), len(names))
-    if len(records) * len(names) > max(MAX_SPARSE_CELLS, 20 * sum(map(len, records))):
-        raise limits.too_large(f"its objects share almost none of their {len(names):,} keys.")
+    limits.check_filling(len(records) * len(names), sum(map(len, records)))
     return pa.table({name: _column([record.get(name) for record in records]) for name in names})
 
 

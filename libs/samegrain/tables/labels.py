@@ -1,32 +1,35 @@
 """Files of pairs of records: labelled ones, such as a filled-in review file, and must- or never-match lists."""
 
-from typing import Any
+import re
+import warnings
 
 import pyarrow as pa
 
 from samegrain.errors import InvalidInput
 from samegrain.matching.columns import find_column, has_column
-from samegrain.tables.files import FilePath, blaming, display_name
-from samegrain.tables.read import read_table
+from samegrain.tables.files import FilePath, blaming, display_name, load
+from samegrain.tables.layout import MAX_TITLE_ROWS, Note
+from samegrain.tables.read import read_bytes
 from samegrain.tables.text import as_text
 
 ANSWERS = {
-    **dict.fromkeys(("yes", "y", "true", "t", "1", "1.0", "match", "same"), True),
+    **dict.fromkeys(("yes", "y", "true", "t", "1", "1.0", "same"), True),
     **dict.fromkeys(("no", "n", "false", "f", "0", "0.0", "distinct", "different"), False),
 }
+HEADERS = {"leftid", "idleft", "left", "idl", "ida", "match", "label"}
 UNDECIDED = ("", "?", "unsure")
 
 
-def read_pairs(path: FilePath, **reading: Any) -> list[tuple[str, str]]:
+def read_pairs(path: FilePath, note: Note = warnings.warn) -> list[tuple[str, str]]:
     """The columns `left_id` and `right_id`, or else the first two."""
-    table = read_table(path, **reading)
+    table = _read(path, note)
     with blaming(display_name(path)):
         return _pairs(table)
 
 
-def read_labels(path: FilePath, **reading: Any) -> list[tuple[str, str, bool]]:
+def read_labels(path: FilePath, note: Note = warnings.warn) -> list[tuple[str, str, bool]]:
     """The pairs that have an answer in the column `match`, or in the last of three."""
-    table = read_table(path, **reading)
+    table = _read(path, note)
     with blaming(display_name(path)):
         third = table.num_columns == 3 and not has_column(table, "match") and not has_column(table, "score")
         at = 2 if third else find_column(table, "match")
@@ -41,13 +44,27 @@ def read_labels(path: FilePath, **reading: Any) -> list[tuple[str, str, bool]]:
         return labels
 
 
+def _read(path: FilePath, note: Note) -> pa.Table:
+    """Unless a known header is near the top, the first row is a pair. If it names no records, the job says so: none is lost."""
+    name = display_name(path)
+    with blaming(name):
+        data = load(path)
+    headless = read_bytes(data, name, note=len, header_row=0)
+    cells = [cell for column in headless[:MAX_TITLE_ROWS].columns for cell in as_text(column).to_pylist()]
+    return read_bytes(data, name, note=note, header_row=None if HEADERS & {*map(_bare, cells)} else 0)
+
+
 def _pairs(table: pa.Table) -> list[tuple[str, str]]:
     if table.num_columns < 2:
         raise _invalid("it needs two columns, left_id and right_id.")
-    named = has_column(table, "left_id") and has_column(table, "right_id")
-    places = [find_column(table, "left_id"), find_column(table, "right_id")] if named else [0, 1]
+    names = [_bare(name) for name in table.column_names]
+    places = [names.index("leftid"), names.index("rightid")] if {"leftid", "rightid"} <= {*names} else [0, 1]
     left, right = (as_text(table[at]).to_pylist() for at in places)
     return list(zip(left, right, strict=True))
+
+
+def _bare(header: str) -> str:
+    return re.sub(r"[\W_]", "", header.casefold())
 
 
 def _invalid(message: str) -> InvalidInput:

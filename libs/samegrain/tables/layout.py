@@ -12,6 +12,7 @@ from samegrain.tables.files import counted, unreadable
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 50
+Note = Callable[[str], object]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,7 @@ class Reading:
     delimiter: str | None = None
     header_row: int | None = None
     """The row, from 1, that holds the column names; 0 if none does."""
-    note: Callable[[str], object] = warnings.warn
+    note: Note = warnings.warn
     """Told, in a sentence, of each row that is left out and each column that is renamed."""
 
 

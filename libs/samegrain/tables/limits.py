@@ -7,6 +7,7 @@ MAX_CELL_BYTES = 1 << 20
 MAX_COLUMNS = 4096
 MAX_ROWS = 200_000_000
 MAX_CELLS = 2_000_000_000
+ALWAYS_FILLED_CELLS = 20_000_000
 MAX_SETTINGS_BYTES = 64 << 20
 """Of a recipe, or any other text that is read whole."""
 ALWAYS_UNPACKED_BYTES = 256 << 20
@@ -25,6 +26,12 @@ def check_shape(rows: int, columns: int) -> None:
         raise too_large(f"it has {rows:,} rows; the most is {MAX_ROWS:,}.")
     if rows * columns > MAX_CELLS:
         raise too_large(f"it has {rows * columns:,} cells; the most is {MAX_CELLS:,}.")
+
+
+def check_filling(cells: int, given: int) -> None:
+    """Short rows and missing keys are filled up, which must not make a huge table of a small file."""
+    if cells > max(ALWAYS_FILLED_CELLS, 20 * given):
+        raise too_large(f"its rows hold almost none of their columns: over 95% of {cells:,} cells are left out.")
 
 
 def check_unpacked(unpacked: int, packed: int) -> None:

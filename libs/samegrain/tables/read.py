@@ -13,6 +13,7 @@ from samegrain.tables import files, formats, limits
 from samegrain.tables.delimited import find_delimiter, read_delimited
 from samegrain.tables.files import blaming, unreadable
 from samegrain.tables.layout import Reading, distinct_names
+from samegrain.tables.text import plain
 
 LINE_COLUMN = "text"
 SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
@@ -92,8 +93,10 @@ def _read_parquet(data: bytes) -> pa.Table:
         limits.check_shape(file.metadata.num_rows, len(file.schema_arrow))
         groups = range(file.num_row_groups)
         limits.check_unpacked(sum(file.metadata.row_group(at).total_byte_size for at in groups), len(data))
-        return file.read()
-    except (pa.ArrowException, OSError) as error:
+        table = file.read()
+        table.validate(full=True)
+        return table
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise unreadable(f"it is not Parquet, or is damaged ({str(error).splitlines()[0]}).") from None
 
 
@@ -116,7 +119,7 @@ def _checked(table: pa.Table, reading: Reading) -> pa.Table:
         raise InvalidInput("it is empty.", "EMPTY_FILE")
     limits.check_shape(table.num_rows, table.num_columns)
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.type in TEXT_TYPES and column.nbytes > limits.MAX_CELL_BYTES:
+        if column.get_total_buffer_size() > limits.MAX_CELL_BYTES and (column := plain(column)).type in TEXT_TYPES:
             lengths = pc.binary_length(column)
             if (longest := pc.max(lengths)).is_valid and longest.as_py() > limits.MAX_CELL_BYTES:
                 raise limits.cell_too_large(f"column {name!r} of record {pc.index(lengths, longest).as_py() + 1:,}")

@@ -168,7 +168,8 @@ def _for_cells(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
             return column
     if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.tz is None):
         exact = pa.types.is_date(kind) or pc.all(pc.equal(pc.floor_temporal(column, unit="second"), column)).as_py()
-        if exact and pc.min(column).cast(pa.date32(), safe=False).as_py() >= FIRST_DAY:
+        days = column.cast(pa.date32(), safe=False)
+        if exact and pc.all(pc.and_(pc.greater_equal(days, FIRST_DAY), pc.less_equal(days, datetime.date.max))).as_py():
             return column
     text = spelled(column)
     if (longest := pc.max(pc.utf8_length(text)).as_py()) > MAX_CELL_CHARACTERS:
