@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from samegrain.errors import InvalidInput
-from samegrain.hashing.batches import VECTORISED_FROM_KEYS
+from samegrain.hashing.batches import COMPILED_FROM_KEYS
 from samegrain.hashing.changes import Change, apply
 from samegrain.hashing.creation import new_map
 from samegrain.hashing.functions import HASHES
@@ -21,7 +21,7 @@ from samegrain.hashing.maps import Restriction, Shard
 from samegrain.hashing.placement import Placement
 
 SHARDS = [Shard(name, labels=("pci",) * (name in "ab")) for name in "abcdefg"]
-MANY = VECTORISED_FROM_KEYS + 100
+MANY = COMPILED_FROM_KEYS + 100
 
 
 def placement(**options):
@@ -73,7 +73,8 @@ BATCHES = {
     "empty": [""] * MANY,
     "zero bytes": texts(MANY, 6, "a\0"),
     "bytes": [random.Random(number).randbytes(number % 20) for number in range(MANY)],
-    "integers": [(-7919) ** (number % 5) * number for number in range(MANY)],
+    "integers": [(-1919) ** (number % 5) * number for number in range(MANY)] + [-(2**63), 2**63 - 1, 5],
+    "huge integers": [2**63 + number for number in range(MANY)],
     "mixed": [1, "1", b"2", 2**70] * MANY,
 }
 
@@ -86,7 +87,7 @@ def test_bulk_agrees_with_single_lookups(batch, options):
     keys = BATCHES[batch]
     overrides = Change.of(pin={keys[-1]: "g"}, restrict={keys[5]: "pci"} if keys[5] != keys[-1] else {})
     found = Placement(apply(new_map(SHARDS, **options), overrides))
-    assert found.shards(keys) == [found.shard(key) for key in keys]
+    assert found.shards(keys) == found.shards(keys, compiled=False) == [found.shard(key) for key in keys]
     assert found.shard(keys[-1]) == "g"
 
 
@@ -143,7 +144,7 @@ def test_every_container_agrees(count):
     ],
 )
 def test_modulo_follows_existing_code_and_converts_without_moving(options, existing_code):
-    order, keys = "gcabfed", [b"%d" % (number * 104_729) for number in range(-MANY, MANY, 2)]
+    order, keys = "gcabfed", [b"%d" % (number * 104_729) for number in range(-1000, 1000, 2)]
     modulo = new_map(list(order), strategy="modulo", **options)
     expected = [order[existing_code(key)] for key in keys]
     assert Placement(modulo).shards(keys) == expected

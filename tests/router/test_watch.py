@@ -128,6 +128,9 @@ def test_a_router_that_is_behind_tells_a_newer_client_nothing(shared_etcd, launc
         for stream in streams:
             with pytest.raises(Unavailable):
                 next(stream)
+        with pytest.raises(Unavailable):
+            stub.Route(pb.RouteRequest(map="old", key="k", min_version=newer[0].version))
+        assert stub.Route(pb.RouteRequest(map="old", key="k")).version == newer[0].version - 1
 
 
 def test_load_is_gathered_across_routers(shared_etcd, launch):

@@ -21,7 +21,7 @@ from samegrain.cli.route_input import (
 )
 from samegrain.cli.route_output import bar, columns, key_text
 from samegrain.errors import InvalidInput
-from samegrain.hashing.batches import as_list
+from samegrain.hashing.batches import COMPILED_FROM_KEYS, as_list
 from samegrain.hashing.functions import HASHES
 from samegrain.hashing.maps import STRATEGIES, Range, Shard, ShardMap
 from samegrain.hashing.placement import Placement
@@ -129,16 +129,21 @@ def lookup(
     found = sg.router.map(name, report_load=False)
     if found.held.staged and not (owners or fan_out):
         note(f"{name} has a staged change. These are the old owners; --owners adds the new.")
-    for batch in ([typed_key(key) for key in keys or ()], read_keys(file, column, encoding) if file else []):
+    wanted = [*map(typed_key, keys or ()), *(as_list(read_keys(file, column, encoding)) if file else ())]
+    # Every key is looked up before anything is printed, in batches too small to be worth loading a kernel for.
+    printed = []
+    for start in range(0, len(wanted), COMPILED_FROM_KEYS - 1):
+        batch = wanted[start : start + COMPILED_FROM_KEYS - 1]
         lines = found.shards(batch)
         if owners or fan_out:
-            lines = ["\t".join(found.owners(key) if owners else found.read_shards(key)) for key in as_list(batch)]
+            lines = ["\t".join(found.owners(key) if owners else found.read_shards(key)) for key in batch]
         elif replicas is not None:
-            lines = ["\t".join(found.replicas(key, replicas)) for key in as_list(batch)]
+            lines = ["\t".join(found.replicas(key, replicas)) for key in batch]
         elif tier:
-            lines = [f"{shard}\t{found.tier(key)}" for key, shard in zip(as_list(batch), lines, strict=True)]
-        if lines:
-            print("\n".join(lines))
+            lines = [f"{shard}\t{found.tier(key)}" for key, shard in zip(batch, lines, strict=True)]
+        printed.append("\n".join(lines))
+    for text in printed:
+        print(text)
 
 
 @app.command()

@@ -53,28 +53,32 @@ class Router:
     def __init__(self, transport: Transport) -> None:
         self._transport, self._stub = transport, transport.stub(RouterServiceStub)
         self._watched: dict[tuple[str, bool], WatchedMap] = {}
+        self._versions: dict[str, int] = {}
 
     def map(self, name: str, *, report_load: bool = True) -> WatchedMap:
         """A copy of the map that follows its changes and answers lookups locally. Each call gives the same one."""
         found = self._watched.get((name, report_load))
         if found is None or found.deleted:
-            reply = self._stub.GetMap(message(pb.GetMapRequest, map=name))
-            held, made = parsed(MapVersion, reply.map), WatchedMap(self._stub, name, report_load=report_load)
+            held, age_s = self._fetch(name)
+            made = WatchedMap(self._stub, name, report_load=report_load)
+            made.watch.offer(held.version, held, age_s)
             found = self._watched.setdefault((name, report_load), made)
-            found.watch.offer(held.version, held, reply.age_s)
             if found is made:
                 found.watch.start()
+            found.watch.offer(held.version, held, age_s)
         return found
 
     def get(self, name: str) -> MapVersion:
-        return parsed(MapVersion, self._stub.GetMap(message(pb.GetMapRequest, map=name)).map)
+        return self._fetch(name)[0]
 
     def maps(self) -> list[str]:
         return list(self._stub.ListMaps(pb.ListMapsRequest()).maps)
 
     def route(self, name: str, keys: Iterable[Any], *, count_load: bool = True) -> list[str]:
         """Each key's shard, as a router answers it now. `map(name).shards(keys)` is faster."""
-        return route_batch(self._stub, name, as_list(keys), skip_load=not count_load)[0]
+        shards, _, version = route_batch(self._stub, name, as_list(keys), self._seen(name), skip_load=not count_load)
+        self._seen(name, version)
+        return shards
 
     def create(
         self, name: str, shards: Shards = (), *, ranges: Spans = (), from_ids: bool = False, **options: Any
@@ -157,7 +161,7 @@ class Router:
 
     def verify(self, name: str, pairs: Mapping[Any, str] | Iterable[tuple[Any, str]]) -> list[Misplaced]:
         """The (key, shard) pairs that the map places elsewhere. A directory records nothing by this."""
-        listed = list(pairs.items() if isinstance(pairs, Mapping) else pairs)
+        listed = [(key, str(shard)) for key, shard in (pairs.items() if isinstance(pairs, Mapping) else pairs)]
         found = self._holders(self.get(name), [key for key, _ in listed])
         return [Misplaced(key, shard, at) for (key, shard), at in zip(listed, found, strict=True) if shard != at]
 
@@ -186,9 +190,21 @@ class Router:
         while self._watched:
             self._watched.popitem()[1].close()
 
+    def _fetch(self, name: str) -> tuple[MapVersion, float]:
+        reply = self._stub.GetMap(message(pb.GetMapRequest, map=name, min_version=self._seen(name)))
+        self._seen(name, reply.map.version)
+        return parsed(MapVersion, reply.map), reply.age_s
+
+    def _seen(self, name: str, version: int = 0) -> int:
+        """The newest version that this client has met. Calls carry it, so that no router answers from an older."""
+        watches = (found.version for reports in (True, False) if (found := self._watched.get((name, reports))))
+        if newest := max(version, self._versions.get(name, 0), *watches):
+            self._versions[name] = newest
+        return newest
+
     def _holders(self, held: MapVersion, keys: list[Any]) -> list[str]:
         if held.current.strategy == "directory" and keys:
-            return route_batch(self._stub, held.name, keys, min_version=held.version, peek=True)[0]
+            return route_batch(self._stub, held.name, keys, held.version, peek=True)[0]
         return Placement(held.current).covering(keys)
 
     def _written(self, reply: Any) -> MapVersion:
@@ -198,6 +214,7 @@ class Router:
 
     def _offer(self, name: str, version: int, held: MapVersion | None) -> None:
         """A client sees its own writes at once, without waiting for the watch."""
+        self._seen(name, version)
         for report_load in (True, False):
             if found := self._watched.get((name, report_load)):
                 found.watch.offer(version, held)

@@ -209,5 +209,10 @@ class WatchedMap:
             self.watch.start()
 
 
+def _after_fork() -> None:
+    for each in _OPEN:
+        each._after_fork()
+
+
 _OPEN: weakref.WeakSet[WatchedMap] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [each._after_fork() for each in _OPEN])
+os.register_at_fork(after_in_child=_after_fork)

@@ -13,12 +13,11 @@ MAX_CACHED_KEYS = 200_000
 
 
 def route_batch(
-    stub: RouterServiceStub, name: str, keys: list[Any], **options: Any
+    stub: RouterServiceStub, name: str, keys: list[Any], version: int, **options: Any
 ) -> tuple[list[str], list[str], int]:
-    """The old and new owners, empty where there is none, and the newest version that answered."""
+    """The old and new owners, empty where there is none, and the version that answered: `version` or later."""
     old: list[str] = []
     new: list[str] = []
-    version = options.pop("min_version", 0)
     for start in range(0, max(len(keys), 1), KEYS_PER_CALL):
         part = keys[start : start + KEYS_PER_CALL]
         try:
@@ -48,7 +47,7 @@ class DirectoryCache:
         found = {key: owners for key in encoded if (owners := self._recent.get(key) or self._older.get(key))}
         if unknown := [key for key in dict.fromkeys(encoded) if key not in found]:
             name, version = self._routing.held.name, self._routing.version
-            old, new, _ = route_batch(self._stub, name, unknown, min_version=version, skip_load=True)
+            old, new, _ = route_batch(self._stub, name, unknown, version, skip_load=True)
             found.update(zip(unknown, map(Owners, old, new), strict=True))
         for key, owners in found.items():
             if len(self._recent) >= MAX_CACHED_KEYS // 2:

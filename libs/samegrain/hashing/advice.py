@@ -70,10 +70,13 @@ class _Balancer:
         floors = self._separate([key for key in hot if key.shard in self._weights])
         level = self._level(floors)
         slots, loose = self._movable(hot, light)
-        for name in sorted(self._weights, key=lambda name: -self._fill(name)):
-            if self._fill(name) > level * (1 + TOLERANCE) / 2:
-                self._shed_slots(name, slots[name], level, full=floors[name] >= level * self._weights[name])
-                self._shed_keys(name, [key for key in loose if key.shard == name], level)
+        # First only moves that leave the taker about level, so that one large move does not spoil many small ones.
+        near_level = level * (1 + TOLERANCE) / 2
+        for ceiling in (near_level, peak):
+            for name in sorted(self._weights, key=lambda name: -self._fill(name)):
+                if self._fill(name) > near_level:
+                    self._shed_slots(name, slots[name], level, ceiling, floors[name] >= level * self._weights[name])
+                    self._shed_keys(name, [key for key in loose if key.shard == name], level, ceiling)
         if self._peak() > LEAST_GAIN * peak:
             return None
         return Change(pin=tuple(Pin(*pin) for pin in self._pins.items()), assign=tuple(self._slot_ranges()))
@@ -139,26 +142,26 @@ class _Balancer:
                 slots[key.shard][table.slot(key.key)] += key.load
         return slots, loose
 
-    def _shed_slots(self, name: str, slots: Mapping[int, float], level: float, *, full: bool) -> None:
+    def _shed_slots(self, name: str, slots: Mapping[int, float], level: float, ceiling: float, full: bool) -> None:
         """Until the shard is level. If hot keys alone fill it, every slot goes: a sample misses some of their load."""
-        owned = list(slots)
+        owned = [slot for slot in slots if slot not in self._slot_moves]
         size = max(1, len(owned) // RUNS_PER_SHARD)
         runs = [owned[start : start + size] for start in range(0, len(owned), size)]
         queue = sorted((self._fill(other), 0, other) for other in self._weights if other != name)
         for load, run in sorted(((sum(slots[slot] for slot in run), run) for run in runs), reverse=True):
             _, taken, target = queue[0]
             wanted = full or (load > 0 and self._fill(name, -load / 2) > level)
-            if wanted and self._fill(target, load) < self._fill(name):
+            if wanted and self._fill(target, load) < min(self._fill(name), ceiling):
                 self._slot_moves |= dict.fromkeys(run, target)
                 self._shift(load, name, target)
                 # A run with no load seen still holds keys, so such runs are dealt round.
                 heapq.heapreplace(queue, (self._fill(target) + (taken + 1) * level / 1000, taken + 1, target))
 
-    def _shed_keys(self, name: str, keys: Sequence[KeyLoad], level: float) -> None:
+    def _shed_keys(self, name: str, keys: Sequence[KeyLoad], level: float, ceiling: float) -> None:
         for key in keys:
-            if len(self._pins) < MAX_PROPOSED_PINS and self._fill(name) > level:
+            if key.key not in self._pins and len(self._pins) < MAX_PROPOSED_PINS and self._fill(name) > level:
                 _, target = min((self._fill(other, key.load), other) for other in self._placement.eligible(key.key))
-                if self._fill(target, key.load) < self._fill(name):
+                if self._fill(target, key.load) < min(self._fill(name), ceiling):
                     self._pins[key.key] = target
                     self._shift(key.load, name, target)
 

@@ -1,112 +1,120 @@
-"""MurmurHash3 of many keys at once, in NumPy, so that a backend need not load a compiler to route fast."""
+"""MurmurHash3 of many keys at once, in a compiled kernel."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-import mmh3
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.hashing.keys import Key, encode
+from samegrain.hashing.batches import Batch
+from samegrain.hashing.keys import encode
+from samegrain.jit import inline, kernel
 
-CHUNK_KEYS = 16384  # whose working arrays stay in the processor's cache
-LONGEST_VECTORISED_BYTES = 48
-_TAIL_MASKS = np.array([0, 0xFF, 0xFFFF, 0xFFFFFF], np.uint32)
+CHUNK_KEYS = 16384  # whose bytes stay in the processor's cache from being joined to being hashed
 
-Words = NDArray[np.uint32]
-
-
-def murmur3_chunks(keys: Any, seed: int) -> Iterator[Words]:
-    """The hashes of a list or an Arrow array of keys, `CHUNK_KEYS` at a time."""
-    hashes: Callable[[Any, int], Words] = _of_list if isinstance(keys, list) else _of_arrow
-    return (hashes(keys[start : start + CHUNK_KEYS], seed) for start in range(0, len(keys), CHUNK_KEYS))
+Hashes = NDArray[np.uint32]
 
 
-def _of_list(keys: list[Any], seed: int) -> Words:
+def murmur3_chunks(keys: Batch, seed: int) -> Iterator[Hashes]:
+    for start in range(0, len(keys), CHUNK_KEYS):
+        chunk = keys[start : start + CHUNK_KEYS]
+        data, starts, gap = _lay_out_list(chunk) if isinstance(chunk, list) else _lay_out_arrow(chunk)
+        hashes = np.empty(len(chunk), np.uint32)
+        data.flags.writeable = starts.flags.writeable = False  # so that one compilation serves every source
+        _hash_each(data, starts, gap, seed, hashes)
+        yield hashes
+
+
+Laid = tuple[NDArray[np.uint8], NDArray[np.int64], int]
+"""All the keys' bytes, where each key starts (and where one more would), and the bytes of gap after each."""
+
+
+def _lay_out_list(keys: list[Any]) -> Laid:
+    """Joining is far quicker than visiting each key from Python, and the separators show where they start."""
     try:
-        data = "\0".join(keys).encode()
+        joined = "\0".join(keys).encode()
     except (TypeError, UnicodeError):
-        plain_integers = set(map(type, keys)) == {int} and max(keys) < 2**64 and min(keys) > -(2**64)
-        data = (b"\0%d" * len(keys) % tuple(keys))[1:] if plain_integers else b"\0".join(map(encode, keys))
-    cuts = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)
-    if len(cuts) != len(keys) - 1:  # some key holds the separator
-        return _one_by_one(keys, seed)
-    starts = np.concatenate(([0], cuts + 1, [len(data) + 1]))
-    lengths = np.diff(starts.astype(np.uint32)) - np.uint32(1)
-    return _murmur3(data, starts[:-1], lengths, seed) if _short(lengths) else _one_by_one(keys, seed)
+        if set(map(type, keys)) == {int} and min(keys) >= -(2**63) and max(keys) < 2**63:
+            return _lay_out_integers(np.array(keys, np.int64))
+        joined = b"\0".join(map(encode, keys))
+    data = np.frombuffer(joined, np.uint8)
+    separators = np.flatnonzero(data == 0)
+    if len(separators) == len(keys) - 1:
+        return data, np.concatenate(([0], separators + 1, [len(data) + 1])), 1
+    return data, np.cumsum([0, *(len(encode(key)) + 1 for key in keys)]), 1
 
 
-def _of_arrow(keys: Any, seed: int) -> Words:
+def _lay_out_integers(numbers: NDArray[np.int64]) -> Laid:
+    data, starts = np.empty(20 * len(numbers), np.uint8), np.empty(len(numbers) + 1, np.int64)
+    numbers.flags.writeable = False
+    _spell(numbers, data, starts)
+    return data, starts, 0
+
+
+def _lay_out_arrow(keys: Any) -> Laid:
     import pyarrow as pa
 
-    kind = keys.type
-    textual = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-    if keys.null_count or not (kind in textual or pa.types.is_integer(kind)):
-        return _of_list(keys.to_pylist(), seed)
-    keys = (keys.cast(pa.string()) if pa.types.is_integer(kind) else keys).cast(pa.large_binary())
+    if keys.null_count:
+        return _lay_out_list(keys.to_pylist())
+    if pa.types.is_integer(keys.type):
+        keys = keys.cast(pa.string())
+    if keys.type not in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return _lay_out_list(keys.to_pylist())
+    keys = keys.cast(pa.large_binary())
     _, offsets, data = keys.buffers()
-    starts = np.frombuffer(offsets, np.int64)[keys.offset : keys.offset + len(keys) + 1]
-    lengths = np.diff(starts).astype(np.uint32)
-    if not _short(lengths):
-        return _one_by_one(keys.to_pylist(), seed)
-    return _murmur3(data[starts[0] : starts[-1]].to_pybytes(), starts[:-1] - starts[0], lengths, seed)
+    return np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64, len(keys) + 1, 8 * keys.offset), 0
 
 
-def _short(lengths: Words) -> bool:
-    return bool(lengths.max() <= LONGEST_VECTORISED_BYTES)
+@kernel
+def _spell(numbers: NDArray[np.int64], data: NDArray[np.uint8], starts: NDArray[np.int64]) -> None:
+    """Writes decimal text from the end of `data` backwards, since digits come out last first."""
+    at, ten = len(data), np.uint64(10)
+    starts[-1] = at
+    for row in range(len(numbers) - 1, -1, -1):
+        rest = np.uint64(abs(numbers[row]))
+        while rest or at == starts[row + 1]:
+            at -= 1
+            data[at] = np.uint64(48) + rest % ten
+            rest //= ten
+        if numbers[row] < 0:
+            at -= 1
+            data[at] = 45
+        starts[row] = at
 
 
-def _one_by_one(keys: Sequence[Key], seed: int) -> Words:
-    plain: Any = keys if set(map(type, keys)) <= {str, bytes} and not seed else None
-    try:
-        if plain:
-            return np.fromiter(map(mmh3.hash, plain), np.int32, len(keys)).view(np.uint32)
-    except UnicodeError:
-        pass  # `encode` says why
-    return np.array([mmh3.mmh3_32_uintdigest(encode(key), seed) for key in keys], np.uint32)
+@inline
+def _rotate(word: Any, bits: int) -> Any:
+    return np.uint32(word << np.uint32(bits) | word >> np.uint32(32 - bits))
 
 
-def _murmur3(data: bytes, starts: NDArray[np.int64], lengths: Words, seed: int) -> Words:
-    """Hashes every key's first block together, then every second block, and so on."""
-    blocks = lengths >> 2
-    fewest, most = int(blocks.min()), int(blocks.max())
-    row_bytes = 4 * (most + 1)
-    data += bytes(row_bytes)
-    # One overlapping row starts at each byte, so picking a key's row copies its blocks in one go.
-    rows: NDArray[Any] = np.ndarray(len(data) - row_bytes + 1, f"V{row_bytes}", data, strides=(1,))
-    words = rows[starts].view("<u4").reshape(len(starts), most + 1)
-    tails = words.take(np.arange(0, words.size, most + 1) + blocks) & _TAIL_MASKS.take(lengths & 3)
-
-    state = np.full(len(starts), seed, np.uint32)
-    for index in range(most):
-        mixed = _scramble(words[:, index])
-        mixed ^= state
-        _rotate(mixed, 13)
-        mixed *= 5
-        mixed += 0xE6546B64
-        if index < fewest:
-            state = mixed
-        else:  # keys that have no such block keep their state
-            mixed ^= state
-            mixed *= blocks > index
-            state ^= mixed
-    state ^= _scramble(tails)
-    state ^= lengths
-    for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
-        state ^= state >> shift
-        state *= multiplier
-    state ^= state >> 16
-    return state
+@inline
+def _times(word: Any, factor: int) -> Any:
+    return np.uint32(np.uint32(word) * np.uint32(factor))
 
 
-def _scramble(block: Words) -> Words:
-    scrambled = block * np.uint32(0xCC9E2D51)
-    _rotate(scrambled, 15)
-    scrambled *= 0x1B873593
-    return scrambled
+@inline
+def _scramble(block: Any) -> Any:
+    return _times(_rotate(_times(block, 0xCC9E2D51), 15), 0x1B873593)
 
 
-def _rotate(words: Words, bits: int) -> None:
-    carried = words >> (32 - bits)
-    words <<= bits
-    words |= carried
+@inline
+def _word(data: NDArray[np.uint8], at: int, size: int) -> Any:
+    word = np.uint32(0)
+    for byte in range(size):
+        word = np.uint32(word | np.uint32(data[np.uint64(at + byte)]) << np.uint32(8 * byte))
+    return word
+
+
+@kernel
+def _hash_each(data: NDArray[np.uint8], starts: NDArray[np.int64], gap: int, seed: int, hashes: Hashes) -> None:
+    """Numba widens arithmetic to 64 bits, so every step is cut back to 32."""
+    for row in range(len(hashes)):
+        start, stop = starts[row], starts[row + 1] - gap
+        state, tail = np.uint32(seed), stop - ((stop - start) & 3)
+        for at in range(start, tail, 4):
+            state = _rotate(np.uint32(state ^ _scramble(_word(data, at, 4))), 13)
+            state = np.uint32(_times(state, 5) + np.uint32(0xE6546B64))
+        state = np.uint32(state ^ _scramble(_word(data, tail, stop - tail)) ^ np.uint32(stop - start))
+        state = _times(state ^ state >> np.uint32(16), 0x85EBCA6B)
+        state = _times(state ^ state >> np.uint32(13), 0xC2B2AE35)
+        hashes[row] = state ^ state >> np.uint32(16)

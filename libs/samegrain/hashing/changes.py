@@ -115,14 +115,14 @@ def _shards(before: ShardMap, change: Change) -> tuple[Shard, ...]:
         if shard.name in shards:
             raise AlreadyExists(f"the map already has a shard {shard.name}", "SHARD_EXISTS")
         shards[shard.name] = shard
+    for pin in change.isolate:
+        shards[pin.shard] = replace(shards.get(pin.shard, Shard(pin.shard)), dedicated=True)
     check_known((edit.name for edit in change.update), replace(before, shards=tuple(shards.values())))
     for edit in change.update:
         given = {name: getattr(edit, name) for name in ("address", "weight", "dedicated")}
         labels = sorted({*shards[edit.name].labels, *edit.add_labels}.difference(edit.remove_labels))
         fields = {name: value for name, value in given.items() if value is not None}
         shards[edit.name] = replace(shards[edit.name], labels=tuple(labels), **fields)
-    for pin in change.isolate:
-        shards[pin.shard] = replace(shards.get(pin.shard, Shard(pin.shard)), dedicated=True)
     return tuple(shard for name, shard in shards.items() if name not in change.remove)
 
 

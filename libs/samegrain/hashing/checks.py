@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sized
 
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound
 from samegrain.hashing.keys import check_storable, shown
-from samegrain.hashing.maps import NUMBERED, RANGED, Shard, ShardMap
+from samegrain.hashing.maps import NUMBERED, RANGED, Pin, Restriction, Salt, Shard, ShardMap
 from samegrain.hashing.placement import Placement
 from samegrain.hashing.strategies import ring_points
 
@@ -68,13 +68,15 @@ def checked(shard_map: ShardMap) -> ShardMap:
     check_shards(shard_map)
     if shard_map.strategy in RANGED:
         _check_ranges(shard_map)
-    if sum(ring_points(shard_map.vnodes, weight) for weight in shard_map.weights.values()) > MAX_RING_POINTS:
+    # Ketama scales the weights to a mean of 1.
+    sizes = [1.0] * len(shard_map.weights) if shard_map.strategy == "ketama" else shard_map.weights.values()
+    if sum(ring_points(shard_map.vnodes, size) for size in sizes) > MAX_RING_POINTS:
         raise LimitExceeded(f"a ring takes at most {MAX_RING_POINTS:,} points: use fewer vnodes", "MAP_TOO_LARGE")
-    overrides = (*shard_map.pins, *shard_map.restrictions, *shard_map.salts)
+    overrides: list[Pin | Restriction | Salt] = [*shard_map.pins, *shard_map.restrictions, *shard_map.salts]
     check_count("pins, restrictions and salts", overrides, MAX_OVERRIDES)
     check_count("restricted prefixes", [rule for rule in shard_map.restrictions if rule.prefix], MAX_PREFIXES)
-    for key in {each.key for each in (*shard_map.pins, *shard_map.restrictions)} | {s.key for s in shard_map.salts}:
-        check_storable(key)
+    for each in overrides:
+        check_storable(each.key)
     _check_overrides(Placement(shard_map))
     return shard_map
 

@@ -14,8 +14,8 @@ from samegrain.hashing.spans import Numbers
 
 DEFAULT_SLOTS = 65536
 
-Shards: TypeAlias = Iterable[str | Shard] | Mapping[str, float]
-Spans: TypeAlias = Iterable[Range] | Mapping[str, Key | Sequence[Key]]
+Shards: TypeAlias = Iterable[str | int | Shard] | Mapping[str, float]
+Spans: TypeAlias = Iterable[Range] | Mapping[str, Key | list[Key] | tuple[Key, ...] | set[Key]]
 
 _POINT_PARTS = ("{shard}", "{index}")
 _HASHING = {"hash": "murmur3", "seed": 0, "bits": 0, "fold_case": False}
@@ -30,7 +30,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "kafka": ({}, {"hash": "murmur2", "sign": "mask"}),
     "jump": (_HASHING, {"sign": "unsigned"}),
     "ring": ({**_HASHING, "vnodes": 160, "point_name": "{shard}-{index}"}, {"sign": "unsigned"}),
-    "ketama": ({}, {"hash": "ketama", "sign": "unsigned"}),
+    "ketama": ({"vnodes": 160}, {"hash": "ketama", "sign": "unsigned"}),
     "initials": ({**_VALUES, "fold_case": False}, {}),
     "numbers": (_VALUES, {}),
     "dates": ({**_VALUES, "hot_days": 30, "warm_days": 365, "id_epoch_ms": 0, "id_time_shift": 0}, {}),
@@ -43,8 +43,8 @@ def as_shards(shards: Shards) -> tuple[Shard, ...]:
     if isinstance(shards, str):
         raise invalid(f"give a list of shards, such as {shards[:80].split(',')}")
     if isinstance(shards, Mapping):
-        return tuple(Shard(name, weight=weight) for name, weight in shards.items())
-    return tuple(shard if isinstance(shard, Shard) else Shard(shard) for shard in shards)
+        return tuple(Shard(str(name), weight=weight) for name, weight in shards.items())
+    return tuple(shard if isinstance(shard, Shard) else Shard(str(shard)) for shard in shards)
 
 
 def as_ranges(ranges: Spans) -> tuple[Range, ...]:
@@ -101,11 +101,13 @@ def _with_defaults(draft: ShardMap) -> ShardMap:
         if name not in ("shards", "strategy", *defaults) and fixed.get(name) != value:
             raise invalid(f"the {strategy} strategy does not let you choose {name.replace('_', ' ')}")
     made = ShardMap(**{"strategy": strategy, **defaults, **fixed, **given})
+    if made.vnodes < {"ring": 1, "ketama": 4}.get(strategy, 0):
+        raise invalid(f"{made.vnodes} vnodes are too few to give a shard a point")
     if strategy == "ring":
         if made.hash == "identity":
             raise invalid("a ring hashes its shards' names too, so it cannot use the identity hash")
-        if made.vnodes < 1 or len(made.point_name) > 100 or not all(p in made.point_name for p in _POINT_PARTS):
-            raise invalid("a ring needs at least one vnode, and a short point name that holds {shard} and {index}")
+        if len(made.point_name) > 100 or not all(p in made.point_name for p in _POINT_PARTS):
+            raise invalid("a ring needs a short point name that holds {shard} and {index}")
     check_tiers(made)
     if not 0 <= made.id_time_shift < 63 or (made.id_epoch_ms and not made.id_time_shift):
         raise invalid("dates from IDs need the IDs' epoch, and the number of bits below their time")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date
 from functools import cached_property
@@ -13,7 +13,7 @@ import mmh3
 
 from samegrain.errors import InvalidInput, OutOfRange, WrongState
 from samegrain.hashing import keys as encoding
-from samegrain.hashing.batches import VECTORISED_FROM_KEYS, Batch, as_batch, as_list, pick
+from samegrain.hashing.batches import COMPILED_FROM_KEYS, Batch, as_batch, as_list, pick
 from samegrain.hashing.keys import Key
 from samegrain.hashing.maps import ORDERED, ShardMap
 from samegrain.hashing.ranges import Categories, Ranges
@@ -47,19 +47,26 @@ class Placement:
         self._plain_murmur3 = plain and shard_map.bits in (0, 32) and not self._prefixes
 
     @cached_property
-    def shard(self) -> Callable[[Key], str]:
-        """The function that gives a key's shard."""
-        strategy, slowly = self.strategy, self._shard
-        if not self._plain_murmur3 or self.map.seed or not isinstance(strategy, Table):
-            return slowly
-        mask = len(strategy.table) - 1
-        if mask & len(strategy.table):
-            return slowly
-        # A blank marks a slot that holds an overridden key, so other keys pay nothing for overrides.
+    def _quick_table(self) -> list[str]:
+        """Names by slot, if a key's slot is just the low bits of mmh3's hash; otherwise empty.
+
+        A blank marks a slot that holds an overridden key, so that other keys pay nothing for overrides.
+        """
+        strategy = self.strategy
+        if not isinstance(strategy, Table) or not self._plain_murmur3 or self.map.seed:
+            return []
+        if len(strategy.table).bit_count() != 1:
+            return []
         table = list(map(self.names.__getitem__, strategy.table))
         for key in (*self.pins, *self._key_labels):
             table[strategy.slot(key)] = ""
-        murmur3, encode = mmh3.hash, self.encode
+        return table
+
+    @cached_property
+    def shard(self) -> Callable[[Key], str]:
+        """The function that gives a key's shard."""
+        table, murmur3, encode, slowly = self._quick_table, mmh3.hash, self.encode, self._shard
+        mask = len(table) - 1
 
         def quickly(key: Any) -> str:
             try:
@@ -68,7 +75,7 @@ class Placement:
             except ValueError:
                 return slowly(key)
 
-        return quickly
+        return quickly if table else slowly
 
     def _shard(self, key: Key) -> str:
         data = self.encode(key)
@@ -78,47 +85,48 @@ class Placement:
             return rank(data, self.eligible(data))[0]
         return self.names[self.strategy.position(data)]
 
-    def shards(self, keys: Iterable[Any]) -> list[str]:
-        """The shard of each key of a list, a NumPy array or an Arrow array."""
-        batch = as_batch(keys)
-        if not self._vectorised(batch):
-            return list(map(self.shard, as_list(batch)))
-        import numpy as np
+    def shards(self, keys: Iterable[Any], *, compiled: bool = True) -> list[str]:
+        """The shard of each key of a list, a NumPy array or an Arrow array.
 
-        names = np.array(self.names, object)
-        shards: list[str] = []
-        for positions in self._position_chunks(batch):
-            shards += names.take(positions).tolist()
-        return shards
+        Large batches go through a compiled kernel. It takes a few tenths of a second to load, so a caller
+        that will not come back, or must never pause, does better without.
+        """
+        batch = as_batch(keys) if compiled else as_list(keys)
+        if compiled and self._plain_murmur3 and len(batch) >= COMPILED_FROM_KEYS:
+            return self._shards_compiled(batch)
+        listed = as_list(batch)
+        if table := self._quick_table:
+            murmur3, mask, slowly = mmh3.hash, len(table) - 1, self._shard
+            with suppress(TypeError, ValueError):  # mmh3 takes only text and bytes
+                return [table[murmur3(key) & mask] or slowly(key) for key in listed]
+        return list(map(self.shard, listed))
 
     def covering(self, keys: Iterable[Any]) -> list[str]:
         """`shards`, but a key that no range holds gets an empty name instead of an error."""
-        batch = as_batch(keys)
+        listed = as_list(keys)
         with suppress(OutOfRange):
-            return self.shards(batch)
-        shards = [""] * len(batch)
-        for row, key in enumerate(as_list(batch)):
+            return self.shards(listed, compiled=False)
+        shards = [""] * len(listed)
+        for row, key in enumerate(listed):
             with suppress(OutOfRange):
                 shards[row] = self.shard(key)
         return shards
 
-    def _vectorised(self, batch: Batch) -> bool:
-        return self._plain_murmur3 and len(batch) >= VECTORISED_FROM_KEYS
+    def _shards_compiled(self, batch: Batch) -> list[str]:
+        import numpy as np
 
-    def _position_chunks(self, batch: Batch) -> Iterator[NDArray[Any]]:
         from samegrain.hashing.bulk import murmur3_chunks
 
         assert isinstance(self.strategy, Hashed)
-        start = 0
+        names, shards = np.array(self.names, object), list[str]()
         for values in murmur3_chunks(batch, self.map.seed):
             positions = self.strategy.owners(values)
             if self.pins or self._key_labels:
                 rows = self._maybe_overridden.take(values & 0xFFFF).nonzero()[0]
-                suspects = map(self.encode, pick(batch, (rows + start).tolist()))
-                unchanged = positions[rows].tolist()
-                positions[rows] = list(map(self._overridden_positions.get, suspects, unchanged))
-            start += len(values)
-            yield positions
+                suspects = map(self.encode, pick(batch, (rows + len(shards)).tolist()))
+                positions[rows] = list(map(self._overridden_positions.get, suspects, positions[rows].tolist()))
+            shards += names.take(positions).tolist()
+        return shards
 
     @cached_property
     def _overridden_positions(self) -> dict[bytes, int]:

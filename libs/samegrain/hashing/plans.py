@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -54,7 +54,7 @@ def plan(before: ShardMap, after: ShardMap) -> Plan:
     if not isinstance(old.strategy, Hashed) or not isinstance(new.strategy, Hashed):
         return Plan(tuple(_span_moves(old, new)), keys)
     probes = _probes(before, old.strategy, new.strategy)
-    pairs = Counter(zip(map(old.strategy.owner, probes), map(new.strategy.owner, probes), strict=True))
+    pairs = Counter(zip(_owners(old.strategy, probes), _owners(new.strategy, probes), strict=True))
     flows = {(old.names[source], new.names[target]): count for (source, target), count in pairs.items()}
     return plan_of_flows(flows, len(probes), keys, guarded=after.strategy in NUMBERED)
 
@@ -77,11 +77,17 @@ def shares(shard_map: ShardMap) -> dict[str, float]:
     strategy = Placement(shard_map).strategy
     if not isinstance(strategy, Hashed):
         return {}
-    counts = Counter(map(strategy.owner, _probes(shard_map, strategy, strategy)))
+    counts = Counter(_owners(strategy, _probes(shard_map, strategy, strategy)))
     return {name: counts[position] / counts.total() for position, name in enumerate(shard_map.names)}
 
 
-def _probes(shard_map: ShardMap, old: Hashed, new: Hashed) -> Sequence[int]:
+def _owners(strategy: Hashed, probes: range) -> Iterable[int]:
+    if isinstance(strategy, Table) and probes == range(len(strategy.table)):
+        return strategy.table
+    return map(strategy.owner, probes)
+
+
+def _probes(shard_map: ShardMap, old: Hashed, new: Hashed) -> range:
     """Hash values that stand for all: one whole period of two tables, or else an evenly spaced sample."""
     if isinstance(old, Table) and isinstance(new, Table):
         period = math.lcm(len(old.table), len(new.table))

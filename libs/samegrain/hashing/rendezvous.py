@@ -8,12 +8,12 @@ import mmh3
 
 def rank(key: bytes, weights: Mapping[str, float]) -> list[str]:
     """The nodes in the key's order of preference. Each comes first for a share of keys that follows its weight."""
-
-    def distance(node: str) -> tuple[float, str]:
-        draw = mmh3.mmh3_x64_128_utupledigest(node.encode() + b"\0" + key)[0] >> 12
-        return -math.log((draw + 0.5) / 2**52) / weights[node], node
-
-    return sorted(weights, key=distance)
+    suffix = b"\0" + key
+    draws = zip(map(mmh3.mmh3_x64_128_utupledigest, [node.encode() + suffix for node in weights]), weights, strict=True)
+    if len(set(weights.values())) == 1:  # the same order, without the logarithms
+        return [node for _, node in sorted(draws, reverse=True)]
+    distances = [(-math.log(((h1 >> 12) + 0.5) * 2.0**-52) / weights[node], node) for (h1, _), node in draws]
+    return [node for _, node in sorted(distances)]
 
 
 def bounded_owner(

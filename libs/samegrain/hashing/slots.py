@@ -31,10 +31,10 @@ def reassign(
     if scatter:
         order = sorted(order, key=lambda slot: slot * _GOLDEN_RATIO_32 % 2**32)
     takers = (name for name, count in wanted.items() for _ in range(count - held[name]))
-    to_keep, table = Counter(wanted), list(owners)
+    to_keep, table = dict.fromkeys(held, 0) | wanted, list(owners)
     for slot in order:
-        if to_keep[table[slot]]:
-            to_keep[table[slot]] -= 1
+        if to_keep[owner := table[slot]]:
+            to_keep[owner] -= 1
         else:
             table[slot] = next(takers)
     return table

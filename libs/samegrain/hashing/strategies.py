@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _JUMP_MULTIPLIER, _U64 = 2862933555777941757, 2**64 - 1
-KETAMA_DIGESTS = 40
 
 
 def jump_bucket(value: int, buckets: int) -> int:
@@ -63,6 +62,9 @@ class Table(Hashed):
 
         return np.array(self.table, np.uint16)
 
+    def position(self, key: bytes) -> int:
+        return self.table[self.value(key) % len(self.table)]
+
     def slot(self, key: bytes) -> int:
         return self.value(key) % len(self.table)
 
@@ -72,7 +74,8 @@ class Table(Hashed):
     def owners(self, values: NDArray[Any]) -> NDArray[Any]:
         size = len(self.table)
         slots = values % size if size & (size - 1) else values & (size - 1)
-        return self._array.take(slots.astype("intp"))
+        owners: NDArray[Any] = self._array.take(slots.astype("intp"))
+        return owners
 
 
 class Ring(Hashed):
@@ -96,7 +99,7 @@ class Ring(Hashed):
         total_weight = sum(map(Fraction, self._map.weights.values()))
         for position in self._open:
             shard = self._map.shards[position]
-            for index in range(KETAMA_DIGESTS * len(self._open) * Fraction(shard.weight) // total_weight):
+            for index in range(self._map.vnodes * len(self._open) * Fraction(shard.weight) // (4 * total_weight)):
                 digest = hashlib.md5(f"{shard.name}-{index}".encode(), usedforsecurity=False).digest()
                 yield from ((point, position) for point in struct.unpack("<4I", digest))
 

@@ -110,7 +110,7 @@ class ShardMap(_message.Message):
     tuned: _builtins.bool
     """Slots were placed on purpose, so later changes keep their proportions."""
     vnodes: _builtins.int
-    """A ring's points for each unit of weight; 160 by default."""
+    """A ring's points for each unit of weight, or ketama's for an average shard; 160 by default."""
     point_name: _builtins.str
     """What a ring hashes to get each point; "{shard}-{index}" by default."""
     default_shard: _builtins.str

@@ -95,12 +95,12 @@ class Catalogue:
             raise NotFound(f"there is no map {name!r}: make it with `samegrain route create {name}`", "MAP_NOT_FOUND")
         return known
 
-    def latest(self, name: str) -> Stored:
+    def latest(self, name: str, min_version: int = 0) -> Stored:
         """From the store while it answers, and otherwise from memory."""
         if self.age_s() < STORE_DOWN_AFTER_S:
             with suppress(Unavailable):
                 return self.read(name)
-        return self.get(name)
+        return self.get(name, min_version)
 
     def names(self) -> list[str]:
         if self.age_s() < STORE_DOWN_AFTER_S:
@@ -134,8 +134,8 @@ class Catalogue:
         for _ in range(MAX_ATTEMPTS):
             found, floor = self._expected(name, expected_version), self._store.get(FLOOR)
             version = max(_floor(floor), found.message.version + 1)
-            writes = [Delete(MAPS + name), Delete(LOAD + name), Put(FLOOR, encode({"version": version}))]
-            if self._commit([found.unchanged, _as_read(floor)], writes, "delete"):
+            raised, conditions = Put(FLOOR, encode({"version": version})), [found.unchanged, _as_read(floor)]
+            if self._commit(conditions, [Delete(MAPS + name), Delete(LOAD + name), raised], "delete"):
                 return found.message.uid, version
         raise _busy(name)
 

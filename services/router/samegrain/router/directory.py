@@ -82,7 +82,7 @@ class Directory:
         """Record each key, unless its record is no longer the one seen. Sorted keys keep writers from deadlock."""
         rows = [
             {"key": key, "shard": shard, "seen": seen[key].version if key in seen else 0}
-            for key, shard in zip(keys, routing.current.shards(keys), strict=True)
+            for key, shard in zip(keys, routing.current.shards(keys, compiled=False), strict=True)
         ]
         insert = self._database.insert(table)
         upsert = insert.values(map=routing.held.uid, version=routing.version).on_conflict_do_update(
@@ -112,12 +112,13 @@ class Directory:
     def forget(self, uid: str) -> None:
         with self._database.write() as connection:
             connection.execute(table.delete().where(table.c.map == uid))
+        self._database.scrub()
 
     def _displaced(self, routing: Routing, placement: Placement) -> Iterator[Mapping[bytes, str]]:
         """Pages of the records that `placement` does not honour."""
         rules = placement.map.restrictions
         exact = self.recorded(routing, [rule.key for rule in rules if not rule.prefix])
-        suspects = [table.c.shard.not_in(placement.weights)]
+        suspects: list[sa.ColumnElement[bool]] = [table.c.shard.not_in(placement.weights)]
         for prefix in {rule.key for rule in rules if rule.prefix}:
             allowed = table.c.shard.in_(placement.eligible(prefix, as_prefix=True))
             suspects.append(sa.and_(sa.func.substr(table.c.key, 1, len(prefix)) == prefix, ~allowed))

@@ -16,7 +16,7 @@ from samegrain.router.catalogue import LOAD, Catalogue
 from samegrain.router.packing import pack, unpack
 from samegrain.store import Entry, Put, Store, Unchanged, decode, encode
 
-SHARE_EVERY_S = 1.0
+SHARE_EVERY_S = 0.4
 # etcd keeps every write until it compacts, so what a router writes has a budget, however many maps are busy.
 BUDGET_BYTES_PER_S = 2_000
 BUDGET_BURST_BYTES = 500_000

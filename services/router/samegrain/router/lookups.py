@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 MAX_BATCH_KEYS = 1_000_000
 MAX_DIRECTORY_BATCH_KEYS = 100_000
-BATCH_KEYS_PER_SAMPLE = 32
+BATCH_KEYS_PER_SAMPLE = 64
+LEAST_BATCH_SAMPLES = 8
 
 
 class Lookups:
@@ -63,9 +64,10 @@ class Lookups:
             )
             old, new = [each.old for each in owners], [each.new for each in owners if routing.staged]
         else:
-            old, new = routing.current.shards(keys), routing.staged.covering(keys) if routing.staged else []
+            old = routing.current.shards(keys, compiled=False)
+            new = routing.staged.covering(keys) if routing.staged else []
         if not request.skip_load and not request.peek:
-            count = min(BATCH_KEYS_PER_SAMPLE + len(keys) // BATCH_KEYS_PER_SAMPLE, MAX_SAMPLES)
+            count = min(LEAST_BATCH_SAMPLES + len(keys) // BATCH_KEYS_PER_SAMPLE, MAX_SAMPLES)
             rows = sample(range(len(keys)), count, self._chance)
             self._loads.add(routing, [(routing.current.encode(keys[row]), load, old[row]) for row, load in rows])
         metrics.KEYS_ROUTED.labels(routing.current.map.strategy).inc(len(keys))

@@ -16,7 +16,7 @@ from samegrain.hashing.routing import Routing
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.router import metrics
 from samegrain.router.catalogue import Catalogue, check_name
-from samegrain.router.loads import Loads
+from samegrain.router.loads import SHARE_EVERY_S, Loads
 from samegrain.router.lookups import Lookups
 from samegrain.router.settings import Settings
 from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
@@ -86,7 +86,8 @@ class RouterService(Service):
     @rpc_within("maps/")
     def GetMap(self, request: pb.GetMapRequest, call: Call) -> pb.GetMapResponse:
         call.require("route" if call.may("route", _resource(request)) else "describe", _resource(request))
-        return pb.GetMapResponse(map=self._catalogue.latest(request.map).message, age_s=self._catalogue.age_s())
+        found = self._catalogue.latest(request.map, request.min_version)
+        return pb.GetMapResponse(map=found.message, age_s=self._catalogue.age_s())
 
     @rpc("route", _resource)
     def Watch(self, request: pb.WatchRequest, call: Call) -> Iterator[pb.WatchResponse]:
@@ -101,8 +102,8 @@ class RouterService(Service):
                 # This router may be behind the caller. A map that it lacks is gone only if the floor shows as much.
                 known = found.message.version if found else floor
                 if known > version and (found or not deleted):
-                    version, deleted = known, not found
-                    yield pb.WatchResponse(version=version, map=found and found.message, deleted=deleted, age_s=age_s)
+                    version, deleted, held = known, not found, found.message if found else None
+                    yield pb.WatchResponse(version=version, map=held, deleted=deleted, age_s=age_s)
                 elif age_s > CUT_OFF_AFTER_S:
                     raise Unavailable("this router cannot reach the store, so its maps may be old", "STORE_UNREACHABLE")
                 elif known >= version and time.monotonic() >= due_s:
@@ -117,6 +118,8 @@ class RouterService(Service):
 
     @rpc("describe", _resource)
     def GetLoad(self, request: pb.GetLoadRequest, call: Call) -> pb.GetLoadResponse:
+        if not self._host.embedded:
+            time.sleep(2 * SHARE_EVERY_S)  # for the other routers to share what they were told before this call
         routing = self._catalogue.read(request.map).routing
         return message(pb.GetLoadResponse, advice=advise(routing.current, self._loads.read(routing), routing.version))
 
