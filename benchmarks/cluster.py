@@ -29,8 +29,7 @@ from tests.support.services import ROOT, SHARED, eventually, serve
 
 IDEAL_S = 60
 ON_BLOCKS = {"id": "id", "on": ["description"], "block": ["block"], "raw": True, "clustering": "components"}
-# Nearly all of its time is in tasks, and it has few matches to cluster.
-STEADY = ON_BLOCKS | {"scorer": "jaro", "threshold": 0.78}
+STEADY = ON_BLOCKS | {"scorer": "jaro", "threshold": 0.7}
 
 
 def cpu_s(process):
@@ -58,7 +57,7 @@ def empty_tasks(sg, count):
 
 
 def dispatch(table, sg, coordinator, flags):
-    """Gives the time that a worker waits for each task."""
+    """Gives what a task costs, for the simulator."""
     count = 500 if SMALL else 5000
     with workers(1, **flags):
         empty_tasks(sg, 50)
@@ -71,7 +70,7 @@ def dispatch(table, sg, coordinator, flags):
     rate = min(4 * count / result.status.elapsed_s, per_cpu_s)
     table.row("empty tasks a second, one coordinator", f"{rate:,.0f} ({per_cpu_s:,.0f} per second of its CPU)")
     table.row(f"worker cores that it keeps busy with tasks of {LONGEST_TASK_S} s", f"{rate * LONGEST_TASK_S:,.0f}")
-    return usage.mean_s
+    return {"dispatch_s": 1 / per_cpu_s, "round_trip_s": usage.mean_s}
 
 
 class Planner:
@@ -84,7 +83,7 @@ class Planner:
         raise Cancelled("only planning")
 
 
-def real_balancers(table, sg, products, dispatch_s):
+def real_balancers(table, sg, products, overheads):
     one = sg.dedupe(products, workers=1, **STEADY)
     (usage,) = one.workers
     serial_s, pair_cost_s = one.status.elapsed_s - usage.busy_s, usage.busy_s / usage.pairs
@@ -95,9 +94,7 @@ def real_balancers(table, sg, products, dispatch_s):
         real_s = sg.dedupe(products, balancer=name, whole_blocks=whole, **STEADY).status.elapsed_s
         if not whole:
             table.versus("two one-core workers", real_s, "one:", one.status.elapsed_s, at_least=1.8)
-        simulated = simulate(
-            planner.sizes, [1, 1], name, pair_cost_s=pair_cost_s, dispatch_s=dispatch_s, whole_blocks=whole
-        )
+        simulated = simulate(planner.sizes, [1, 1], name, pair_cost_s=pair_cost_s, whole_blocks=whole, **overheads)
         predicted_s = serial_s + simulated.elapsed_s
         error = predicted_s / real_s - 1
         what = f"{name} on {'whole blocks' if whole else 'tiles'}, two workers"
@@ -122,24 +119,29 @@ def sharing(table, sg, products):
 
 
 def through_the_server(table, scratch, address, path):
-    for scorer, threshold in (("jaro", 0.7), ("jaro_winkler", 0.9)):
-        command = [SAMEGRAIN, "dedupe", path, "--id", "id", "--on", "description", "--block", "block", "--raw"]
-        command += ["--clustering", "components", "--scorer", scorer, "--threshold", threshold, "-o"]
+    explicit = [path, "--on", "description", "--block", "block", "--raw", "--clustering", "components"]
+    jobs = {
+        "Jaro 0.7": [*explicit, "--scorer", "jaro", "--threshold", 0.7],
+        "Jaro-Winkler 0.9": [*explicit, "--scorer", "jaro_winkler", "--threshold", 0.9],
+        "automatic, people": [made_input("people", "--rows", 5000 if SMALL else 1_000_000)],
+    }
+    for name, arguments in jobs.items():
+        command = [SAMEGRAIN, "dedupe", *arguments, "--id", "id", "-o"]
         embedded_s = run(*command, scratch / "embedded.csv", repeats=2).seconds
         served_s = run(*command, scratch / "served.csv", "--server", address, repeats=2).seconds
         assert (scratch / "embedded.csv").read_bytes() == (scratch / "served.csv").read_bytes()
         ours, peer = f"{duration(served_s)} ({served_s / embedded_s:.2f}x)", f"embedded {duration(embedded_s)}"
-        table.row(f"dedupe --server, {scorer} {threshold}", ours, peer, "at most 1.3x", served_s <= 1.3 * embedded_s)
+        table.row(f"dedupe --server, {name}", ours, peer, "at most 1.3x", served_s <= 1.3 * embedded_s)
 
 
-def simulated_balancers(table, dispatch_s):
+def simulated_balancers(table, overheads):
     """The default is told no weights. The classic balancers are given the true ones."""
     scenarios = json.loads((SHARED / "data/skew_scenarios.json").read_text()) | {"half_in_one": [50_000] + [500] * 100}
     lines, worst_s = [], 0
     for scenario, sizes in scenarios.items():
         pairs = sum(size * (size - 1) // 2 for size in sizes)
         for count in (3, 30) if SMALL else (3, 30, 300):
-            costs = {"pair_cost_s": IDEAL_S * count / pairs, "dispatch_s": dispatch_s}
+            costs = {"pair_cost_s": IDEAL_S * count / pairs, **overheads}
             for label, speeds in (("equal", [1] * count), ("4:3:2", [4, 3, 2] * (count // 3))):
                 default_s = simulate(sizes, speeds, DEFAULT_BALANCER, **costs).elapsed_s
                 worst_s = max(worst_s, default_s)
@@ -167,16 +169,16 @@ def cluster(table, scratch):
     products = read_table(path)
     with (
         Etcd() as etcd,
-        serve("idgen", **(flags := etcd.flags())) as idgen,
+        serve("idgen", **(flags := etcd.flags() | {"log_level": "error"})) as idgen,
         serve("coordinator", **flags) as coordinator,
         connect(idgen.address and coordinator.address) as sg,
     ):
-        dispatch_s = dispatch(table, sg, coordinator, flags)
+        overheads = dispatch(table, sg, coordinator, flags)
         with workers(2, **flags):
             through_the_server(table, scratch, coordinator.address, path)
-            real_balancers(table, sg, products, dispatch_s)
+            real_balancers(table, sg, products, overheads)
             sharing(table, sg, products)
-    simulated_balancers(table, dispatch_s)
+    simulated_balancers(table, overheads)
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ def test_what_arithmetic_predicts():
         pytest.approx(60)
     )
     assert minute([1000] * 90, [1], "round-robin", 0.5, whole_blocks=True) == pytest.approx(105)
+    assert minute([1000] * 90, [1] * 3, "round-robin", 0, round_trip_s=1, whole_blocks=True) == pytest.approx(90)
     assert minute([1000] * 9000, [1] * 300, "round-robin", 0.1, whole_blocks=True) == pytest.approx(902)
 
 
@@ -50,10 +51,12 @@ def test_usage_adds_up():
 
 
 def test_the_command():
-    lines = samegrain("simulate", "--blocks", "1000x90", "--speeds", "4,3,2", "--ideal-s", 60).stdout.splitlines()
+    lines = samegrain(
+        "simulate", "--blocks", "1000x90", "--speeds", "4,3,2", "--ideal-s", 60, "--round-trip-ms", 2
+    ).stdout.splitlines()
     assert "44,955,000 pairs on 3 workers" in lines[0]
     assert len(lines) == 2 + 11
-    assert lines[3].split() == ["round-robin", "whole", "blocks", "90", "90.0", "s", "50.0%"]
+    assert lines[3].split() == ["round-robin", "whole", "blocks", "90", "90.1", "s", "50.1%"]
     assert "worker-3" in samegrain("simulate", "--blocks", "9000", "--balancer", "adaptive").stdout
     assert "'many'" in samegrain("simulate", "--blocks", "5,many", status=1).stderr
     assert "nothing to compare" in samegrain("simulate", "--blocks", "1x9", status=1).stderr

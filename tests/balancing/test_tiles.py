@@ -50,7 +50,7 @@ def test_every_pair_is_in_exactly_one_task(sizes, cost, slots, whole):
 def test_no_task_is_long_whatever_the_shape(left, right):
     tiling = tile(ranges(left), right and ranges(right), 1e-8, slots=2)
     assert max(pack.cost for pack in tiling) <= 1.3 * LONGEST_TASK_S
-    assert len(tiling.packs) < 1500
+    assert len(tiling.packs) < 2000
 
 
 def test_dear_blocks_are_cut_finer():

@@ -10,19 +10,19 @@ import pytest
 
 from samegrain.balancing.balancers import BALANCERS
 from samegrain.local import start
-from tests.jobs.cluster import EXPLICIT, Cluster, people, same
+from tests.jobs.cluster import EVERY_TASK, EXPLICIT, Cluster, people, same
 from tests.support.services import eventually
 
 MODES = {"explicit": EXPLICIT, "automatic": {"id": "id", "keep_pairs": True}}
 FAULTS = ("kill a worker", "freeze a worker", "kill the leader", "freeze the leader", "restart etcd")
-LONGEST_FREEZE_S = 6  # twice the leases
+LEASE_S = 3
 
 
-def inflict(fault, cluster, etcd, rng):
+def inflict(fault, cluster, etcd, rng, longest_s):
     """And undo it, so that the cluster keeps its size."""
     if fault == "restart etcd":
         etcd.kill()
-        time.sleep(rng.uniform(0, LONGEST_FREEZE_S))
+        time.sleep(rng.uniform(0, longest_s))
         etcd.start()
         return
     on_worker = fault.endswith("worker")
@@ -33,11 +33,11 @@ def inflict(fault, cluster, etcd, rng):
         assert (cluster.add_worker() if on_worker else cluster.add_coordinator()).address
     else:
         victim.freeze()
-        time.sleep(rng.uniform(0, LONGEST_FREEZE_S))
+        time.sleep(rng.uniform(0, longest_s))
         victim.thaw()
 
 
-def survive(seed, cluster, etcd, faults=None):
+def survive(seed, cluster, etcd, faults=None, longest_s=2 * LEASE_S):
     rng, mode = random.Random(seed), list(MODES)[seed % 2]
     table, faults = people(5000, seed), faults or rng.choices(FAULTS, k=rng.randint(1, 3))
     balancer = rng.choice(["adaptive", rng.choice(list(BALANCERS))])
@@ -59,9 +59,9 @@ def survive(seed, cluster, etcd, faults=None):
                 eventually(lambda begun=before + moment: cluster.runs() >= begun or finished.is_set(), 120)
                 if finished.is_set():
                     break
-                inflict(fault, cluster, etcd, rng)
+                inflict(fault, cluster, etcd, rng, longest_s)
         finally:
-            cluster.allow(10**9)
+            cluster.allow(EVERY_TASK)
         result = running.result()
     print(f"seed {seed}: {mode}, {balancer}; {', '.join(faults)}; restored {result.status.restored_tasks} of {tasks}")
     assert same(result, expected), seed
@@ -69,13 +69,13 @@ def survive(seed, cluster, etcd, faults=None):
 
 
 def test_a_few_faults(etcd, tmp_path):
-    with Cluster(tmp_path, etcd, coordinators=2, workers=2, pause_s=0.02, lease_s=3) as cluster:
-        survive(0, cluster, etcd, ["restart etcd", "kill a worker"])
-        survive(1, cluster, etcd, ["freeze a worker", "kill the leader"])
+    with Cluster(tmp_path, etcd, coordinators=2, workers=2, pause_s=0.02, lease_s=LEASE_S) as cluster:
+        survive(0, cluster, etcd, ["restart etcd", "kill a worker"], longest_s=1)
+        survive(1, cluster, etcd, ["freeze a worker", "kill the leader"], longest_s=1)
 
 
 @pytest.mark.chaos
 def test_fifty_seeds(etcd, tmp_path):
-    with Cluster(tmp_path, etcd, coordinators=2, workers=3, pause_s=0.1, lease_s=3) as cluster:
+    with Cluster(tmp_path, etcd, coordinators=2, workers=3, pause_s=0.1, lease_s=LEASE_S) as cluster:
         for seed in range(int(os.environ.get("SAMEGRAIN_CHAOS_RUNS", 50))):
             survive(seed, cluster, etcd)

@@ -2,11 +2,17 @@
 
 import json
 import urllib.request
+from dataclasses import replace
 
 import grpc
 import pytest
 
+from samegrain.client import connect
+from samegrain.er_coordinator.leadership import PREFIX
+from samegrain.er_coordinator.office import MAX_CRASHES
+from samegrain.er_coordinator.records import Records
 from samegrain.errors import WrongState
+from samegrain.jobs.roster import LEADER_KEY
 from samegrain.local import start
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
@@ -127,3 +133,15 @@ def test_rows_travel_once_and_leave_with_their_job(tmp_path):
         cluster.sg.jobs.wait(id)
         assert metric("samegrain_worker_received_bytes_total") == received
         eventually(lambda: metric("samegrain_worker_cached_bytes") == 0)
+
+
+def test_a_job_that_keeps_killing_coordinators_is_given_up(tmp_path):
+    with Cluster(tmp_path, workers=0) as cluster:
+        id = cluster.sg.jobs.submit(people(), **BY_TOWN).id
+        eventually(lambda: cluster.sg.jobs.status(id).state == "running")
+        cluster.leader().kill()
+        records = Records(cluster.store, PREFIX)
+        records.save(replace(records.get(id), crashes=MAX_CRASHES - 1))
+        cluster.store.delete(LEADER_KEY)
+        with connect(cluster.add_coordinator().address) as sg:
+            assert sg.jobs.wait(id).error.reason == "JOB_KILLS_COORDINATORS"

@@ -13,8 +13,7 @@ from samegrain.cli.progress import progress_bar, stopping_cleanly
 from samegrain.client import Client
 from samegrain.client.jobs import JobStatus, ServerFile
 from samegrain.errors import InvalidInput
-from samegrain.report.summary import worker_lines
-from samegrain.report.summary import aligned, duration, printable
+from samegrain.report.summary import aligned, duration, printable, worker_lines
 from samegrain.tables.files import display_name
 
 app = typer.Typer(help="Submit jobs to a cluster, and come back for them.")

@@ -9,8 +9,7 @@ from typer import Option
 
 from samegrain.balancing.balancers import BALANCERS, DEFAULT_BALANCER
 from samegrain.errors import InvalidInput
-from samegrain.report.summary import worker_lines
-from samegrain.report.summary import aligned, duration, printable
+from samegrain.report.summary import aligned, duration, printable, worker_lines
 
 MAX_BLOCKS, MAX_ROWS, MAX_WORKERS, MAX_WEIGHT = 1_000_000, 1_000_000_000, 10_000, 10_000
 _ITEM = re.compile(r"([0-9]{1,10}(?:\.[0-9]{1,9})?)(?:x([0-9]{1,7}))?")
@@ -36,6 +35,7 @@ def simulate(
         float | None, Option(min=0.001, max=1e6, help="Instead, scale a pair's time to make this the ideal.")
     ] = None,
     dispatch_ms: Annotated[float, Option(min=0, max=1e4, help="The coordinator's time to hand out a task.")] = 0.5,
+    round_trip_ms: Annotated[float, Option(min=0, max=1e4, help="A worker's whole wait between tasks.")] = 1,
 ) -> None:
     """Run the real scheduler and balancers on made-up blocks and workers, and compare each with the ideal time:
     total work over total speed.
@@ -57,6 +57,7 @@ def simulate(
             name,
             pair_cost_s=ideal_s * count / max(pairs, 1) if ideal_s else pair_ns / 1e9,
             dispatch_s=dispatch_ms / 1000,
+            round_trip_s=round_trip_ms / 1000,
             whole_blocks=whole,
             weights=list(itertools.islice(itertools.cycle(map(math.ceil, declared)), count)),
         )

@@ -32,12 +32,14 @@ def simulate(
     *,
     pair_cost_s: float,
     dispatch_s: float,
+    round_trip_s: float = 0,
     whole_blocks: bool = False,
     weights: Sequence[int] | None = None,
 ) -> Outcome:
     """Deduplicate blocks on one-slot workers, where a pair takes `pair_cost_s` on a worker of the mean speed.
 
     The coordinator hands out one task at a time, taking `dispatch_s` for each while that task's worker waits.
+    With the network and the worker's own share, that wait is at least `round_trip_s`.
     Balancers are told the weights, by default all 1, and never the speeds.
     """
     check_balancer(balancer, whole_blocks)
@@ -69,6 +71,7 @@ def simulate(
             started, _ = scheduler.tick(now_s)
         for attempt in started:
             coordinator_free_s = max(coordinator_free_s, now_s) + dispatch_s
-            end_s = coordinator_free_s + costs[attempt.task] / speed_of[attempt.worker]
+            start_s = coordinator_free_s + max(round_trip_s - dispatch_s, 0)
+            end_s = start_s + costs[attempt.task] / speed_of[attempt.worker]
             heapq.heappush(ends, (end_s, attempt.id, attempt))
     return Outcome(now_s, ideal_s, len(packs), summarise(spans, now_s))

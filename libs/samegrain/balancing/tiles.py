@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from samegrain.errors import LimitExceeded
 
 TASKS_PER_SLOT = 16
-LONGEST_TASK_S = 0.4
+LONGEST_TASK_S = 0.3
 """A running task cannot be interrupted, so this bounds the wait for a cancellation or for another job's turn."""
 SHORTEST_TASK_S = 0.004
 """Below this, handing a task out costs a noticeable share of running it."""

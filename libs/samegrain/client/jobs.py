@@ -15,6 +15,7 @@ from samegrain.errors import InvalidInput, NotFound, SamegrainError, Unavailable
 from samegrain.matching.options import Options, suggest
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
+from samegrain.rpc.channels import CLOSED
 from samegrain.rpc.transport import Transport, patiently
 
 if TYPE_CHECKING:
@@ -109,9 +110,13 @@ class Jobs:
 
     def delete(self, id: str | int) -> None:
         """Cancel it if need be, and remove its inputs and result."""
-        self.status(id)  # from here on, not finding it means that a lost call has done the work
-        with suppress(NotFound):
-            self._patiently(lambda: self._stub.DeleteJob(pb.DeleteJobRequest(id=str(id))))
+        request = pb.DeleteJobRequest(id=str(id))
+        try:
+            self._stub.DeleteJob(request)
+        except Unavailable:
+            self._await_cluster()
+            with suppress(NotFound):  # the call whose answer was lost did the work
+                self._patiently(lambda: self._stub.DeleteJob(request))
 
     def _resolve(self, upload: Upload, options: Options, progress: Progress | None) -> Result:
         from samegrain.client.jobs_result import Result
@@ -148,9 +153,13 @@ class Jobs:
         upload.spec.request_id = upload.spec.request_id or secrets.token_hex(16)  # which makes it safe to repeat
         with suppress(Unavailable):
             return attempt()
-        with suppress(NotFound):
-            self.status("")  # the transport tells a failover from a wrong address, which fails here and soon
+        self._await_cluster()
         return self._patiently(attempt)
+
+    def _await_cluster(self) -> None:
+        """The transport repeats this call through a failover, but gives up soon on an address that never answered."""
+        with suppress(NotFound):
+            self.status("")
 
     def _follow(self, id: str, progress: Progress | None) -> JobStatus:
         def watch() -> JobStatus | None:
@@ -185,9 +194,9 @@ class Jobs:
             try:
                 return attempt()
             except Unavailable as error:
-                if self._embedded or error.reason == "CLOSED":
+                if self._embedded or error.reason == CLOSED:
                     raise
-            return patiently(attempt, PATIENCE_S, lambda error: error.reason != "CLOSED")
+            return patiently(attempt, PATIENCE_S, lambda error: error.reason != CLOSED)
         except Unavailable as error:
             raise type(error)(f"{error}. {advice}" if advice else str(error), error.reason) from None
 

@@ -10,8 +10,8 @@ from samegrain.rpc.logs import log
 MAX_MESSAGE_CHARS = 1500
 
 
-def describe(failure: Exception) -> JobError:
-    """Call it while handling `failure`, if that may be unexpected."""
+def describe(failure: BaseException) -> JobError:
+    """Call it while handling `failure`, if that may be unexpected. A panic in Polars is no `Exception`."""
     if isinstance(failure, MemoryError):
         failure = errors.LimitExceeded("The job ran out of memory.", "OUT_OF_MEMORY")
     elif not isinstance(failure, errors.SamegrainError):

@@ -1,11 +1,19 @@
 """Where in the store the workers and the leading coordinator find each other."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 
 LEADER_KEY = "jobs/leader"
 """An election whose candidates go by their addresses."""
 WORKERS_PREFIX = "jobs/workers/"
+
+
+@cache
+def release() -> str:
+    from importlib.metadata import version  # slow, and of no use when embedded
+
+    return version("samegrain")
 
 
 @dataclass(frozen=True)
@@ -15,6 +23,8 @@ class Registration:
     cores: int
     weight: int
     cache_bytes: int
+    release: str = field(default_factory=release)
+    """It must be the leader's, since a kernel trusts the layout of the arrays that it is given."""
 
 
 def usable_cores() -> int:

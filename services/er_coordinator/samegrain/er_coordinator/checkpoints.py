@@ -5,7 +5,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from importlib.metadata import version
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -14,13 +13,13 @@ from samegrain.er_coordinator.dispatch import Packed
 from samegrain.er_coordinator.job import StoredJob
 from samegrain.errors import SamegrainError
 from samegrain.jobs.bundles import content_hash, pack, unpack
+from samegrain.jobs.roster import release
 from samegrain.matching.work import Arrays, Stage
 from samegrain.rpc.logs import log
 
 MAX_CHECKPOINTS = 2000
 AT_RISK = 0.05
 """Checkpoints grow further apart as a job ages, up to this share of its age, which keeps its record small."""
-RELEASE = version("samegrain")
 
 
 class Finished(NamedTuple):
@@ -31,7 +30,7 @@ class Finished(NamedTuple):
 def fingerprint(stage: Stage, packed: Mapping[str, Packed]) -> str:
     """Covers all that the outputs depend on, so that a checkpoint is never taken for other work."""
     tasks = [([packed[name].hash for name in task.inputs], dict(task.params)) for task in stage.tasks]
-    return content_hash([json.dumps([RELEASE, stage.name, stage.kernel, tasks]).encode()])
+    return content_hash([json.dumps([release(), stage.name, stage.kernel, tasks]).encode()])
 
 
 class Checkpoints:

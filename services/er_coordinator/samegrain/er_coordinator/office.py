@@ -154,7 +154,7 @@ class Office:
         try:
             try:
                 self._run(job)
-            except Exception as failure:
+            except BaseException as failure:
                 job.end(State.FAILED, describe(failure))
             self._let_go(job)
         except SamegrainError as error:

@@ -8,10 +8,10 @@ from queue import Empty, SimpleQueue
 
 from samegrain.balancing.workload import Attempt, Worker
 from samegrain.er_coordinator.dispatch import Dispatcher, Order, Packed
-from samegrain.errors import Unavailable
+from samegrain.errors import Unavailable, WrongState
 from samegrain.jobs.bundles import pieces, unpack
 from samegrain.jobs.failures import revive
-from samegrain.jobs.roster import WORKERS_PREFIX, Registration
+from samegrain.jobs.roster import WORKERS_PREFIX, Registration, release
 from samegrain.proto.v1.workers_pb2 import Assignment, BundlePiece, TaskOutcome, WorkRequest, WorkResponse
 from samegrain.rpc.logs import log
 from samegrain.rpc.service import Call
@@ -135,9 +135,12 @@ class Crew:
             entry = self._roster.entries.get(WORKERS_PREFIX + name)
             if entry is None or self._closed:
                 raise Unavailable("a worker can join only a leader in whose store it has registered", "NOT_REGISTERED")
+            fields = decode(entry)
+            if fields["release"] != release():
+                raise WrongState(f"the leader runs Samegrain {release()}, and so must its workers", "OTHER_RELEASE")
             if name in self._members:
                 self._members[name].dismiss("it opened another stream")
-            member = self._members[name] = StreamWorker(self._dispatcher, name, Registration(**decode(entry)))
+            member = self._members[name] = StreamWorker(self._dispatcher, name, Registration(**fields))
             self._dispatcher.join(member.worker, member)
         log.info("worker joined", worker=name, cores=member.worker.slots, weight=member.worker.weight)
         return member

@@ -36,7 +36,7 @@ class ThreadWorker:
         stage, task = order.stage, order.tasks[attempt.task]
         try:
             output = run_task(stage.kernel, [stage.inputs[name] for name in task.inputs], task.params)
-        except Exception as failure:
+        except BaseException as failure:
             self._dispatcher.finish(attempt, revive(describe(failure)))
         else:
             self._dispatcher.finish(attempt, output)

@@ -74,7 +74,7 @@ class Shift:
             with _RUNNING.track_inprogress():
                 output = run_task(assignment.kernel, inputs, json.loads(assignment.params_json))
             outcomes = [TaskOutcome(attempt=assignment.attempt, data=piece) for piece in pieces(pack(output))]
-        except Exception as failure:
+        except BaseException as failure:
             outcomes = [TaskOutcome(attempt=assignment.attempt, error=describe(failure))]
         outcomes[-1].last = True
         _BUSY.inc(time.monotonic() - began_s)
