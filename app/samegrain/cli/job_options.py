@@ -139,6 +139,9 @@ class Keeping:
     dataset: Annotated[str | None, Option(metavar="NAME", help="Add the rows to this dataset; adds entity_id.")] = None
     source: Annotated[str | None, Option(metavar="NAME", help="What the dataset calls this file.")] = None
     shard_by: Annotated[str | None, Option(metavar="MAP", help="Route each entity with this map; adds shard.")] = None
+    snapshot: Annotated[bool, Option("--snapshot", help="Delete the source's records that the file lacks.")] = False
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before a snapshot deletes many.")] = False
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would change in the dataset; store nothing.")] = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ COMMANDS = {
     "link": ("resolve:link", "Find the rows of two files that are the same real thing."),
     "explain": ("explain:explain", "Show why two records did or did not match."),
     "evaluate": ("evaluate:evaluate", "Score a result against the truth."),
-    "match": ("datasets:match", "Look a record up in a dataset."),
+    "match": ("match:match", "Look a record up in a dataset."),
     "dataset": ("datasets:app", "Keep records under permanent entity IDs."),
     "job": ("jobs:app", "Submit jobs to a cluster, and come back for them."),
     "simulate": ("simulate:simulate", "Compare the balancers on given blocks and workers."),

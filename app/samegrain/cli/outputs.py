@@ -12,8 +12,9 @@ from samegrain.cli.progress import note
 from samegrain.errors import InvalidInput
 from samegrain.report.summary import summary_lines
 from samegrain.tables import formats
-from samegrain.tables.destination import Writer, check_outputs, save
+from samegrain.tables.destination import check_outputs, save
 from samegrain.tables.files import STANDARD_STREAM, FilePath
+from samegrain.tables.shards import check_sharded, shard_writers
 
 if TYPE_CHECKING:
     from samegrain.client.jobs_result import Result
@@ -57,7 +58,9 @@ class Outputs:
     def check(self, inputs: Sequence[FilePath] = ()) -> None:
         """Before any work."""
         tables = self._tables()
-        check_outputs([path for path, _ in tables] + [path for path in (self.save_recipe, self.report) if path], inputs)
+        paths = [path for path, _ in tables] + [path for path in (self.save_recipe, self.report) if path]
+        check_outputs(paths, inputs)
+        check_sharded(self.out, [*inputs, *paths[1:]])
         if {(STANDARD_STREAM, "parquet"), (STANDARD_STREAM, "xlsx")} & {*tables} and sys.stdout.isatty():
             raise InvalidInput("That format is not for a terminal. Name a file with -o.", "INVALID_OPTIONS")
 
@@ -72,7 +75,7 @@ class Outputs:
         from samegrain.tables.results import moved_columns
         from samegrain.tables.write import table_writer
 
-        writers: dict[FilePath, Writer] = {self.out: table_writer(result.table, self.out, self.out_format)}
+        writers = shard_writers(result.table, self.out, self.out_format)
         for path, part in ((self.pairs, "pairs"), (self.unique, "unique"), (self.review, "review")):
             if path:
                 writers[path] = table_writer(getattr(result, part), path)

@@ -1,16 +1,21 @@
 """`samegrain dedupe` and `samegrain link`."""
 
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, confirm
 
 from samegrain.cli.connection import connected
 from samegrain.cli.job_options import Inputs, Keeping, Matching, Running, grouped
 from samegrain.cli.outputs import NO_RECIPE, Outputs
 from samegrain.cli.progress import progress_bar, stopping_cleanly
 from samegrain.client import Client
-from samegrain.errors import InvalidInput
+from samegrain.errors import InvalidInput, WrongState
 from samegrain.tables.files import display_name
+from samegrain.tables.shards import NO_SHARDS, PLACE
+
+if TYPE_CHECKING:
+    from samegrain.client.jobs_result import Result
 
 File = Annotated[str, Argument(help="CSV, Parquet, JSON Lines, xlsx or one record a line; - for standard input.")]
 
@@ -59,11 +64,23 @@ def _resolve(
 ) -> None:
     if matching.scorer and outputs.save_recipe:
         raise InvalidInput(NO_RECIPE, "INVALID_OPTIONS")
+    if PLACE in outputs.out and (keeping.dry_run or not keeping.shard_by):
+        raise InvalidInput(NO_SHARDS, "INVALID_OPTIONS")
     outputs.check([*paths, *matching.files])
     options = matching.options(**outputs.needs, **vars(keeping))
     tables = inputs.read(paths)
     outputs.check_rows(sum(map(len, tables)))
-    with progress_bar(outputs.quiet) as progress:
-        run = sg.dedupe if len(tables) == 1 else sg.link
-        result = run(*tables, options=options, names=[*map(display_name, paths)], progress=progress, **vars(running))
+
+    def run(**more: bool) -> "Result":
+        job, names = sg.dedupe if len(tables) == 1 else sg.link, [*map(display_name, paths)]
+        with progress_bar(outputs.quiet) as progress:
+            return job(*tables, options=options, names=names, progress=progress, **vars(running), **more)
+
+    try:
+        result = run()
+    except WrongState as error:
+        if error.reason != "MANY_DELETIONS" or not sys.stdin.isatty():
+            raise
+        confirm(f"{error}\nDelete them?", abort=True, err=True)
+        result = run(yes=True)
     outputs.write(result)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from samegrain.er_coordinator.records import Record
-from samegrain.errors import InvalidInput
 from samegrain.matching import pipeline
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution
@@ -18,8 +17,6 @@ class Body:
 
     def admit(self, options: Options, call: Call) -> None:
         """Before the upload: refuse what cannot be done, or what this caller may not have done."""
-        if options.dataset or options.source or options.shard_by:
-            raise InvalidInput("This coordinator keeps no datasets.", "INVALID_OPTIONS")
 
     def resolve(self, job: Record, tables: Sequence[pa.Table], options: Options, runner: Runner) -> Resolution:
         """After a failover it is called again for the same job, even if the first call had returned."""

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 from samegrain.er_coordinator import exports, intake
 from samegrain.er_coordinator.bodies import Body
+from samegrain.er_coordinator.datasets.body import DatasetBody
+from samegrain.er_coordinator.datasets.service import DatasetService, MatchService
 from samegrain.er_coordinator.embedded import Embedded
 from samegrain.er_coordinator.job import Job, PrivateJob, StoredJob
 from samegrain.er_coordinator.office import Office
@@ -35,13 +37,16 @@ RENDERS_AT_ONCE = 2
 
 def services(host: Host, settings: Settings) -> list[Service]:
     """Those of the coordinator's process, in the order in which they start."""
-    body = Body()
+    body = DatasetBody(host, settings, lambda: seat.office())
+    seat: Seat
     if host.embedded:
-        return [JobService(host, settings, Embedded(host, settings, body), body)]
-    from samegrain.er_coordinator.leadership import Leadership
+        seat, for_workers = Embedded(host, settings, body), []
+    else:
+        from samegrain.er_coordinator.leadership import Leadership
 
-    seat = Leadership(host, settings, body)
-    return [JobService(host, settings, seat, body), WorkerService(seat)]
+        seat = Leadership(host, settings, body)
+        for_workers = [WorkerService(seat)]
+    return [DatasetService(body, seat), MatchService(body), JobService(host, settings, seat, body), *for_workers]
 
 
 class WorkerService(Service):

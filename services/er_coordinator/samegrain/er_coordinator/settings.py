@@ -1,9 +1,11 @@
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import Field
+
+from samegrain.er_coordinator.datasets.settings import Settings as DatasetSettings
 
 
-class Settings(BaseModel, defer_build=True):
+class Settings(DatasetSettings, defer_build=True):
     job_files: str | None = Field(
         None,
         description="a folder, or s3://BUCKET/PREFIX set up by the AWS_* variables, for inputs, checkpoints and "

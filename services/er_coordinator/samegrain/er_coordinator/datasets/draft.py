@@ -1,0 +1,261 @@
+"""One write in the making. Nothing here touches the database, so a dry run or a failure simply drops the draft."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from samegrain.er_coordinator.datasets.head import Source
+from samegrain.er_coordinator.datasets.identity import EVENT, Draw, Ids, among, inherit
+from samegrain.er_coordinator.datasets.matcher import Matcher, alignment_of, caught_up, train
+from samegrain.er_coordinator.datasets.pages import Pages, Rows, as_page, named
+from samegrain.er_coordinator.datasets.sources import unified
+from samegrain.er_coordinator.datasets.version import DECISION, Version
+from samegrain.errors import InvalidInput, LimitExceeded
+from samegrain.matching.auto.clusters import Clusters, recluster, recluster_rows
+from samegrain.matching.auto.index import Index, distinct_pairs, join_pairs
+from samegrain.matching.clustering import cluster
+from samegrain.matching.work import Runner
+from samegrain.proto.v1.datasets_pb2 import DatasetChange
+
+MAX_DECISIONS = 1_000_000
+FEW_RECORDS = 200
+_NO_ID = -1
+
+
+def outgrown(trained_on: int, rows: int, records: int) -> bool:
+    """Whether to train again: at each doubling, which in all costs two trainings of the final size, or halving.
+
+    A model learned from few records is poor and quick to replace, so then a quarter more is enough. `rows` counts
+    those left empty by changes, which a training also clears away.
+    """
+    growth = trained_on if trained_on >= FEW_RECORDS else trained_on // 4
+    return rows >= trained_on + max(growth, 1) or 2 * records < trained_on
+
+
+class Draft:
+    """Make changes, then `settle` once. `version` and `index` are then the new ones."""
+
+    def __init__(self, base: Matcher) -> None:
+        self.version, self.index = base.version, base.index
+        self.change = DatasetChange(version=base.version.head.version)
+        self.changed = self.retrain = False
+        self.created: Ids = np.empty(0, np.int64)
+        self.events: NDArray[Any] = np.empty(0, EVENT)
+        self.pairs, self.compared = join_pairs([]), 0
+        """What the new rows, or after a training all rows, were found to be like."""
+        self.bereft: set[str] = set()
+        """Sources of which records were deleted."""
+        self._touched: list[Ids] = [np.empty(0, np.int64)]
+        """Entities that have lost a row, or that a decision concerns."""
+
+    def configure(self, **fields: Any) -> None:
+        """Change fields of the head."""
+        if (head := replace(self.version.head, **fields)) != self.version.head:
+            self.version, self.changed = replace(self.version, head=head), True
+
+    def put(self, source: Source, ids: pa.Array, values: Sequence[pa.Array]) -> None:
+        """Store records, in place of those with the same ids."""
+        records = _without_repeats(as_page(ids, values))
+        number = self._enter(source, records)
+        rows = self.version.find(number, records["id"].combine_chunks())
+        known = np.flatnonzero(rows >= 0)
+        stored = named(self.version.pages.take(rows[known]), source.columns)
+        unchanged = known[_equal(stored, named(records.take(known), source.columns))]
+        if len(unchanged):
+            kept = np.delete(np.arange(len(rows)), unchanged)
+            records, rows = records.take(kept), rows[kept]
+        self.change.unchanged += len(unchanged)
+        self.change.updated += len(known) - len(unchanged)
+        self.change.added += len(rows) - len(known) + len(unchanged)
+        if len(rows):
+            self._append(number, records, rows)
+
+    def delete(self, rows: Rows) -> None:
+        if len(rows := np.unique(rows)):
+            decisions = self.version.decisions
+            lapsed = np.isin(decisions["first"], rows) | np.isin(decisions["second"], rows)
+            self.version = replace(self.version, decisions=decisions[~lapsed])
+            self._empty(rows)
+            self.change.deleted += len(rows)
+            self.bereft |= {self.version.head.sources[at].name for at in np.unique(self.version.sources[rows])}
+
+    def decide(self, pairs: NDArray[np.int64], verdicts: Sequence[bool | None]) -> None:
+        """Whether each pair of rows is the same thing; None withdraws a decision. The last word on a pair counts."""
+        if len(twice := pairs[pairs[:, 0] == pairs[:, 1]]):
+            raise InvalidInput(f"A decision names {self._named(twice[0, 0])} twice.", "CONTRADICTORY_PAIRS")
+        before = {(first, second): same for first, second, same in self.version.decisions.tolist()}
+        given = dict(zip(map(tuple, np.sort(pairs).tolist()), verdicts, strict=True))
+        news = {pair: verdict for pair, verdict in given.items() if before.get(pair) != verdict}
+        if not news:
+            return
+        decisions = np.array([(*pair, same) for pair, same in (before | news).items() if same is not None], DECISION)
+        if len(decisions) > MAX_DECISIONS:
+            raise LimitExceeded(f"A dataset keeps at most {MAX_DECISIONS:,} decisions.", "TOO_MANY_DECISIONS")
+        self.version, self.changed = replace(self.version, decisions=decisions), True
+        self._check_decisions()
+        self._touched.append(self.version.entities[np.array(list(news)).ravel()])
+
+    def settle(self, runner: Runner, draw: Draw) -> None:
+        """Cluster what the changes have touched, and give each cluster its ID."""
+        if not (self.changed or self.retrain):
+            return
+        head = self.version.head.next()
+        self.retrain |= outgrown(head.trained_on, len(self.version.entities), head.records)
+        self.version = replace(self.version, head=replace(head, rebuilt=head.version) if self.retrain else head)
+        touched = np.unique(np.concatenate(self._touched))
+        rows, clusters = self._cluster_all(runner) if self.retrain else self._cluster_near(touched, runner)
+
+        version, change = self.version, self.change
+        ids, self.created, self.events = inherit(version.entities[rows], clusters.labels, touched[touched > 0], draw)
+        change.created = len(self.created)
+        self.events["version"], self.events["time_ms"] = head.version, head.written_ms
+        _, change.merged, change.split, change.removed = np.bincount(self.events["kind"], minlength=4).tolist()
+        change.version, change.retrained = head.version, self.retrain and self.index is not None
+        entities, scores = version.entities.copy(), version.scores.copy()
+        entities[rows], scores[rows] = ids, clusters.scores
+        head = replace(
+            version.head,
+            entities=head.entities + change.created - change.merged - change.removed,
+            decisions=len(version.decisions),
+            events=head.events + len(self.events),
+        )
+        feed = np.concatenate([version.feed, self.events]) if len(self.events) else version.feed
+        self.version, self.changed = replace(version, head=head, entities=entities, scores=scores, feed=feed), True
+
+    def _cluster_all(self, runner: Runner) -> tuple[Rows, Clusters]:
+        trained = train(_compacted(self.version), runner)
+        self.version, self.index = trained.version, trained.index
+        rows = np.arange(len(self.version.entities))
+        if not self.index:
+            return rows, Clusters(rows, np.empty(0))
+        self._compare(self.index, rows, runner)
+        return rows, recluster(self.index, self.pairs, runner, *self.constraints())
+
+    def _cluster_near(self, touched: Ids, runner: Runner) -> tuple[Rows, Clusters]:
+        """The new rows, with the whole of each entity that is touched or has a row like one of them."""
+        entities = self.version.entities
+        new = np.arange(self.index.size if self.index else 0, len(entities))
+        if not self.index or not (len(new) or len(touched)):
+            return new, Clusters(new, np.empty(0))
+        self.index = caught_up(self.index, self.version)
+        self._compare(self.index, new[entities[new] != 0], runner)
+        near = np.concatenate([touched, entities[new], entities[self.pairs.left], entities[self.pairs.right]])
+        rows = np.flatnonzero(among(entities, near[near != 0]))
+        return rows, recluster_rows(self.index, rows, runner, *self.constraints())[0]
+
+    def _compare(self, index: Index, rows: Rows, runner: Runner) -> None:
+        found, self.compared = index.candidates(runner, "compare", rows, index.floor)
+        self.pairs = distinct_pairs(found)
+
+    def constraints(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        decisions = self.version.decisions
+        pairs = np.column_stack([decisions["first"], decisions["second"]]).astype(np.int64)
+        return pairs[decisions["same"]], pairs[~decisions["same"]]
+
+    def _check_decisions(self) -> None:
+        same, different = self.constraints()
+        rows, none = np.unique([*same.ravel(), *different.ravel()]), join_pairs([])
+        groups = cluster("components", len(rows), *none, cut=0, must=np.searchsorted(rows, same))[0]
+        ends = groups[np.searchsorted(rows, different)]
+        if len(joined := different[ends[:, 0] == ends[:, 1]]):
+            first, second = map(self._named, joined[0])
+            raise InvalidInput(
+                f"{first} and {second} would be decided different, and yet the same through other records. "
+                "Change or forget one of those decisions first.",
+                "CONTRADICTORY_PAIRS",
+            )
+
+    def _named(self, row: int) -> str:
+        return repr(f"{self.version.source_of(row)}:{self.version.pages.id(row)[:200]}")
+
+    def _enter(self, source: Source, records: pa.Table) -> int:
+        head = self.version.head
+        known = head.source(source.name)
+        if self.index and (not source.alignment or (source.from_file and not source.records)):
+            table = unified(source, named(records, source.columns))
+            source = replace(source, alignment=alignment_of(self.index.model, table))
+        # A column that the model has never seen is worth learning, but not at the price of a large training.
+        self.retrain |= head.records < FEW_RECORDS and not set(source.readings) <= set(head.columns)
+        self.configure(sources=tuple(source if s is known else s for s in head.sources) + (source,) * (not known))
+        return self.version.head.source_number(source.name)
+
+    def _append(self, source: int, records: pa.Table, replaced: Rows) -> None:
+        """A record that replaces another takes over its entity and its decisions."""
+        version, updates = self.version, np.flatnonzero(replaced >= 0)
+        entities, decisions = np.full(len(records), _NO_ID), version.decisions
+        entities[updates] = version.entities[replaced[updates]]
+        if len(updates) and len(decisions):
+            moved = np.arange(len(version.entities))
+            moved[replaced[updates]] = len(moved) + updates
+            decisions = _renumbered(decisions, moved)
+        self.version = replace(
+            version,
+            pages=version.pages.added(records),
+            sources=np.append(version.sources, np.full(len(records), source, np.int16)),
+            entities=np.append(version.entities, entities),
+            scores=np.append(version.scores, np.zeros(len(records))),
+            decisions=decisions,
+        )
+        self._count(source, len(records))
+        if len(updates):
+            self._empty(replaced[updates])
+
+    def _empty(self, rows: Rows) -> None:
+        version, entities = self.version, self.version.entities.copy()
+        self._touched.append(entities[rows])
+        entities[rows] = 0
+        self.version = replace(version, pages=version.pages.erased(rows), entities=entities)
+        for source, count in zip(*np.unique(version.sources[rows], return_counts=True), strict=True):
+            self._count(source, -int(count))
+
+    def _count(self, number: int, more: int) -> None:
+        sources = list(self.version.head.sources)
+        sources[number] = replace(sources[number], records=sources[number].records + more)
+        self.configure(sources=tuple(sources))
+
+
+def _compacted(version: Version) -> Version:
+    rows = version.rows()
+    if len(rows) == len(version.entities):
+        return version
+    return replace(
+        version,
+        pages=Pages().added(version.pages.take(rows)),
+        sources=version.sources[rows],
+        entities=version.entities[rows],
+        scores=version.scores[rows],
+        decisions=_renumbered(version.decisions, np.cumsum(version.entities != 0) - 1),
+    )
+
+
+def _renumbered(decisions: NDArray[Any], moved: Rows) -> NDArray[Any]:
+    decisions = decisions.copy()
+    decisions["first"], decisions["second"] = np.sort([moved[decisions["first"]], moved[decisions["second"]]], axis=0)
+    return decisions
+
+
+def _without_repeats(records: pa.Table) -> pa.Table:
+    """A record may be given twice, but an id may not name two different ones."""
+    ids = records["id"]
+    first = pc.index_in(ids, ids.combine_chunks()).to_numpy()
+    if not len(repeats := np.flatnonzero(first != np.arange(len(first)))):
+        return records
+    if len(clashes := repeats[~_equal(records.take(repeats), records.take(first[repeats]))]):
+        raise InvalidInput(
+            f"The id {ids[clashes[0]].as_py()[:200]!r} names two different records, numbers {first[clashes[0]] + 1:,} "
+            f"and {clashes[0] + 1:,}. In a dataset each record of a source needs an id of its own.",
+            "REPEATED_ID",
+        )
+    return records.take(np.delete(np.arange(len(first)), repeats))
+
+
+def _equal(a: pa.Table, b: pa.Table) -> NDArray[np.bool_]:
+    same = np.ones(len(a), bool)
+    for left, right in zip(a.columns, b.columns, strict=True) if len(a) else ():
+        same &= pc.equal(pc.fill_null(left, ""), pc.fill_null(right, "")).to_numpy()
+    return same

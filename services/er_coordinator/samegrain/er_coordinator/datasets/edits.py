@@ -1,0 +1,122 @@
+"""The writes that a call makes, without a job: Resolve, deleting records, decisions and retraining."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from samegrain.er_coordinator.datasets.draft import Draft
+from samegrain.er_coordinator.datasets.identity import among
+from samegrain.er_coordinator.datasets.keeper import CallRunner, Keeper
+from samegrain.er_coordinator.datasets.loads import TRAINING_OPTIONS, training_options
+from samegrain.er_coordinator.datasets.lookups import DEFAULT_LIMIT, add_candidates, as_table
+from samegrain.er_coordinator.datasets.pages import TEXT, Rows
+from samegrain.er_coordinator.datasets.sources import for_records, stored_values
+from samegrain.er_coordinator.datasets.version import Version
+from samegrain.er_coordinator.intake import parse_options
+from samegrain.errors import InvalidInput
+from samegrain.matching.auto import recipe
+from samegrain.matching.options import Options
+from samegrain.proto.v1 import datasets_pb2 as pb
+from samegrain.rpc.service import Call
+from samegrain.tables.read import read_table
+
+_VERDICTS = {pb.VERDICT_SAME: True, pb.VERDICT_DIFFERENT: False, pb.VERDICT_FORGET: None}
+
+
+def resolve(keeper: Keeper, request: pb.ResolveRequest, call: Call) -> pb.ResolveResponse:
+    given = read_table(as_table([record.values for record in request.records]), note=lambda _: None)
+    ids: list[str] = []
+
+    def edit(draft: Draft) -> None:
+        source, table = for_records(draft.version.head, request.source, given)
+        values = stored_values(table, source)
+        own = table[source.id_column].to_pylist() if source.id_column in table.column_names else [None] * len(table)
+        ids.clear()
+        for record, id, row in zip(request.records, own, pa.table(values, source.columns).to_pylist(), strict=True):
+            if not (filled := sorted(item for item in row.items() if item[1])):
+                raise InvalidInput(f"Record number {len(ids) + 1:,} has no values.", "EMPTY_RECORD")
+            ids.append(record.id or id or hashlib.sha256(json.dumps(filled).encode()).hexdigest()[:24])
+        draft.put(source, pa.array(ids, TEXT), values)
+
+    def answer(draft: Draft) -> pb.ResolveResponse:
+        version, index = draft.version, draft.index
+        rows, sharding = (
+            version.require(request.source, pa.array(ids, TEXT)),
+            keeper.sharding(version.head, request.shard_by, call),
+        )
+        entities, response = version.entities[rows], pb.ResolveResponse(change=draft.change)
+        facts = zip(ids, entities.tolist(), among(entities, draft.created).tolist(), sharding(entities), strict=True)
+        results = [
+            response.results.add(id=id, entity_id=entity, created=new, shard=shard) for id, entity, new, shard in facts
+        ]
+        if index and call.may("match", f"datasets/{request.dataset}"):
+            add_candidates(results, version, index, index.records.take(rows), DEFAULT_LIMIT, sharding, own_rows=rows)
+        return response
+
+    return keeper.write(request.dataset, CallRunner(call), edit, answer)
+
+
+def delete_records(keeper: Keeper, request: pb.DeleteRecordsRequest, call: Call) -> pb.DatasetChange:
+    if request.all == bool(request.ids):
+        raise InvalidInput("Either name the records to delete, or ask for all of the source.", "INVALID_OPTIONS")
+    ids = pa.array(request.ids[:], TEXT)
+
+    def edit(draft: Draft) -> None:
+        version = draft.version
+        source = version.head.source_number(request.source)
+        if request.all:
+            draft.delete(version.rows(source))
+        else:
+            rows = version.find(source, ids) if request.missing_ok else version.require(request.source, ids)
+            draft.delete(rows[rows >= 0])
+
+    change = keeper.write(request.dataset, CallRunner(call), edit, lambda draft: draft.change)
+    if not change.deleted:  # perhaps a repeat of a call that was cut short after its commit
+        keeper.storage.scrub()
+    return change
+
+
+def decide(keeper: Keeper, request: pb.DecideRequest, call: Call) -> pb.DatasetChange:
+    if any(decision.verdict not in _VERDICTS for decision in request.decisions):
+        raise InvalidInput("A decision needs a verdict: same, different or forget.", "INVALID_OPTIONS")
+    keys = [key for decision in request.decisions for key in (decision.first, decision.second)]
+
+    def edit(draft: Draft) -> None:
+        draft.decide(_rows(draft.version, keys).reshape(-1, 2), [_VERDICTS[each.verdict] for each in request.decisions])
+
+    return keeper.write(request.dataset, CallRunner(call), edit, lambda draft: draft.change)
+
+
+def retrain(keeper: Keeper, request: pb.RetrainDatasetRequest, call: Call) -> pb.RetrainDatasetResponse:
+    options = parse_options(request.options_json)
+    named = json.loads(request.options_json or "{}").keys()
+    if others := sorted(named - {*TRAINING_OPTIONS}):
+        raise InvalidInput(f"Retraining takes {', '.join(TRAINING_OPTIONS)}, and not {others[0]}.", "INVALID_OPTIONS")
+    if options.recipe is not None:
+        recipe.loads(options.recipe)
+
+    def edit(draft: Draft) -> None:
+        before = Options(**draft.version.head.options)
+        if options.recipe is not None:  # it decides these itself
+            before = replace(before, on=(), raw=False, threshold=None)
+        draft.configure(options=training_options(replace(before, **{name: getattr(options, name) for name in named})))
+        draft.retrain = True
+
+    def answer(draft: Draft) -> pb.RetrainDatasetResponse:
+        return pb.RetrainDatasetResponse(change=draft.change, recipe=draft.index and recipe.dumps(draft.index.model))
+
+    return keeper.write(request.dataset, CallRunner(call), edit, answer, request.dry_run)
+
+
+def _rows(version: Version, keys: Sequence[pb.RecordKey]) -> Rows:
+    places: dict[str, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key.source, []).append(place)
+    rows = np.empty(len(keys), np.int64)
+    for source, own in places.items():
+        rows[own] = version.require(source, pa.array([keys[place].id for place in own], TEXT))
+    return rows

@@ -1,0 +1,47 @@
+"""A version as a table: every record with its entity, or one golden record for each entity."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from samegrain.er_coordinator.datasets.golden import golden_values
+from samegrain.er_coordinator.datasets.identity import Ids
+from samegrain.er_coordinator.datasets.pages import TEXT, in_order
+from samegrain.er_coordinator.datasets.version import Version
+from samegrain.errors import InvalidInput
+from samegrain.jobs.bundles import Buffer
+from samegrain.jobs.transfer import encode_table
+from samegrain.matching.resolution import Resolution, Summary, row_table
+from samegrain.proto.v1.datasets_pb2 import ExportDatasetRequest
+from samegrain.tables.results import moved_columns
+from samegrain.tables.write import table_bytes
+
+
+def export(version: Version, request: ExportDatasetRequest, shards: Callable[[str, Ids], list[str]]) -> Buffer:
+    if request.rules and not request.golden:
+        raise InvalidInput("Rules choose the values of golden records: add --golden.", "INVALID_OPTIONS")
+    rows = version.rows()
+    entities, groups = np.unique(version.entities[rows], return_inverse=True)
+    by_entity = {"entity_id": pa.array(entities)}
+    if request.shard_by:
+        by_entity["shard"] = pa.array(shards(request.shard_by, entities), pa.string())
+    if request.golden:
+        first = {"entity_id": by_entity.pop("entity_id"), "records": np.bincount(groups)}
+        table = _framed(first, golden_values(version, rows, groups, request.rules), by_entity)
+    else:
+        names = pa.array([source.name for source in version.head.sources], TEXT)
+        first = {"source": names.take(version.sources[rows]), "id": version.pages.ids().take(rows)}
+        values = in_order([(places, own) for _, places, own in version.by_source(rows)])
+        clusters = row_table(groups, version.scores[rows])
+        last = dict(zip(clusters.column_names, clusters.columns, strict=True))
+        table = _framed(first, values, last | {name: column.take(groups) for name, column in by_entity.items()})
+    return encode_table(table) if request.format == "arrow" else table_bytes(table, request.format or "csv")
+
+
+def _framed(first: Mapping[str, Any], values: pa.Table, last: Mapping[str, Any]) -> pa.Table:
+    """A column of the user's that is named like one of ours is renamed, as in a job's result."""
+    moved = moved_columns([values], Resolution(pa.table({**first, **last}), cast(Summary, {})))
+    names = [moved.get(name, name) for name in values.column_names]
+    return pa.table([*first.values(), *values.columns, *last.values()], [*first, *names, *last])

@@ -1,0 +1,67 @@
+"""A dataset's description, feed and decisions, as messages."""
+
+import json
+
+from samegrain.er_coordinator.datasets.head import Head, Source
+from samegrain.er_coordinator.datasets.version import Version
+from samegrain.errors import InvalidInput, OutOfRange
+from samegrain.proto.v1 import datasets_pb2 as pb
+
+PAGE = 10_000
+
+
+def described(head: Head) -> pb.Dataset:
+    dataset = pb.Dataset(
+        name=head.name,
+        version=head.version,
+        records=head.records,
+        entities=head.entities,
+        sources=[_source(source) for source in head.sources if source.records],
+        trained_on=head.trained_on,
+        options_json=json.dumps(head.options),
+        shard_by=head.shard_by,
+        decisions=head.decisions,
+        feed_position=head.events,
+    )
+    dataset.update_time.FromMilliseconds(head.written_ms)
+    return dataset
+
+
+def feed_page(version: Version, after: int) -> pb.ReadFeedResponse:
+    if after > len(version.feed):
+        raise OutOfRange(
+            f"The feed ends at position {len(version.feed)}, before {after}. Was the dataset made again?",
+            "PAST_THE_FEED",
+        )
+    response, events = pb.ReadFeedResponse(), version.feed[after : after + PAGE].tolist()
+    for position, (kind, entity, other, made, time_ms) in enumerate(events, after + 1):
+        event = response.events.add(position=position, kind=kind, entity_id=entity, other_id=other, version=made)
+        event.time.FromMilliseconds(time_ms)
+    return response
+
+
+def decisions_page(version: Version, token: str) -> pb.ListDecisionsResponse:
+    if token and not (token.isdecimal() and len(token) < 10):
+        raise InvalidInput("That page token did not come from ListDecisions.", "INVALID_PAGE_TOKEN")
+    start = int(token or 0)
+    response = pb.ListDecisionsResponse(next_page_token=str(start + PAGE) * (start + PAGE < len(version.decisions)))
+    for *rows, same in version.decisions[start : start + PAGE].tolist():
+        first, second = (pb.RecordKey(source=version.source_of(row), id=version.pages.id(row)) for row in rows)
+        response.decisions.add(first=first, second=second, verdict=pb.VERDICT_SAME if same else pb.VERDICT_DIFFERENT)
+    return response
+
+
+def _source(source: Source) -> pb.DatasetSource:
+    fields = {
+        field: " + ".join(
+            own for name in reading.columns if name in source.readings for own in source.readings[name].columns
+        )
+        for field, reading in source.alignment.items()
+    }
+    return pb.DatasetSource(
+        name=source.name,
+        id_column=source.id_column if source.from_file else "",
+        columns=source.columns,
+        records=source.records,
+        fields={field: columns for field, columns in fields.items() if columns},
+    )

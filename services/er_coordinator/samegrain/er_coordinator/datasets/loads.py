@@ -1,0 +1,195 @@
+"""A job that adds its table to a dataset."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from samegrain.er_coordinator.datasets.draft import Draft
+from samegrain.er_coordinator.datasets.head import Head
+from samegrain.er_coordinator.datasets.identity import MERGED, REMOVED, SPLIT
+from samegrain.er_coordinator.datasets.keeper import Keeper
+from samegrain.er_coordinator.datasets.pages import Rows
+from samegrain.er_coordinator.datasets.sources import for_file, stored_values
+from samegrain.errors import InvalidInput, WrongState
+from samegrain.matching.auto import recipe
+from samegrain.matching.auto.index import Index
+from samegrain.matching.auto.resolve import _doubtful as doubtful
+from samegrain.matching.auto.summary import summarise
+from samegrain.matching.columns import find_column, find_rows
+from samegrain.matching.normalise import as_text
+from samegrain.matching.options import Options
+from samegrain.matching.resolution import Resolution, pair_table, row_table
+from samegrain.matching.work import Runner
+from samegrain.report.changes import change_sentences
+
+TRAINING_OPTIONS = ("on", "raw", "threshold", "recipe")
+REMEMBERED_JOBS = 100
+MOST_PREVIEWED, MOST_NOTED = 1000, 10
+_EVENTS = {MERGED: "merged", SPLIT: "split", REMOVED: "removed"}
+
+
+def training_options(options: Options) -> dict[str, Any]:
+    """Those that are set, as a head holds them."""
+    given, unset = json.loads(options.to_json()), json.loads(Options().to_json())
+    return {name: given[name] for name in TRAINING_OPTIONS if given[name] != unset[name]}
+
+
+class Load:
+    def __init__(self, keeper: Keeper, job: str, table: pa.Table, options: Options, runner: Runner) -> None:
+        assert options.dataset and options.source and options.id
+        self._keeper, self._job, self._table, self._options, self._runner = keeper, job, table, options, runner
+        self._dataset, self._source, self._id_column = options.dataset, options.source, options.id
+        self._ids = _ids(table, options.id)
+        self._absent: list[str] = []
+        self._replayed = False
+
+    def run(self) -> Resolution:
+        return self._keeper.write(self._dataset, self._runner, self._apply, self._resolution, self._options.dry_run)
+
+    def _apply(self, draft: Draft) -> None:
+        head, options = draft.version.head, self._options
+        if self._job in head.jobs:
+            self._replayed = True
+            return
+        paired = _pairings(head, options.on)
+        training = training_options(replace(options, on=() if paired else options.on))
+        if head.records:
+            _check_agreement(head, training)
+        source, table = for_file(head, draft.index, self._source, self._table, self._id_column, paired)
+        draft.configure(options={**head.options, **training}, shard_by=options.shard_by or head.shard_by)
+        draft.put(source, self._ids, stored_values(table, source))
+        if options.snapshot:
+            self._delete_absent(draft, source.records)
+        decided = [
+            *options.labels,
+            *((*p, True) for p in options.must_match),
+            *((*p, False) for p in options.never_match),
+        ]
+        if decided:
+            pairs = self._rows(draft)[find_rows([table], source.id_column, decided)]
+            draft.decide(pairs, [same for _, _, same in decided])
+        if draft.changed:
+            draft.configure(jobs=(*head.jobs, self._job)[-REMEMBERED_JOBS:])
+
+    def _rows(self, draft: Draft) -> Rows:
+        return draft.version.find(draft.version.head.source_number(self._source), self._ids)
+
+    def _delete_absent(self, draft: Draft, before: int) -> None:
+        version = draft.version
+        own = version.rows(version.head.source_number(self._source))
+        absent = own[~np.isin(own, self._rows(draft))]
+        many = len(absent) > before / 2 or len(absent) > max(before / 10, 10)
+        if many and not (self._options.yes or self._options.dry_run):
+            raise WrongState(
+                f"This snapshot would delete {len(absent):,} of the {before:,} records of {self._source!r}, so nothing "
+                "was changed. --dry-run previews it, and --yes goes ahead.",
+                "MANY_DELETIONS",
+            )
+        self._absent = [version.pages.id(row) for row in absent[:MOST_PREVIEWED]]
+        draft.delete(absent)
+
+    def _resolution(self, draft: Draft) -> Resolution:
+        version, index, options, rows = draft.version, draft.index, self._options, self._rows(draft)
+        if not index or (rows < 0).any():
+            raise WrongState("This load was applied, but some of its records have been deleted since.", "RECORDS_GONE")
+        distinct, labels = np.unique(version.entities[rows], return_inverse=True)
+        places = pa.array(labels - (distinct < 0).sum(), mask=distinct[labels] < 0)  # a dry run draws no ID
+        extra = {"entity_id": pa.array(distinct[distinct > 0]).take(places)}
+        if options.shard_by:
+            extra["shard"] = pa.array(self._keeper.shards(options.shard_by, distinct[distinct > 0]), pa.string()).take(
+                places
+            )
+
+        table = row_table(labels, version.scores[rows])
+        if (np.bincount(labels) == 1).any():  # alone in the file, a row may yet have partners in the dataset
+            scores = version.scores[rows]
+            table = table.set_column(
+                1, "match_score", pa.array(scores, mask=(scores == 0) & np.asarray(table[1].is_null()))
+            )
+        summary = summarise(index.model, draft.pairs, [len(rows)], len(distinct), draft.compared)
+        summary["dataset"] = self._report(draft)
+        summary["notes"][:0] = self._notes(draft, summary["dataset"])
+        pairs, review = self._pairs(draft, index, rows) if options.keep_pairs or options.review else (None, None)
+        return Resolution(table, summary, pairs, review, recipe.dumps(index.model), pa.table(extra))
+
+    def _pairs(self, draft: Draft, index: Index, rows: Rows) -> tuple[pa.Table | None, pa.Table | None]:
+        """Among the table's own rows, changed or not."""
+        options, model, places = self._options, index.model, np.full(index.size, -1, np.int32)
+        places[rows[::-1]] = np.arange(len(rows))[::-1]
+        found = draft.pairs if draft.retrain else index.neighbours(self._runner, np.unique(rows), "list pairs")
+        found = found._replace(left=places[found.left], right=places[found.right])
+        found = found.take((found.left >= 0) & (found.right >= 0))
+        found = found._replace(left=np.minimum(found.left, found.right), right=np.maximum(found.left, found.right))
+        found = found.take(np.lexsort((found.right, found.left)))
+        matches = found.take(found.score >= model.cut_bits)
+        decided = places[np.concatenate(draft.constraints())].astype(np.int64)
+        in_file = replace(index, records=index.records.take(rows)) if options.review else index
+        return (
+            pair_table(matches.left, matches.right, model.probability(matches.score)) if options.keep_pairs else None,
+            doubtful(in_file, found, decided, options.review) if options.review else None,
+        )
+
+    def _report(self, draft: Draft) -> dict[str, Any]:
+        report = {field.name: getattr(draft.change, field.name) for field in draft.change.DESCRIPTOR.fields}
+        if self._options.dry_run:
+            report["deleted_ids"] = self._absent
+            report["events"] = [
+                {"kind": _EVENTS[kind], "entity_id": str(entity), "other_id": str(other) if other > 0 else None}
+                for kind, entity, other, *_ in draft.events[:MOST_PREVIEWED].tolist()
+            ]
+        return report
+
+    def _notes(self, draft: Draft, report: Mapping[str, Any]) -> list[str]:
+        notes = [change_sentences(self._dataset, draft.change, self._options.dry_run)]
+        if self._replayed:
+            notes.append("An earlier coordinator had already applied this load.")
+        for event in report.get("events", [])[:MOST_NOTED]:
+            ending = {"merged": "into", "split": "with some records going to"}.get(event["kind"])
+            target = f" {ending} {event['other_id'] or 'a new entity'}" if ending else ""
+            notes.append(f"Entity {event['entity_id']} would be {event['kind']}{target}.")
+        if ids := report.get("deleted_ids"):
+            notes.append(
+                f"It would delete {', '.join(map(repr, ids[:MOST_NOTED]))}{' and more' * (len(ids) > MOST_NOTED)}."
+            )
+        head = draft.version.head
+        source = head.sources[head.source_number(self._source)]
+        if source.records == draft.change.added:  # at its first load
+            read = {name: " + ".join(reading.columns) for name, reading in source.readings.items()}
+            notes += [f"{own!r} is read as the dataset's {name!r}." for name, own in read.items() if own != name]
+        return notes
+
+
+def _ids(table: pa.Table, id_column: str) -> pa.Array:
+    if not len(table):
+        raise InvalidInput("The table has no records.", "EMPTY_FILE")
+    ids = as_text(table[find_column(table, id_column)])
+    if ids.null_count:
+        first = pc.index(ids.is_null(), True).as_py() + 1
+        raise InvalidInput(
+            f"A dataset needs an id for every record. {id_column!r} is empty in {ids.null_count:,} of them, "
+            f"first in number {first:,}.",
+            "MISSING_ID",
+        )
+    return ids
+
+
+def _pairings(head: Head, on: Sequence[str]) -> dict[str, str]:
+    """For a later source, `--on DATASET=FILE` says which of its columns is which."""
+    if not head.records or not any("=" in entry and entry not in head.columns for entry in on):
+        return {}
+    return {left: right or left for left, _, right in (entry.partition("=") for entry in on)}
+
+
+def _check_agreement(head: Head, training: Mapping[str, Any]) -> None:
+    for name, value in training.items():
+        if head.options.get(name) != value:
+            raise InvalidInput(
+                f"The dataset {head.name!r} was not trained with this --{name}. Leave it out, or change it for all "
+                f"the records with `samegrain dataset retrain {head.name} --{name}`.",
+                "INVALID_OPTIONS",
+            )

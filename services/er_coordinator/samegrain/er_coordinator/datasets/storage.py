@@ -1,0 +1,96 @@
+"""Datasets in the SQL database. Each version is one transaction, which counts only if the one before is still there."""
+
+from itertools import islice
+
+import sqlalchemy as sa
+
+from samegrain.database import Database
+from samegrain.database.datasets import datasets, parts
+from samegrain.er_coordinator.datasets.head import Head, checked_name
+from samegrain.er_coordinator.datasets.parts import Part, assemble, differences, kept, obsolete_kinds
+from samegrain.er_coordinator.datasets.version import Version
+from samegrain.errors import AlreadyExists, Conflict, LimitExceeded, NotFound
+
+MAX_DATASETS = 10_000
+PARTS_AT_ONCE = 64
+_STAMP = sa.select(datasets.c.stamp).where(datasets.c.name == sa.bindparam("name"))
+_HEAD = sa.select(datasets.c.head).where(datasets.c.name == sa.bindparam("name"))
+
+
+class Storage:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.scrub, self.close = database.scrub, database.close
+
+    def names(self) -> list[str]:
+        with self._database.read() as connection:
+            return sorted(connection.scalars(sa.select(datasets.c.name)))
+
+    def stamp(self, name: str) -> str:
+        with self._database.read() as connection:
+            return _one(connection, _STAMP, name)
+
+    def head(self, name: str) -> Head:
+        with self._database.read() as connection:
+            return Head.from_json(_one(connection, _HEAD, name))
+
+    def read(self, name: str, known: Version | None) -> Version:
+        """The latest version. What it shares with `known` is not read again."""
+        with self._database.read() as connection:
+            head = Head.from_json(_one(connection, _HEAD, name))
+            if known and known.head.stamp == head.stamp:
+                return known
+            base = kept(known or Version(head), head)
+            newer = sa.select(parts.c.kind, parts.c.number, parts.c.data).where(
+                parts.c.dataset == name, parts.c.version > base.head.version
+            )
+            found = [Part(*row) for row in connection.execute(newer)]
+        return assemble(base, head, found)
+
+    def create(self, first: Version) -> None:
+        head = first.head
+        checked_name("dataset", head.name)
+        with self._database.write() as connection:
+            if connection.execute(sa.select(sa.func.count()).select_from(datasets)).scalar_one() >= MAX_DATASETS:
+                raise LimitExceeded(f"There can be {MAX_DATASETS:,} datasets.", "TOO_MANY_DATASETS")
+            insert = self._database.insert(datasets).values(name=head.name, stamp=head.stamp, head=head.to_json())
+            if not connection.scalar(insert.on_conflict_do_nothing().returning(datasets.c.name)):
+                raise AlreadyExists(f"The dataset {head.name!r} already exists.", "DATASET_EXISTS")
+            self._write_parts(connection, None, first)
+
+    def commit(self, old: Version, new: Version) -> None:
+        head = new.head
+        unchanged = datasets.c.name == head.name, datasets.c.stamp == old.head.stamp
+        advance = datasets.update().where(*unchanged).values(stamp=head.stamp, head=head.to_json())
+        with self._database.write() as connection:
+            if not connection.execute(advance).rowcount:
+                raise Conflict(f"Another coordinator changed the dataset {head.name!r} first: try again.")
+            if kinds := obsolete_kinds(head):
+                connection.execute(parts.delete().where(parts.c.dataset == head.name, parts.c.kind.in_(kinds)))
+            self._write_parts(connection, old, new)
+
+    def delete(self, name: str) -> None:
+        with self._database.write() as connection:
+            _one(connection, _STAMP, name)
+            connection.execute(datasets.delete().where(datasets.c.name == name))
+            connection.execute(parts.delete().where(parts.c.dataset == name))
+
+    def _write_parts(self, connection: sa.Connection, old: Version | None, new: Version) -> None:
+        insert = self._database.insert(parts)
+        upsert = insert.on_conflict_do_update(
+            index_elements=list(parts.primary_key),
+            set_={"version": insert.excluded.version, "data": insert.excluded.data},
+        )
+        common = {"dataset": new.head.name, "version": new.head.version}
+        rows = (common | part._asdict() for part in differences(old, new))
+        while batch := list(islice(rows, PARTS_AT_ONCE)):
+            connection.execute(upsert, batch)
+
+
+def _one(connection: sa.Connection, query: sa.Select[tuple[str]], name: str) -> str:
+    found = connection.scalar(query, {"name": checked_name("dataset", name)})
+    if found is None:
+        raise NotFound(
+            f"There is no dataset {name!r}. Make it with `samegrain dataset create {name}`.", "UNKNOWN_DATASET"
+        )
+    return found
