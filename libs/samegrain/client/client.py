@@ -67,7 +67,7 @@ class Client:
 
         return self._part(Access)
 
-    def dedupe(self, source: Any, *args: Any, **options: Any) -> Result:
+    def dedupe(self, source: Any, /, *args: Any, **options: Any) -> Result:
         """Cluster the rows of a file or an Arrow-compatible frame. Takes the arguments of `Jobs.dedupe`."""
         return self.jobs.dedupe(source, *args, **options)
 
