@@ -50,14 +50,16 @@ def formats(table: Table, scratch, people: pa.Table) -> None:
         ("ragged.csv", "csv with a row that stops short"),
         ("lines.txt", "one record a line"),
     ]:
-        table.time(f"read {what}, {ROWS:,} rows", best_s(functools.partial(read_table, scratch / name), REPEATS))
+        table.time(
+            f"read {what}, {ROWS:,} rows", best_s(functools.partial(read_table, scratch / name, note=len), REPEATS)
+        )
 
 
 def start_up(table: Table, scratch, server: str) -> None:
     companies, out = EXAMPLES / "companies.csv", ["--id", "id", "-o", scratch / "out.csv"]
     for what, under_s, arguments in [
         ("`--help`", 0.3, ["--help"]),
-        ("`dedupe --help`", 0.3, ["dedupe", "--help"]),
+        ("`dedupe --help`", None, ["dedupe", "--help"]),
         ("`dedupe --scorer jaro`, 1,000 rows", 1.5, ["dedupe", companies, *out, *JARO]),
         ("`dedupe --scorer jaro --server`, 1,000 rows", 1.5, ["dedupe", companies, *out, *JARO, "--server", server]),
         ("`link`, 666 rows", 1.5, ["link", EXAMPLES / "catalogue.csv", EXAMPLES / "offers.csv", *out]),

@@ -149,7 +149,12 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_the_job():
     before = files()
     screen, terminal = pty.openpty()
     command = [*COMMAND, "dedupe", "slow.txt", "--scorer", "levenshtein", "--threshold", "0.6", "-o", "o.csv"]
-    process = subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"})
+    process = subprocess.Popen(
+        command,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm", "COLUMNS": "120"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a run in the background ignores it
+    )
     os.close(terminal)
     try:
         shown = b""

@@ -45,7 +45,7 @@ def read_labels(path: FilePath, note: Note = warnings.warn) -> list[tuple[str, s
 
 
 def _read(path: FilePath, note: Note) -> pa.Table:
-    """Unless a known header is near the top, the first row is a pair. If it names no records, the job says so: none is lost."""
+    """Without a known header, the first row is a pair. If it names no records, the job says so: none is lost."""
     name = display_name(path)
     with blaming(name):
         data = load(path)
