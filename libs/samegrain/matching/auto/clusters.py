@@ -1,5 +1,6 @@
 """From scored pairs to clusters: the last of the four steps, for a whole index or the part that a load touched."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from samegrain.matching.clustering import cluster
 from samegrain.matching.pipeline import SerialRunner
 from samegrain.matching.work import Runner, Stage, Task
 
-TIE_BITS = 0.25
+TIE_BITS, SURE_BITS = 0.25, 5.0
+HOPE_BITS = {"fields": 9.0, "text": 2.0}
+"""How far below the cut a pair may be and still have its two clusters compared."""
 _TASK_SECONDS = 0.1
 _NO_PAIRS = np.empty((0, 2), np.int64)
 
@@ -30,9 +33,15 @@ def recluster(index: Index, pairs: Pairs, runner: Runner, must: Any = None, neve
     must, never = (np.array(_NO_PAIRS if given is None else given, np.int64).reshape(-1, 2) for given in (must, never))
     duplicates = model.duplicates if index.split else "both"
     strength = pairs.score if duplicates == "both" else against_rivals(pairs, duplicates).astype(np.float32)
+    hopeful = pairs.score >= model.cut_bits - HOPE_BITS[model.method]
     forced = Pairs(must[:, 0].astype(np.int32), must[:, 1].astype(np.int32), np.full(len(must), np.inf, np.float32))
     merges = _merges(
-        index, join_pairs([forced, pairs]), np.concatenate([forced.score, strength]), runner, never, duplicates
+        index,
+        join_pairs([forced, pairs.take(hopeful)]),
+        np.concatenate([forced.score, strength[hopeful]]),
+        runner,
+        never,
+        duplicates,
     )
     if duplicates != "both" and model.ties:
         merges = join_pairs([merges, _ties(index, pairs, merges)])
@@ -40,12 +49,17 @@ def recluster(index: Index, pairs: Pairs, runner: Runner, must: Any = None, neve
 
     # A row that matched only its cluster as a whole takes that score.
     best, pooled = np.full((2, index.size), -np.inf, np.float32)
-    inside = pairs.take(labels[pairs.left] == labels[pairs.right])
+    within = labels[pairs.left] == labels[pairs.right]
+    inside = pairs.take(within)
     for scores, edges in ((best, inside), (pooled, merges)):
         np.maximum.at(scores, edges.left, edges.score)
         np.maximum.at(scores, edges.right, edges.score)
     best = np.where((best >= model.cut_bits) & (pooled != np.inf), best, pooled)
-    return Clusters(labels, np.where(best == -np.inf, 0, model.probability(best)))
+    scores = np.where(best == -np.inf, 0, model.probability(best))
+    if duplicates != "both":  # a link is no surer than its rivals allow
+        won = np.bincount(labels[inside.left], model.probability(strength[within]), index.size)
+        scores = np.where(pooled == np.inf, scores, np.minimum(scores, won[labels]))
+    return Clusters(labels, scores)
 
 
 def recluster_rows(
@@ -87,7 +101,7 @@ def _merges(
     common = {"split": index.split, "duplicates": duplicates}
     tasks = [
         Task(tuple(inputs), {"start": start, "stop": stop, **common}, (stop - start) * edge_seconds, stop - start)
-        for start, stop in zip(bounds, bounds[1:], strict=False)
+        for start, stop in itertools.pairwise(bounds)
     ]
     outputs = runner.run(Stage("cluster", "auto.merge", inputs, tasks)) if tasks else ()
     return join_pairs(edges.take(output["edges"])._replace(score=output["score"]) for output in outputs)
@@ -99,7 +113,7 @@ def _ties(index: Index, pairs: Pairs, merges: Pairs) -> Pairs:
     chosen[merges.left] = chosen[merges.right] = merges.score
     alone = np.ones(index.size, bool)
     alone[merges.left] = alone[merges.right] = False
-    bar = np.maximum(np.minimum(chosen[pairs.left], chosen[pairs.right]) - TIE_BITS, index.model.cut_bits)
+    bar = np.maximum(np.minimum(chosen[pairs.left], chosen[pairs.right]) - TIE_BITS, index.model.cut_bits + SURE_BITS)
     tied = pairs.take((alone[pairs.left] != alone[pairs.right]) & (pairs.score >= bar))
     return tied.take(np.unique(np.where(alone[tied.left], tied.left, tied.right), return_index=True)[1])
 

@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 from samegrain.jit import inline, kernel
 from samegrain.matching.auto.model import (
     CLOSE,
+    COMMONNESS,
     DATE,
     DETAILS,
     DIFFERENT,
     EQUAL,
     KIN,
+    MAIN,
     MISSING,
     MOVED,
     NAME,
     NUMBER,
     PARTIAL,
     PRIOR,
+    RAREST,
     RARITY,
     SLOPE,
     TEXT,
@@ -31,6 +34,7 @@ from samegrain.matching.auto.similarity import edits, new_scratch, occurs, overl
 
 IDENTICAL_BITS = 10.0
 """The least score of two records that are the same throughout, and at least half filled in."""
+CERTAIN_BITS = 10.0
 FORGIVEN = 0.6
 """The share that is dropped of each disagreement after the worst."""
 RARITY_SHARES = (0.0, 1.0, 0.7, 0.4, 0.0, 0.0, 0.0)
@@ -98,6 +102,9 @@ def compare(a: Any, i: Any, b: Any, j: Any, scorer: Any, scratch: Any) -> Any:
                 scorer.values[value_slot(hash_a, field, slots)], scorer.values[value_slot(hash_b, field, slots)]
             )
             term = max(term + RARITY_SHARES[level] * (rarity / 8 - scorer.typical[field]), 0)
+        elif level == EQUAL and scorer.scalars[COMMONNESS] and field == scorer.scalars[MAIN]:
+            rarity = scorer.values[value_slot(hash_a, field, len(scorer.values))]
+            term += scorer.scalars[COMMONNESS] * (rarity - scorer.scalars[RAREST]) / 8
         levels[field], terms[field] = level, term
         filled += level != MISSING
     for field in range(fields):
@@ -132,7 +139,8 @@ def add_up(terms: Any, scorer: Any) -> Any:
             against_kin += terms[at]
         elif terms[at] < 0:
             worst, against = min(worst, terms[at]), against + terms[at]
-    return min(score - FORGIVEN * scorer.scalars[RARITY] * (against - worst), against_kin)
+    score -= FORGIVEN * scorer.scalars[RARITY] * (against - worst)
+    return min(score, against_kin) if against_kin < CERTAIN_BITS else score
 
 
 @inline
@@ -172,7 +180,7 @@ def _level(a: Any, i: Any, b: Any, j: Any, field: Any, scorer: Any, scratch: Any
         elif level > CLOSE:
             level = DIFFERENT
         if figures >= PARTIAL or (words >= PARTIAL and distance > 1):
-            level = max(level, CLOSE if distance == 1 else PARTIAL)
+            level = max(level, PARTIAL)
     if level == DIFFERENT and kind in (NAME, TEXT):
         for other in range(fields):
             if scorer.kinds[other] in (NAME, TEXT) and (

@@ -14,9 +14,12 @@ NEAR = 0.93
 """Pairs this close are taken to be duplicates, and their number says how many rougher ones to expect."""
 ROUGH_SHARE, ROUGH_SCALE = 0.2, 0.2
 """Rougher duplicates for each near one, and the distance over which they thin out."""
-LOWEST, HIGHEST = 0.25, 0.97
-USUAL_CUT, USUAL_MERGES = 0.65, 15
+LOWEST = 0.25
+ALIKE_SHARES = 0.085, 0.14
+LEAST_CLEAN = 0.2
+USUAL_CUT, USUAL_MERGES = 0.62, 40
 """A table too small to show a cut of its own leans towards this one."""
+USUAL_LINK_CUT = 0.56
 RIVAL_COST = 2.0
 
 
@@ -26,17 +29,25 @@ def merge_weights(rows: NDArray[Any], closeness: NDArray[Any]) -> NDArray[np.flo
     return 1 / (place * (place + 1))
 
 
-def dedupe_cut(closeness: NDArray[Any], weights: NDArray[Any]) -> float:
+def dedupe_cut(closeness: NDArray[Any], weights: NDArray[Any], clean: NDArray[np.bool_]) -> float:
     """The valley between duplicates and near relatives; failing one, where pairs outnumber the duplicates expected."""
     rough = closeness < NEAR
     seen = _density(closeness[rough], weights[rough], 0.02)
     shape = np.exp(GRID / ROUGH_SCALE) * (GRID < NEAR)
     expected = weights[~rough].sum() * ROUGH_SHARE * shape / shape.sum()
     cut = min(_best_cut(2 * np.minimum(expected, seen) - seen), NEAR)
+    total = weights.sum() + USUAL_MERGES
     if (valley := _valley(closeness, weights)) is not None:
         cut = min(valley, cut + 0.15)
-    trust = weights.sum() / (weights.sum() + USUAL_MERGES)
-    return float(np.clip(trust * cut + (1 - trust) * min(USUAL_CUT, cut + 0.3), LOWEST, HIGHEST))
+    else:
+        # Records that all have their own wording are seldom near, but too many are alike for it to be chance.
+        alike = weights[clean & rough & (closeness >= USUAL_CUT)].sum() / total
+        cut = min(cut, float(np.interp(alike, ALIKE_SHARES, (cut, USUAL_CUT))))
+    cut += (USUAL_CUT - cut) * USUAL_MERGES / total
+    # A heap of pairs that nearly all conflict is a family of variants.
+    conflicts = _density(closeness[rough], (weights * (LEAST_CLEAN - clean))[rough], 0.001)
+    allowed = (np.cumsum(conflicts[::-1])[::-1] <= 1e-6) & (cut - 0.005 <= GRID)
+    return float(max(GRID[np.argmax(allowed)], LOWEST))
 
 
 def link_cut(own: NDArray[Any], other: NDArray[Any], closeness: NDArray[Any], asking: NDArray[np.bool_]) -> float:
@@ -58,7 +69,8 @@ def link_cut(own: NDArray[Any], other: NDArray[Any], closeness: NDArray[Any], as
             return valley
         chosen = chosen[closeness[chosen] >= cut]
         taken[own[chosen]] = taken[other[chosen]] = True
-    return max(cut, LOWEST)
+    doubt = USUAL_MERGES / (USUAL_MERGES + len(np.unique(own[asking])) ** 2 / 10)
+    return max(cut + doubt * (USUAL_LINK_CUT - cut), LOWEST)
 
 
 def _best_cut(gain: NDArray[np.float64]) -> float:
@@ -70,7 +82,8 @@ def _valley(closeness: NDArray[Any], weights: NDArray[Any] | None) -> float | No
     density = _density(closeness, weights, 0.03)
     banks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
     deep = (density + 0.6 * np.sqrt(banks) < 0.6 * banks) & (GRID > 0.4)
-    return float(GRID[np.argmin(np.where(deep, density, np.inf))]) if deep.any() else None
+    depth = deep / (density + 0.01 * banks + 1e-9) ** 3  # the middle of its floor, which one pair cannot move
+    return float(np.average(GRID, weights=depth)) if deep.any() else None
 
 
 def _density(closeness: NDArray[Any], weights: NDArray[Any] | None, width: float) -> NDArray[np.float64]:

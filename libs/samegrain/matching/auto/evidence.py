@@ -39,7 +39,9 @@ def gather(index: Index, runner: Runner, stage: str, left: NDArray[Any], right: 
     model, fields = index.model, len(index.model.fields)
     # With one flat weight for every level, what is left of each term is its rarity.
     flat = tuple(replace(field, weights=(_FLAT_BITS,) * len(LEVELS), implied_by=()) for field in model.fields)
-    probe = replace(model, fields=flat, slope=float(model.method == "text"), details=(NO_EVIDENCE,) * len(DETAILS))
+    probe = replace(
+        model, fields=flat, slope=float(model.method == "text"), commonness=1.0, details=(NO_EVIDENCE,) * len(DETAILS)
+    )
     left, right = left.astype(np.int32), right.astype(np.int32)
     inputs = {**replace(index, model=probe).inputs(), "pairs": {"left": left, "right": right}}
     tasks = [

@@ -10,7 +10,6 @@ from samegrain.matching.auto.comparison import IDENTICAL_BITS, compare_pairs
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.model import DETAILS, LEVELS, MISSING, Model
 from samegrain.matching.auto.records import Records, read_field
-from samegrain.matching.columns import find_rows
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner
 
@@ -42,35 +41,40 @@ def explain(model: Model, a: Records, row_a: int, b: Records, row_b: int) -> Exp
     """With the values as they were compared."""
     compared = compare_pairs(model.scorer, a, np.array([row_a]), b, np.array([row_b]))
     bits, levels, terms = float(compared.scores[0]), compared.levels[0].tolist(), compared.terms[0].tolist()
+    values = {field.name: (a.value(row_a, at), b.value(row_b, at)) for at, field in enumerate(model.fields)}
     evidence = [
-        Evidence(field.name, a.value(row_a, at), b.value(row_b, at), LEVELS[levels[at]], terms[at])
-        for at, field in enumerate(model.fields)
+        Evidence(name, *values.get(name, ("", "")), level, own)
+        for name, level, own in reasons(model, bits, levels, terms)
     ]
-    if model.slope:
-        evidence.append(Evidence("(similarity)", "", "", f"{terms[-1] / model.slope:.0%}", terms[-1]))
-        evidence += [
-            Evidence(f"({name})", "", "", _DETAIL_LEVELS[LEVELS[levels[at]]], terms[at])
-            for at, name in enumerate(DETAILS, len(model.fields))
-            if levels[at] != MISSING
-        ]
-    rest = bits - model.prior - sum(terms)
-    if rest < -0.005:
-        evidence.append(Evidence("(kin)", "", "", "may be a relative or a neighbour", rest))
-    elif rest > 0.005:
-        reason = "the records are identical" if bits == IDENTICAL_BITS else "disagreements come together"
-        evidence.append(Evidence("(allowance)", "", "", reason, rest))
     return Explanation(
         float(model.probability(compared.scores)[0]), bits >= model.cut_bits, bits, model.prior, evidence
     )
 
 
-def explain_pair(tables: Sequence[pa.Table], options: Options, first: str, second: str) -> Explanation:
-    """For two records named as in `Options`. It replays `options.recipe` if there is one, and else fits a model."""
-    return explain_rows(tables, options, *find_rows(tables, options.id, [(first, second)])[0].tolist())
+def reasons(model: Model, bits: float, levels: list[int], terms: list[float]) -> list[tuple[str, str, float]]:
+    """(field, level, bits) from one row of `compare_pairs`. With the prior, they add up to the score."""
+    found = [(field.name, LEVELS[levels[at]], terms[at]) for at, field in enumerate(model.fields)]
+    if model.slope:
+        found.append(("(similarity)", f"{terms[-1] / model.slope:.0%}", terms[-1]))
+        found += [
+            (f"({name})", _DETAIL_LEVELS[LEVELS[levels[at]]], terms[at])
+            for at, name in enumerate(DETAILS, len(model.fields))
+            if levels[at] != MISSING
+        ]
+    rest = bits - model.prior - sum(terms)
+    if rest < -0.005:
+        found.append(("(kin)", "may be a relative or a neighbour", rest))
+    elif rest > 0.005:
+        reason = "the records are identical" if bits == IDENTICAL_BITS else "disagreements come together"
+        found.append(("(allowance)", reason, rest))
+    return found
 
 
 def explain_rows(tables: Sequence[pa.Table], options: Options, first: int, second: int) -> Explanation:
-    """For two rows numbered as in a `Resolution`, with their values as the user wrote them."""
+    """For two rows numbered as in a `Resolution`, with their values as the user wrote them.
+
+    It replays `options.recipe` if there is one, and else fits a model.
+    """
     index = fit_index(tables, options, SerialRunner())
     found = explain(index.model, index.records, first, index.records, second)
 

@@ -42,9 +42,10 @@ class Index:
     _room: _Room | None = None
 
     @classmethod
-    def build(cls, model: Model, records: Records, split: int = 0) -> "Index":
+    def build(cls, model: Model, records: Records, split: int = 0, blocks: NDArray[Any] | None = None) -> "Index":
+        """An index with `blocks`, as `KeyPlan` has them, serves one batch: it knows no other record's."""
         _check_size(records.size)
-        plan = key_plan(model)
+        plan = key_plan(model, blocks)
         return cls(
             model, records, build_postings(list_entries(records, plan, 0), np.ones(records.size, bool)), plan, split
         )
@@ -53,6 +54,10 @@ class Index:
     def size(self) -> int:
         """Rows, removed ones included."""
         return self.records.size
+
+    def under(self, model: Model) -> "Index":
+        """With other weights. The fields and the search must be the same."""
+        return replace(self, model=model)
 
     def added(self, records: Records) -> "Index":
         """With more rows, numbered from `size`."""
@@ -98,7 +103,8 @@ class Index:
         inputs: dict[str, Arrays] = {
             **self.inputs(),
             "postings": self.postings._asdict(),
-            "rows": {"rows": rows.astype(np.int32), **self.plan._asdict()},
+            "plan": self.plan._asdict(),
+            "rows": {"rows": rows.astype(np.int32)},
         }
         tasks = []
         for start in range(0, len(rows), step):

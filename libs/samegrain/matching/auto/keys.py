@@ -16,6 +16,7 @@ ROW_MASK = (1 << ROW_BITS) - 1
 KEY_MASK = (1 << 35) - 1
 MAX_KEYS = 256
 """Of one record."""
+BANDS, BAND_WORDS = 8, 4
 _SMALL_ROWS = 30_000
 _CHUNK_ROWS = 16_384
 
@@ -28,6 +29,8 @@ class KeyPlan(NamedTuple):
     worded: NDArray[np.int32]
     """The fields whose words are keys."""
     limits: NDArray[np.int32]
+    blocks: NDArray[np.int64]
+    """(rows, passes): the user's blocks, negative for none. Only rows that share one are compared."""
 
 
 STEMS, BUDGET, PATIENCE = range(3)
@@ -38,7 +41,8 @@ def plan_search(model: Model, rows: int) -> Search:
     small = rows <= _SMALL_ROWS
     if model.method == "text":
         naming = [field.name for field in model.fields if field.share >= 0.5]
-        keys = [((name, length),) for name in naming[:4] for length in (WHOLE, 6, -6, 12, -12)]
+        keys = [((name, length),) for name in naming[:4] for length in (WHOLE, 6, -6)]
+        keys += [((field.name, WHOLE),) for field in model.fields if field.kind == CODE][:4]
         return Search(tuple(keys), "stems" if small else "words", 1500 if small else 150, 15 if small else 5)
     return Search(_field_keys(model, rows), "words" if small else "none", 200 if small else 40, 12 if small else 3)
 
@@ -63,7 +67,7 @@ def _field_keys(model: Model, rows: int) -> tuple[Key, ...]:
     return tuple(dict.fromkeys(keys[: limit * 3 // 4] + (starts if rows <= 200_000 else []) + keys + starts))[:limit]
 
 
-def key_plan(model: Model) -> KeyPlan:
+def key_plan(model: Model, blocks: NDArray[Any] | None = None) -> KeyPlan:
     position = {field.name: at for at, field in enumerate(model.fields)}
     parts = [(number, position[name], length) for number, key in enumerate(model.search.keys) for name, length in key]
     if model.method == "text":
@@ -79,7 +83,7 @@ def key_plan(model: Model) -> KeyPlan:
         np.array(worded if words else [], np.int32),
         np.array(limits, np.int32),
     )
-    plan: KeyPlan = frozen(KeyPlan(*arrays))
+    plan: KeyPlan = frozen(KeyPlan(*arrays, np.asarray(np.empty((0, 0)) if blocks is None else blocks, np.int64)))
     return plan
 
 
@@ -143,10 +147,13 @@ def record_keys(records: Any, row: Any, plan: Any, words: Any, keys: Any) -> Any
         if part + 1 == len(plan.parts) or plan.parts[part + 1, 0] != plan.parts[part, 0]:
             count = _append(keys, count, key) if complete else count
             key, complete = 0, True
-    limit = len(keys) if plan.limits[STEMS] else min(count + 32, len(keys))
+    limit = len(keys) if plan.limits[STEMS] else min(count + 36, len(keys))
     for field in plan.worded:
         cell = row * fields + field
-        for at in range(list_words(records.text, records.starts[cell], records.starts[cell + 1], words, 0)):
+        length = list_words(records.text, records.starts[cell], records.starts[cell + 1], words, 0)
+        for band in range(BANDS if length > BAND_WORDS and field == plan.worded[0] else 0):
+            count = _append(keys, count, _band_key(words, length, band))
+        for at in range(length):
             if count >= limit:
                 break
             word, start, stop = _scatter(words[at, HASH]), words[at, START], words[at, STOP]
@@ -157,4 +164,18 @@ def record_keys(records: Any, row: Any, plan: Any, words: Any, keys: Any) -> Any
                 # One typing error spares the start of a word or its end.
                 count = _append(keys, count, _scatter(hash_text(records.text, start, start + 3)))
                 count = _append(keys, count, _scatter(mix(hash_text(records.text, stop - 3, stop), 1)))
+    for at in range(count if plan.blocks.shape[1] == 1 else 0):  # each block has lists of its own
+        keys[at] = (keys[at] + _scatter(mix(1, plan.blocks[row, 0] & 0xFFFFFFFF))) & KEY_MASK
     return count
+
+
+@inline
+def _band_key(words: Any, length: Any, band: Any) -> Any:
+    """MinHash: a few words that two texts pick alike if they share most, and that together are rare where none is."""
+    key = band
+    for seed in range(band * BAND_WORDS, (band + 1) * BAND_WORDS):
+        least = 1 << 32
+        for at in range(length):
+            least = min(least, mix(words[at, HASH], seed * 0x9E3779B & 0xFFFFFFFF))
+        key += _scatter(least)
+    return key & KEY_MASK

@@ -4,12 +4,16 @@ import functools
 import io
 import json
 import math
+import zipfile
+import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from samegrain.errors import InvalidInput
 
 KINDS = ("name", "code", "date", "number", "text", "prose", "list")
 NAME, CODE, DATE, NUMBER, TEXT, PROSE, LIST = range(len(KINDS))
@@ -92,7 +96,7 @@ class Scorer(NamedTuple):
     typical: NDArray[np.float32]
 
 
-PRIOR, SLOPE, RARITY, POOLING, CUT, KIN = range(6)
+PRIOR, SLOPE, RARITY, POOLING, CUT, KIN, COMMONNESS, MAIN, RAREST = range(9)
 NO_KIN = 100.0
 
 
@@ -109,6 +113,8 @@ class Model:
     """The log-odds of a match against kin, before the personal fields are compared."""
     slope: float = 0.0
     """Bits for each unit of similarity."""
+    commonness: float = 0.0
+    """Bits lost for each doubling of the records that share a naming text: "Editorial" names nothing."""
     details: tuple[tuple[float, ...], ...] = (NO_EVIDENCE,) * len(DETAILS)
     cut: float = 0.5
     search: Search = Search()
@@ -124,6 +130,11 @@ class Model:
         cut = min(max(self.cut, 1e-12), 1 - 1e-12)
         return math.log2(cut / (1 - cut))
 
+    @property
+    def main_field(self) -> int:
+        """In the text method, the text that varies most. It names the thing."""
+        return max(range(len(self.fields)), key=lambda at: (self.fields[at].share, self.frequencies.typical[at]))
+
     @staticmethod
     def probability(bits: NDArray[Any]) -> NDArray[np.float64]:
         return np.asarray(1 / (1 + np.exp2(-np.clip(np.asarray(bits, np.float64), -60, 60))))
@@ -132,6 +143,8 @@ class Model:
     def scorer(self) -> Scorer:
         position = {field.name: at for at, field in enumerate(self.fields)}
         by_fields = self.method == "fields"
+        scalars = [self.prior, self.slope, by_fields, 3 * by_fields, self.cut_bits, self.kin, self.commonness]
+        scalars += [self.main_field, self.frequencies.values.max()]
         return frozen(
             Scorer(
                 np.array([field.kind for field in self.fields], np.int32),
@@ -139,9 +152,7 @@ class Model:
                 np.array([field.weights for field in self.fields] + list(self.details), np.float32),
                 np.array([sum(1 << position[name] for name in set(f.implied_by)) for f in self.fields], np.int64),
                 np.array([field.personal for field in self.fields]),
-                np.array(
-                    [self.prior, self.slope, by_fields, 3 if by_fields else 0, self.cut_bits, self.kin], np.float32
-                ),
+                np.array(scalars, np.float32),
                 *self.frequencies,
             )
         )
@@ -157,11 +168,25 @@ class Model:
     @staticmethod
     def from_bytes(stored: bytes) -> "Model":
         """The recipe inside carries the version of the format."""
+        try:
+            return Model._unpacked(stored)
+        except (ValueError, KeyError, OSError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+            raise InvalidInput(f"The stored model is damaged: {error}.", "INVALID_MODEL") from error
+
+    @staticmethod
+    def _unpacked(stored: bytes) -> "Model":
         from samegrain.matching.auto import recipe
 
         with np.load(io.BytesIO(stored)) as arrays:
             model = recipe.loads(arrays["recipe"].tobytes().decode())
-            return Model(**vars(model) | {"frequencies": Frequencies(*map(arrays.get, Frequencies._fields))})
+            counted = Frequencies(*(arrays[name] for name in Frequencies._fields))
+        # Kernels do not check bounds.
+        tables = all(
+            table.dtype == np.uint8 and table.ndim == 1 and len(table).bit_count() == 1 for table in counted[:2]
+        )
+        if not (tables and counted.typical.dtype == np.float32 and counted.typical.shape == (len(model.fields),)):
+            raise ValueError("the frequencies have the wrong shape")
+        return replace(model, frequencies=counted)
 
 
 def dump_alignment(alignment: Alignment) -> str:

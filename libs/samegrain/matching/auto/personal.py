@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -14,12 +15,34 @@ from samegrain.matching.auto.records import Records
 from samegrain.matching.work import Runner
 
 # Enough common given names, from enough languages, to recognise a column of them. Few are also surnames or places.
-_GIVEN_NAMES = frozenset(
-    ["aaron", "abdul", "adam", "agnieszka", "ahmed", "ahmet", "alberto", "alejandro", "alessandro", "alexander", "alexandre", "alfred", "ali", "alice", "amanda", "amelia", "amit", "amy", "ana", "andrea", "andreas", "andrew", "andrzej", "angela", "anil", "ann", "anna", "anne", "anthony", "antonio", "arthur", "ava", "ayse", "barbara", "ben", "benjamin", "betty", "bob", "brian", "bruno", "carlos", "carmen", "carol", "caroline", "catherine", "charles", "chloe", "chris", "christian", "christine", "christopher", "claudia", "daniel", "david", "deborah", "diego", "dmitry", "donald", "dorothy", "edward", "elena", "elizabeth", "ella", "emily", "emma", "eric", "erik", "ethan", "eva", "fatima", "fatma", "fernando", "francesco", "francisco", "francois", "frank", "frederick", "gabriel", "george", "giovanni", "giulia", "giuseppe", "grace", "hannah", "hans", "harry", "hassan", "heinz", "helen", "helga", "henry", "hiroshi", "ibrahim", "ingrid", "irina", "isabel", "isabella", "isabelle", "ivan", "jack", "jacob", "jacques", "james", "jan", "jane", "jason", "javier", "jean", "jennifer", "jens", "jessica", "joao", "johan", "johannes", "john", "jonathan", "jorge", "jose", "joseph", "joshua", "juan", "julia", "juliana", "julie", "jurgen", "karen", "karl", "katarzyna", "katherine", "kenneth", "kevin", "klaus", "krzysztof", "lars", "laura", "liam", "lily", "linda", "lisa", "luca", "lucas", "lucia", "lucy", "luis", "lukas", "manuel", "marco", "marcos", "margaret", "maria", "marie", "mario", "mark", "marta", "mary", "matthew", "mehmet", "mia", "michael", "michel", "michelle", "miguel", "mike", "mohamed", "mohammad", "mohammed", "monika", "muhammad", "mustafa", "nancy", "natalia", "nathalie", "nicholas", "nicolas", "nicole", "noah", "olga", "oliver", "olivia", "omar", "pablo", "paolo", "patricia", "patrick", "paul", "paulo", "pedro", "peter", "petra", "philippe", "pierre", "pieter", "piotr", "priya", "rachel", "rafael", "rahul", "rajesh", "rebecca", "ricardo", "richard", "robert", "roberto", "rosa", "ruth", "sabine", "samuel", "sandra", "sara", "sarah", "sergei", "sergio", "sofia", "sophia", "sophie", "stefan", "stephanie", "stephen", "steven", "sunil", "susan", "sven", "takashi", "thomas", "timothy", "tomasz", "ursula", "victor", "walter", "werner", "william", "wolfgang", "yuki", "александр", "алексеи", "анна", "андреи", "дмитрии", "елена", "иван", "ирина", "мария", "наталья", "ольга", "сергеи", "татьяна", "محمد", "احمد", "علي", "فاطمة"]
-)
+_COMMON_NAMES = """
+    aaron abdul adam agnieszka ahmed ahmet alberto alejandro alessandro alexander alexandre alfred ali alice amanda
+    amelia amit amy ana andrea andreas andrew andrzej angela anil ann anna anne anthony antonio arthur ava ayse
+    barbara ben benjamin betty bob brian bruno carlos carmen carol caroline catherine charles chloe chris christian
+    christine christopher claudia daniel david deborah diego dmitry donald dorothy edward elena elizabeth ella emily
+    emma eric erik ethan eva fatima fatma fernando francesco francisco francois frank frederick gabriel george
+    giovanni giulia giuseppe grace hannah hans harry hassan heinz helen helga henry hiroshi ibrahim ingrid irina
+    isabel isabella isabelle ivan jack jacob jacques james jan jane jason javier jean jennifer jens jessica joao
+    johan johannes john jonathan jorge jose joseph joshua juan julia juliana julie jurgen karen karl katarzyna
+    katherine kenneth kevin klaus krzysztof lars laura liam lily linda lisa luca lucas lucia lucy luis lukas manuel
+    marco marcos margaret maria marie mario mark marta mary matthew mehmet mia michael michel michelle miguel mike
+    mohamed mohammad mohammed monika muhammad mustafa nancy natalia nathalie nicholas nicolas nicole noah olga
+    oliver olivia omar pablo paolo patricia patrick paul paulo pedro peter petra philippe pierre pieter piotr priya
+    rachel rafael rahul rajesh rebecca ricardo richard robert roberto rosa ruth sabine samuel sandra sara sarah
+    sergei sergio sofia sophia sophie stefan stephanie stephen steven sunil susan sven takashi thomas timothy tomasz
+    ursula victor walter werner william wolfgang yuki александр алексеи анна андреи дмитрии елена иван ирина мария
+    наталья ольга сергеи татьяна محمد احمد علي فاطمة
+"""
+_HOUSE_NUMBER = re.compile(r"^\d+[a-z]? |[a-z] \d+[a-h]?$|\b\d{4,6}\b")
+_GIVEN_NAMES = frozenset(_COMMON_NAMES.split())
 
 
-def personal_fields(model: Model, records: Records) -> set[str]:
+def with_personal_fields(model: Model, records: Records) -> Model:
+    personal = _personal_fields(model, records)
+    return replace(model, fields=tuple(replace(field, personal=field.name in personal) for field in model.fields))
+
+
+def _personal_fields(model: Model, records: Records) -> set[str]:
     """A person's given name and date of birth. Other things go by the most varied field of words."""
     rows = spread(records.size, 300)
     values = {
@@ -31,7 +54,7 @@ def personal_fields(model: Model, records: Records) -> set[str]:
     worded = {
         name: found
         for name, found in values.items()
-        if found and kinds[name] != DATE and fmean(bool(re.search(r"\d", value)) for value in found) < 0.3
+        if found and kinds[name] != DATE and fmean(bool(_HOUSE_NUMBER.search(value)) for value in found) < 0.5
     }
     if not worded:
         return set()
@@ -57,7 +80,7 @@ def _are_births(dates: Sequence[str]) -> bool:
     )
 
 
-def implying_fields(index: Index, runner: Runner) -> dict[str, tuple[str, ...]]:
+def with_implications(index: Index, runner: Runner) -> Model:
     """For each field, those whose agreement brings its own even between records that otherwise differ."""
     fields, typical = index.model.fields, index.model.frequencies.typical
     rows = spread(index.size, 100_000)
@@ -92,4 +115,4 @@ def implying_fields(index: Index, runner: Runner) -> dict[str, tuple[str, ...]]:
             agreeing = (levels[strangers, other] == EQUAL).sum()
             if agreeing >= max(15, 0.15 * len(levels), strangers.sum() * max(0.5, 1.6 * 2.0 ** -typical[other])):
                 implied[effect.name] += (fields[at].name,)
-    return implied
+    return replace(index.model, fields=tuple(replace(field, implied_by=implied[field.name]) for field in fields))

@@ -74,14 +74,20 @@ def kind_of(values: Sequence[str]) -> int:
         return LIST
     length, pieces = fmean(map(len, values)), fmean(value.count(" ") + 1 for value in values)
     figures = [sum(map(str.isdecimal, value)) / len(value) for value in values]
+    worded = fmean(bool(re.search(r"[^\W\d]{4}", value)) for value in values)
     addresses = fmean(bool(re.fullmatch(r"\S+(@|://|\.[a-z]{2,3}\b)\S*", value)) for value in values)
     if addresses >= 0.6 or (fmean(figures) >= 0.5 and length < 40):
         return CODE
-    if fmean(map(bool, figures)) >= 0.7 and (pieces < 1.3 or (pieces <= 2.2 and length <= 9)):
+    if fmean(map(bool, figures)) >= 0.7 and (pieces < 1.3 or (pieces <= 2.2 and length <= 9 and worded < 0.5)):
         return CODE
     if length >= 120:
         return PROSE
-    return TEXT if fmean(len(_WORD.findall(value)) for value in values) >= 1.7 else NAME
+    return TEXT if fmean(map(count_words, values)) >= 1.7 else NAME
+
+
+def count_words(value: str) -> int:
+    """In scripts without spaces, two characters make a word."""
+    return len(_WORD.findall(value))
 
 
 def _is_list(values: Sequence[str]) -> bool:

@@ -46,7 +46,11 @@ def dumps(model: Model) -> str:
     if len(model.alignments) == 2:
         document |= {"duplicates": model.duplicates, "ties": model.ties}
     if model.method == "text":
-        document |= {"slope": model.slope, "details": dict(zip(DETAILS, map(_levels, model.details), strict=True))}
+        document |= {
+            "slope": model.slope,
+            "commonness": model.commonness,
+            "details": dict(zip(DETAILS, map(_levels, model.details), strict=True)),
+        }
     document["fields"] = {field.name: _dump_field(model, field) for field in model.fields}
     search = model.search
     document["search"] = {"words": search.words, "budget": search.budget, "patience": search.patience}
@@ -105,6 +109,7 @@ def loads(text: str) -> Model:
         prior=top.number("prior", -MOST_BITS, MOST_BITS),
         kin=top.number("kin", -MOST_BITS, MOST_BITS, NO_KIN),
         slope=top.number("slope", 0, MOST_BITS, 0),
+        commonness=top.number("commonness", 0, MOST_BITS, 0),
         details=tuple(_weights(details.table(name)) for name in DETAILS),
         cut=top.number("cut", 0, 1, 0.5),
         search=Search(

@@ -14,6 +14,7 @@ from samegrain.matching.auto.index import Index, distinct_pairs
 from samegrain.matching.auto.rivalry import against_rivals
 from samegrain.matching.auto.search import Pairs
 from samegrain.matching.auto.summary import summarise
+from samegrain.matching.blocking import block_keys, parse_block
 from samegrain.matching.clustering import cluster
 from samegrain.matching.columns import find_rows
 from samegrain.matching.options import Options
@@ -27,7 +28,8 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
         find_rows(tables, options.id, [*given, *(pair for pair in options.labels if pair[2] == matching)])
         for given, matching in ((options.must_match, True), (options.never_match, False))
     )
-    index = fit_index(tables, options, runner)
+    passes = [block_keys(parse_block(expression, tables), tables, options.raw) for expression in options.block]
+    index = fit_index(tables, options, runner, np.column_stack(passes) if passes else None)
     model = index.model
     rows = np.arange(index.size if all(map(len, tables)) else 0)
     found, compared = index.candidates(runner, "compare", rows, index.floor)
@@ -40,17 +42,19 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
         sides: dict[str, Any] = {"n_left": index.split, "duplicates": model.duplicates} if index.split else {}
         edges = matches.left, matches.right, model.probability(matches.score)
         labels, scores = cluster(options.clustering, index.size, *edges, cut=model.cut, must=must, never=never, **sides)
+    if index.split and model.duplicates != "both":  # a pair that lost to a rival is no match
+        matches = matches.take(labels[matches.left] == labels[matches.right])
     clusters = int((labels == np.arange(index.size)).sum())
     return Resolution(
         row_table(labels, scores),
         summarise(model, pairs, [len(table) for table in tables], clusters, compared, options.clustering),
         pair_table(matches.left, matches.right, model.probability(matches.score)) if options.keep_pairs else None,
-        _doubtful(index, pairs, np.concatenate([must, never]), options.review) if options.review else None,
+        doubtful(index, pairs, np.concatenate([must, never]), options.review) if options.review else None,
         recipe.dumps(model),
     )
 
 
-def _doubtful(index: Index, pairs: Pairs, decided: NDArray[np.int64], count: int) -> pa.Table:
+def doubtful(index: Index, pairs: Pairs, decided: NDArray[np.int64], count: int) -> pa.Table:
     """The undecided pairs nearest the cut. A record comes up again only when no fresh one is left."""
     pairs = pairs.take(
         ~np.isin(pairs.left.astype(np.int64) << 32 | pairs.right, decided.min(axis=1) << 32 | decided.max(axis=1))

@@ -5,12 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from samegrain.matching.auto.comparison import compare_pairs
+from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.index import Index
+from samegrain.matching.auto.model import PARTIAL
 from samegrain.matching.auto.search import Pairs
+from samegrain.matching.options import DUPLICATES
+from samegrain.matching.work import Runner
 
 ROUNDS = 12
-TWIN_CLOSENESS = 0.8
-LEAST_TWINS = {"fields": 0.01, "text": 0.1}
+TWIN_BITS = 4.5
+_PROBES = 1000
+LEAST_TWINS = {"fields": 0.02, "text": 0.1}
 
 
 def against_rivals(pairs: Pairs, duplicates: str) -> NDArray[np.float64]:
@@ -36,17 +42,19 @@ def ranks(rows: NDArray[Any], scores: NDArray[Any]) -> NDArray[np.int64]:
     return places
 
 
-def infer_duplicates(index: Index, matches: Pairs) -> str:
+def infer_duplicates(index: Index, runner: Runner) -> str:
     """A table has duplicates if enough records of the other match two of its own that match each other."""
+    model = index.model
+    rows = np.concatenate([spread(index.split, _PROBES), index.split + spread(index.size - index.split, _PROBES)])
+    matches, _ = index.candidates(runner, "count partners", rows, model.cut_bits)
+    matches = matches.take(np.lexsort((-matches.score, matches.left)))
     place = ranks(matches.left, matches.score)
-    best, second = matches.take(place == 0), matches.take(place == 1)
-    first = best.take(np.isin(best.left, second.left))
-    first, second = first.take(np.argsort(first.left)), second.take(np.argsort(second.left))
-    bar = index.model.cut_bits
-    if index.model.method == "text":  # its cut holds for a best candidate, and near relatives pass it too
-        bar = max(bar, index.model.prior + TWIN_CLOSENESS * index.model.slope)
-    twins = first.left[index.score(first.right, second.right) >= bar]
-    least = LEAST_TWINS[index.model.method]
-    right = (twins < index.split).sum() > least * (best.left < index.split).sum()
-    left = (twins >= index.split).sum() > least * (best.left >= index.split).sum()
-    return ("none", "left", "right", "both")[int(left) + 2 * int(right)]
+    second = np.flatnonzero(place == 1)
+    twins = compare_pairs(model.scorer, index.records, matches.right[second - 1], index.records, matches.right[second])
+    alike = twins.scores >= TWIN_BITS
+    if model.method == "text":  # variants of one product are alike too, but each has something of its own
+        alike &= (twins.levels[:, len(model.fields) :] < PARTIAL).all(axis=1)
+    doubled = np.bincount(matches.left[second[alike]] < index.split, minlength=2)
+    matched = np.bincount(matches.left[place == 0] < index.split, minlength=2)
+    left, right = doubled > LEAST_TWINS[model.method] * matched
+    return DUPLICATES[int(left) + 2 * int(right)]

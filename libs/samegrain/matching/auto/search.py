@@ -116,7 +116,7 @@ def _search(
         low, high = (split, ROW_MASK) if row < split or not split else (0, split)
         key_count = record_keys(queries, row, plan, scratch.words[0], keys)
         own = row if indexed else ROW_MASK
-        count = _vote(keys, key_count, own, low, high, postings, plan.limits[BUDGET], spans, votes, heap)
+        count = _vote(keys, key_count, own, low, high, postings, plan, spans, votes, heap)
         hits = misses = 0
         while count and hits < MAX_HITS and misses < plan.limits[PATIENCE]:
             other = heap[0] & ROW_MASK
@@ -142,7 +142,7 @@ def _vote(
     low: Any,
     high: Any,
     postings: Any,
-    budget: Any,
+    plan: Any,
     spans: Any,
     votes: Any,
     heap: Any,
@@ -163,7 +163,7 @@ def _vote(
         length = stop - start + recent_stop - recent_start
         if length > (low <= own < high):
             lists = _push(heap, lists, length << 8 | at)
-    count, windows = 0, 0
+    count, windows, budget = 0, 0, np.int64(plan.limits[BUDGET])
     taken = heap[MAX_KEYS:]
     while lists and windows < 2:
         length, at = heap[0] >> 8, heap[0] & 255
@@ -192,7 +192,10 @@ def _vote(
     for at in range(count):
         other, total = votes[taken[at]] & ROW_MASK, votes[taken[at]] >> ROW_BITS
         votes[taken[at]] = 0
-        if postings.alive[other]:
+        allowed = len(plan.blocks) == 0
+        for at_pass in range(plan.blocks.shape[1]):
+            allowed |= plan.blocks[own, at_pass] == plan.blocks[other, at_pass] >= 0
+        if allowed and postings.alive[other]:
             # Among equals the nearest rows come first, so that copies of one record form a chain.
             size = _push(heap, size, ((1 << 17) - total) << 44 | min(abs(other - own), 0xFFFF) << ROW_BITS | other)
     return size

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.comparison import FORGIVEN
 from samegrain.matching.auto.evidence import Evidence, gather, random_pairs
-from samegrain.matching.auto.frequencies import UNSEEN_ROWS
+from samegrain.matching.auto.frequencies import UNSEEN_ROWS, spread
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.model import CLOSE, DIFFERENT, EQUAL, MISSING, MOVED, NO_KIN, PARTIAL, TEXT, TYPO, Model
 from samegrain.matching.work import Runner
@@ -26,19 +26,24 @@ MOST_CHANGED = 0.3
 """Of matches, that can disagree in a personal field. Any more are kin."""
 LEAST_BITS = -8.0
 """No disagreement counts for more: any value can be wrong."""
+PROBES = 6000
+"""The rows whose candidates a fit learns from."""
 ROUNDS = 15
 RANDOM_PAIRS = 40_000
 
 
-def weigh_fields(index: Index, runner: Runner, probes: NDArray[np.int32]) -> Model:
+def weigh_fields(index: Index, runner: Runner) -> Model:
+    probes = spread(index.size, PROBES)
     model, fields = index.model, len(index.model.fields)
     personal = np.array([field.personal for field in model.fields])
     chance = gather(index, runner, "sample strangers", *random_pairs(index, RANDOM_PAIRS))
-    equal_by_chance = 2.0 ** -model.frequencies.typical.astype(np.float64)
+    equal_by_chance = np.array(
+        [_collision_rate(column) for column in index.records.hashes[spread(index.size, 200_000)].T]
+    )
 
     def strangers(weights: NDArray[Any], matches: NDArray[Any]) -> NDArray[np.float64]:
         u = shares(chance.level_counts(weights)[:fields] + _USUAL_STRANGERS)
-        u[:, EQUAL] = np.maximum(equal_by_chance - matches, equal_by_chance / 4)
+        u[:, EQUAL] = np.maximum(equal_by_chance - matches, equal_by_chance / 8)
         return u
 
     u = strangers(np.ones(len(chance.left)), np.zeros(fields))
@@ -60,12 +65,18 @@ def weigh_fields(index: Index, runner: Runner, probes: NDArray[np.int32]) -> Mod
         rate = (match.sum() + 1) / (pairs + 2)
         u = strangers(stranger, rate * m[:, EQUAL])
         if kin != NO_KIN:
+            unproven = USUAL_PAIRS**2 / (USUAL_PAIRS + match.sum()) * _USUAL_KIN
+            kin_levels = (near.level_counts(relative)[:fields] + unproven) / (relative.sum() + USUAL_PAIRS)
             kin = np.log2((match.sum() + 1) / (relative.sum() + 1))
-            u = _with_kin(
-                u, near.level_counts(relative)[:fields] / (relative.sum() + USUAL_PAIRS), full_names, personal.sum() > 1
-            )
+            u = _with_kin(u, kin_levels, full_names, personal.sum() > 1)
         weights, prior = log_ratios(m, u), np.log2(rate / (1 - rate))
     return _with(model, weights, prior, kin)
+
+
+def _collision_rate(hashes: NDArray[np.uint32]) -> float:
+    """The share of pairs with equal values, matches included."""
+    counts = np.unique(hashes[hashes != 0], return_counts=True)[1]
+    return float(((counts * (counts - 1)).sum() + UNSEEN_ROWS) / (counts.sum() + UNSEEN_ROWS) ** 2)
 
 
 def _with_kin(u: NDArray[Any], kin: NDArray[Any], full_names: NDArray[np.bool_], births: bool) -> NDArray[np.float64]:
@@ -96,7 +107,7 @@ def field_terms(evidence: Evidence, model: Model, weights: NDArray[Any]) -> list
     """What the kernel would make of each field with these weights."""
     position = {field.name: at for at, field in enumerate(model.fields)}
     terms = []
-    for at, field in enumerate(model.fields):
+    for at in range(len(model.fields)):
         term = weights[at].astype(np.float32)[evidence.levels[:, at]]
         term = np.where(term > 0, np.maximum(term + evidence.rarity[:, at], 0), term)
         terms.append(term)
