@@ -108,10 +108,11 @@ class Channel:
         if self._channel is None or time.monotonic() >= self._due_s or self._pid != os.getpid():
             if self._closed:
                 raise Unavailable(f"the connection to {self.name} was closed", CLOSED)
-            self._due_s, self._pid = time.monotonic() + RECHECK_S, os.getpid()
+            self._due_s, pid = time.monotonic() + RECHECK_S, os.getpid()
             target, tls = _target(self._addresses), self._certificates.current() if self._certificates else None
-            if self._channel is None or self._built_from != (target, tls, self._pid):
-                self._channel, self._built_from = self._build(target, tls), (target, tls, self._pid)
+            if self._channel is None or self._built_from != (target, tls, pid):
+                self._channel, self._built_from = self._build(target, tls), (target, tls, pid)
+            self._pid = pid  # last, or another thread of a forked child could take the parent's channel
         return self._channel
 
     def _build(self, target: str, tls: Credentials | None) -> grpc.Channel:
