@@ -1,0 +1,1 @@
+"""What the Helm chart's jobs do inside a cluster."""

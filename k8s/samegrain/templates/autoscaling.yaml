@@ -1,0 +1,16 @@
+{{- with .Values.worker.autoscaling }}
+{{- if and .enabled (not $.Values.restore.step) }}
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+{{ include "samegrain.metadata" (list $ "worker") }}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "samegrain.name" $ }}-worker}
+  minReplicas: {{ .minReplicas }}
+  maxReplicas: {{ .maxReplicas }}
+  metrics:
+    - type: Resource
+      resource:
+        name: cpu
+        target: {type: Utilization, averageUtilization: {{ .cpuPercent }}}
+{{- end }}
+{{- end }}

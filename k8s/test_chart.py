@@ -1,0 +1,164 @@
+"""The chart, without a cluster: `make chart-check`. It is kept out of `make test` because it needs helm."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from functools import cache
+from pathlib import Path
+
+import pytest
+import yaml
+
+from samegrain.local.process import read_config
+from samegrain.local.roles import ROLES
+from samegrain.rpc.settings import ShellSettings, gather
+from tests.support.services import ROOT
+
+CHART = ROOT / "k8s/samegrain"
+VARIANTS = {
+    "default": "{}",
+    "production": (CHART / "values-production.yaml").read_text(),
+    "external": """
+        certificates: {source: existing}
+        etcd: {external: {endpoints: ["a:2379", "b:2379"], tlsSecret: etcd-tls, user: app, passwordSecret: etcd-login}}
+        postgresql: {external: {urlSecret: database, tlsSecret: database-tls}}
+        service: {type: LoadBalancer, port: 443, annotations: {a: b}}
+        networkPolicy: {clients: [{namespaceSelector: {}}], scrapers: [{podSelector: {}}]}
+        image: {pullSecrets: [login]}
+        settings: {log_level: debug, max_calls: 2000000}
+        serviceAccountAnnotations: {a: b}
+        idgen: {settings: {datacenter: 0, drain_delay_s: 0}, nodeSelector: {a: b}, tolerations: [{operator: Exists}]}
+        worker: {settings: {cores: 3}, env: [{name: A, value: b}]}
+    """,
+    "cert-manager": """
+        certificates: {source: certManager, hosts: [ids.example.com, 192.0.2.1]}
+        clients: [{name: "Billing Team"}, {name: b, secret: own-name}]
+        rules: [{principal: 'a"$(HOME)', action: "*", resource: schemas/*}]
+    """,
+    "snapshot": "{restore: {step: snapshot}, etcd: {members: 3}, worker: {autoscaling: {enabled: true}}}",
+    "ceilings": "restore: {step: ceilings}",
+}
+
+
+def helm(*arguments, values):
+    return subprocess.run(["helm", *arguments, CHART, "--values=-"], input=values, capture_output=True, text=True)
+
+
+@cache
+def rendered(variant, release="sg"):
+    done = helm("template", release, values=VARIANTS[variant])
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def objects(variant, *kinds, release="sg"):
+    found = filter(None, yaml.safe_load_all(rendered(variant, release)))
+    return [each for each in found if each["kind"] in kinds or not kinds]
+
+
+def pod_specs(variant):
+    for each in objects(variant, "Deployment", "StatefulSet", "Job", "CronJob", "Pod"):
+        spec = each["spec"].get("jobTemplate", each)["spec"]
+        yield each["metadata"]["name"], spec["template"]["spec"] if "template" in spec else spec
+
+
+@pytest.mark.parametrize("variant", ["default", "production"])
+def test_it_lints_and_two_renders_are_identical(variant):
+    done = helm("lint", "--strict", values=VARIANTS[variant])
+    assert done.returncode == 0, done.stdout
+    assert rendered.__wrapped__(variant) == rendered(variant)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_kubernetes_knows_every_field(variant, tmp_path):
+    custom = ("cert-manager.io/v1", "monitoring.coreos.com/v1")
+    file = tmp_path / "all.yaml"
+    file.write_text(yaml.safe_dump_all(each for each in objects(variant) if each["apiVersion"] not in custom))
+    validate = Path(sys.executable).with_name("kubernetes-validate")
+    done = subprocess.run([validate, "--strict", "-k", "1.34", file], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "WARN" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_pod_is_locked_down(variant):
+    for name, pod in pod_specs(variant):
+        assert pod["securityContext"]["runAsNonRoot"], name
+        assert pod.get("automountServiceAccountToken", True) == ("certificates" in name)
+        for container in pod["containers"] + pod.get("initContainers", []):
+            assert container["securityContext"]["readOnlyRootFilesystem"], name
+            assert container["resources"]["requests"].keys() == {"cpu", "memory"}, name
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_the_services_accept_their_settings(variant, tmp_path):
+    files = {each["metadata"]["name"]: each["data"] for each in objects(variant, "ConfigMap")}
+    for name, role in ROLES.items():
+        (tmp_path / "settings").write_text(files[f"sg-samegrain-{name}"]["samegrain.toml"])
+        found = read_config(tmp_path / "settings", name)
+        assert gather(ShellSettings, {}, found).certs
+        gather(role.settings(), {}, found)
+
+
+def test_a_setting_of_zero_outranks_the_charts_own():
+    [idgen] = [each for each in objects("external", "ConfigMap") if each["metadata"]["name"].endswith("idgen")]
+    settings = tomllib.loads(idgen["data"]["samegrain.toml"])["idgen"]
+    assert (settings["drain_delay_s"], settings["etcd"]) == (0, ["a:2379", "b:2379"])
+
+
+@pytest.mark.parametrize("variant", ["default", "cert-manager"])
+def test_every_mounted_secret_is_made_and_no_ca_key_is_mounted(variant):
+    made = {each["metadata"]["name"] for each in objects(variant, "Secret", "Certificate")}
+    volumes = [volume for _, pod in pod_specs(variant) for volume in pod.get("volumes", [])]
+    mounted = {volume["secret"]["secretName"] for volume in volumes if "secret" in volume}
+    assert len(mounted) == 9
+    assert mounted <= made - {"sg-samegrain-ca", "sg-samegrain-stores-ca"}
+    assert not any("data" in secret for secret in objects(variant, "Secret"))
+
+
+def test_declared_text_reaches_its_job_as_text():
+    [command] = [pod["containers"][0]["command"] for name, pod in pod_specs("cert-manager") if "declare" in name]
+    assert json.loads(command[-1])["rules"][0]["principal"] == 'a"$$(HOME)'  # Kubernetes reads $$ as $
+
+
+def test_a_restore_stops_every_service():
+    for variant in ("snapshot", "ceilings"):
+        assert [each["spec"]["replicas"] for each in objects(variant, "Deployment")] == [0] * 4
+        assert not objects(variant, "HorizontalPodAutoscaler")
+
+
+def test_the_longest_release_name_fits():
+    for each in objects("default", release="r" * 53):
+        assert len(each["metadata"]["name"]) <= (52 if each["kind"] in ("CronJob", "StatefulSet") else 63)
+
+
+def test_alerts_and_panels_use_real_metrics_and_each_alert_is_explained():
+    [rule] = objects("production", "PrometheusRule")
+    [dashboard] = [each for each in objects("production", "ConfigMap") if "dashboard" in each["metadata"]["name"]]
+    alerts, panels = rule["spec"]["groups"][0]["rules"], json.loads(*dashboard["data"].values())["panels"]
+    queries = " ".join(each["expr"] for each in alerts + [panel["targets"][0] for panel in panels])
+    source = "".join(path.read_text() for folder in ("libs", "services") for path in (ROOT / folder).rglob("*.py"))
+    for metric in re.findall(r"samegrain_\w+", queries):
+        assert '"{}"'.format(re.sub("_(total|count|bucket)$", "", metric)) in source
+    manual = (ROOT / "docs/kubernetes.md").read_text()
+    assert [alert["alert"] for alert in alerts if alert["alert"] not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ("coordinator: {replicas: 2}", "needs s3.url"),
+        ("worker: {replica: 2}", "replica"),
+        ("etcd: {members: 2}", "members"),
+        ("etcd: {external: {endpoints: ['a:1']}}", "tlsSecret"),
+        ("clients: [{name: 'service:idgen'}]", "clients"),
+        ("clients: [{name: a_b}, {name: a.b}]", "share the Secret"),
+        ("clients: [{name: a, secret: sg-samegrain-stores-ca}]", "share the Secret"),
+    ],
+)
+def test_bad_values_are_refused(values, message):
+    done = helm("template", "sg", values=values)
+    assert done.returncode != 0
+    assert message in done.stderr
