@@ -27,6 +27,7 @@ COMMANDS = {
     "certs": ("certs:app", "Make a CA and certificates."),
     "up": ("up:up", "Run every service as its own process, on this machine."),
     "serve": ("serve:app", "Run one service."),
+    "bootstrap": ("bootstrap:app", "Run the jobs of the Helm chart."),
 }
 
 
