@@ -2,7 +2,6 @@
 
 import os
 import random
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -50,20 +49,21 @@ def survive(seed, cluster, etcd, faults=None, longest_s=2 * LEASE_S):
     # Each fault comes when a seeded number of tasks have begun. The last is held back, so that none comes too late.
     moments = sorted(rng.sample(range(1, tasks), len(faults)))
     cluster.allow(before + tasks - 1)
-    finished = threading.Event()
+    inflicted = []
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(cluster.sg.dedupe, table, balancer=balancer, **MODES[mode])
-        running.add_done_callback(lambda _: finished.set())
         try:
             for moment, fault in zip(moments, faults, strict=True):
-                eventually(lambda begun=before + moment: cluster.runs() >= begun or finished.is_set(), 120)
-                if finished.is_set():
+                eventually(lambda begun=before + moment: cluster.runs() >= begun or running.done(), 120)
+                if running.done():
                     break
                 inflict(fault, cluster, etcd, rng, longest_s)
+                inflicted.append(fault)
         finally:
             cluster.allow(EVERY_TASK)
         result = running.result()
-    print(f"seed {seed}: {mode}, {balancer}; {', '.join(faults)}; restored {result.status.restored_tasks} of {tasks}")
+    print(f"seed {seed}: {mode}, {balancer}; {', '.join(inflicted)}; {result.status.restored_tasks} tasks restored")
+    assert inflicted
     assert same(result, expected), seed
     assert result.summary == expected.summary, seed
 

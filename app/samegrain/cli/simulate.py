@@ -11,7 +11,7 @@ from samegrain.balancing.balancers import BALANCERS, DEFAULT_BALANCER
 from samegrain.errors import InvalidInput
 from samegrain.report.summary import aligned, duration, printable, worker_lines
 
-MAX_BLOCKS, MAX_ROWS, MAX_WORKERS, MAX_WEIGHT = 1_000_000, 1_000_000_000, 10_000, 10_000
+MAX_BLOCKS, MAX_ROWS, MAX_WORKERS, MAX_WEIGHT = 1_000_000, 1_000_000_000, 2000, 10_000
 _ITEM = re.compile(r"([0-9]{1,10}(?:\.[0-9]{1,9})?)(?:x([0-9]{1,7}))?")
 
 

@@ -52,7 +52,7 @@ class Jobs:
         self._stub, self._embedded = transport.stub(JobServiceStub), transport.embedded
 
     def dedupe(
-        self, source: Any, options: Options | None = None, *, progress: Progress | None = None, **keywords: Any
+        self, source: Any, /, options: Options | None = None, *, progress: Progress | None = None, **keywords: Any
     ) -> Result:
         """Cluster the rows of one table, and wait. Ctrl-C cancels the job."""
         return self._resolve(*_prepare([source], options, **keywords), progress)
