@@ -30,7 +30,7 @@ RUN if [ "$(uname -m)" = x86_64 ]; then cpus="x86-64-v2 x86-64-v3"; else cpus=ge
     done
 
 FROM ${BASE}
-RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home samegrain
+RUN /usr/sbin/useradd --uid 10001 --user-group --home-dir /tmp --no-create-home samegrain
 COPY --from=build /opt/samegrain /opt/samegrain
 ENV PATH=/opt/samegrain/bin:$PATH HOME=/tmp SAMEGRAIN_KERNEL_CACHE=/opt/samegrain/kernels
 USER 10001:10001

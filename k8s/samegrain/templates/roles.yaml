@@ -9,7 +9,7 @@
 {{- end }}
 
 {{- $shared := dict "listen" "0.0.0.0:7800" "metrics_listen" "0.0.0.0:7801" "certs" "/certs/own" "store_certs" "/certs/etcd" }}
-{{- $shared = merge $shared (dict "superuser" (prepend .Values.superusers "admin") "store_wait_s" 240 "etcd_prefix" $etcd.prefix) }}
+{{- $shared = merge $shared (dict "superuser" (prepend .Values.superusers "admin") "etcd_prefix" $etcd.prefix) }}
 {{- $_ := set $shared "etcd" ($etcd.endpoints | default (printf "%s:2379" (include "samegrain.etcdHosts" . | replace "," ":2379,") | splitList ",")) }}
 {{- with $etcd.user }}{{ $_ := set $shared "etcd_user" . }}{{ end }}
 
@@ -85,6 +85,7 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
             - {name: SAMEGRAIN_ADVERTISE, value: "$(POD_IP):7800"}
+            - {name: SAMEGRAIN_STORE_WAIT_S, value: "240"} # etcd may be starting too; within the startup probe's time
             {{- if and (eq $role "worker") (not $settings.cores) }}
             - name: SAMEGRAIN_CORES
               valueFrom:
