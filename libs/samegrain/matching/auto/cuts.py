@@ -16,6 +16,7 @@ ROUGH_SHARE, ROUGH_SCALE = 0.2, 0.2
 """Rougher duplicates for each near one, and the distance over which they thin out."""
 LOWEST = 0.25
 ALIKE_SHARES = 0.085, 0.14
+SLOPE_SHARE = 0.04
 LEAST_CLEAN = 0.2
 USUAL_CUT, USUAL_MERGES = 0.62, 40
 """A table too small to show a cut of its own leans towards this one."""
@@ -43,6 +44,9 @@ def dedupe_cut(closeness: NDArray[Any], weights: NDArray[Any], clean: NDArray[np
         # Records that all have their own wording are seldom near, but too many are alike for it to be chance.
         alike = weights[clean & rough & (closeness >= USUAL_CUT)].sum() / total
         cut = min(cut, float(np.interp(alike, ALIKE_SHARES, (cut, USUAL_CUT))))
+        # With no bank of relatives below, the pairs just under the cut are still the duplicates' own slope.
+        above = np.cumsum(_density(closeness, weights, 0.001)[::-1])[::-1]
+        cut = float(GRID[np.argmax(above <= (1 + SLOPE_SHARE) * above[int(cut * STEPS)])]) if cut < NEAR - 0.1 else cut
     cut += (USUAL_CUT - cut) * USUAL_MERGES / total
     # A heap of pairs that nearly all conflict is a family of variants.
     conflicts = _density(closeness[rough], (weights * (LEAST_CLEAN - clean))[rough], 0.001)

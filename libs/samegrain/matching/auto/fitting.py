@@ -42,7 +42,7 @@ def fit_index(
         model = replace(model, duplicates=options.duplicates, ties=False)
     records = concatenate([encode(model, *source) for source in zip(tables, model.alignments, strict=True)])
     if not replaying and _is_mostly_text(model, records):
-        model = start_text(model)
+        model = start_text(model, records)
     model = replace(model, frequencies=count_frequencies(model, records))
     if not replaying:
         model = replace(model, search=plan_search(model, records.size))
@@ -67,7 +67,7 @@ def _learn(index: Index, runner: Runner, infer: bool) -> Index:
 
 
 def _is_mostly_text(model: Model, records: Records) -> bool:
-    """Weighing fields takes three that vary, or two with a code or a date, and is crude where most of a record is free text."""
+    """Weighing fields takes three that vary, or two with a code or a date. It is crude on free text."""
     sample = records.take(spread(records.size, 1000))
     lengths = np.diff(sample.starts).reshape(sample.hashes.shape)
     kinds = model.scorer.kinds

@@ -32,9 +32,8 @@ def count_frequencies(model: Model, records: Records) -> Frequencies:
 
     worded = np.array([field.kind >= TEXT or field.share > 0 for field in model.fields])
     sample = spread(records.size, WORD_ROWS if worded.any() else 0)
-    if len(sample):  # copies of a name do not make its words common
-        naming = [at for at, field in enumerate(model.fields) if field.share == 1] or np.flatnonzero(worded)
-        sample = sample[np.unique(records.hashes[sample][:, naming].sum(axis=1), return_index=True)[1]]
+    if model.main_field >= 0:  # copies of a name do not make its words common
+        sample = sample[np.unique(records.hashes[sample, model.main_field], return_index=True)[1]]
     counts = np.zeros(min(_table_size(200 * len(sample)), 1 << 20), np.int32)
     _count_words(records, sample, worded, np.empty((MAX_WORDS, WORD_WIDTH), np.int64), counts, np.full_like(counts, -1))
     words = _by_count(counts, lambda count: np.log2(1 + (len(sample) + 30) / np.maximum(count, 2)))

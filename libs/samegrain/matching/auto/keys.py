@@ -40,11 +40,18 @@ def plan_search(model: Model, rows: int) -> Search:
     """A small table gets a thorough search. In a large one each record gets a fixed effort, so time grows linearly."""
     small = rows <= _SMALL_ROWS
     if model.method == "text":
-        naming = [field.name for field in model.fields if field.share >= 0.5]
+        naming = [model.fields[at].name for at in _by_importance(model, 0.5)]
         keys = [((name, length),) for name in naming[:4] for length in (WHOLE, 6, -6)]
         keys += [((field.name, WHOLE),) for field in model.fields if field.kind == CODE][:4]
         return Search(tuple(keys), "stems" if small else "words", 1500 if small else 150, 15 if small else 5)
     return Search(_field_keys(model, rows), "words" if small else "none", 200 if small else 40, 12 if small else 3)
+
+
+def _by_importance(model: Model, least_share: float) -> list[int]:
+    worded = [at for at, field in enumerate(model.fields) if field.share >= least_share]
+    return sorted(
+        worded, key=lambda at: (at != model.main_field, -model.fields[at].share, -model.frequencies.typical[at])
+    )
 
 
 def _field_keys(model: Model, rows: int) -> tuple[Key, ...]:
@@ -71,9 +78,7 @@ def key_plan(model: Model, blocks: NDArray[Any] | None = None) -> KeyPlan:
     position = {field.name: at for at, field in enumerate(model.fields)}
     parts = [(number, position[name], length) for number, key in enumerate(model.search.keys) for name, length in key]
     if model.method == "text":
-        worded = sorted(
-            (at for at in position.values() if model.fields[at].share >= 0.3), key=lambda at: -model.fields[at].share
-        )
+        worded = _by_importance(model, 0.2)
     else:
         worded = [at for at, field in enumerate(model.fields) if field.kind in (NAME, TEXT, PROSE)]
     words = WORD_KEYS.index(model.search.words)

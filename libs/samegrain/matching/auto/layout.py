@@ -37,9 +37,9 @@ def lay_out(tables: Sequence[pa.Table], options: Options) -> Model:
         notes.append(f"Only the {MAX_FIELDS} most varied columns are compared.")
 
     kinds = [_common_kind(group) for group in groups]
-    if TEXT not in kinds and (long := [at for at, kind in enumerate(kinds) if kind in (PROSE, LIST)]):
-        if len(kinds) - len(long) < 3:  # little else can name the thing
-            kinds[min(long, key=lambda at: (kinds[at], sum(map(len, groups[at][0].values))))] = TEXT
+    long = [at for at, kind in enumerate(kinds) if kind in (PROSE, LIST)]
+    if long and TEXT not in kinds and len(kinds) - len(long) < 3:  # little else can name the thing
+        kinds[min(long, key=lambda at: (kinds[at], sum(map(len, groups[at][0].values))))] = TEXT
     names = _distinct([group[0].name for group in groups])
     return Model(
         tuple(map(Field, names, kinds)),

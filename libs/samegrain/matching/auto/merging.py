@@ -1,4 +1,4 @@
-"""Merges clusters along the best pairs first, but only where the two clusters match as wholes, so chains do not form."""
+"""Merges clusters along the best pairs first, but only if they match as wholes, so that chains do not form."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from samegrain.jit import inline, kernel
 from samegrain.matching.auto.comparison import add_up, compare
-from samegrain.matching.auto.model import CUT, POOLING, Scorer
+from samegrain.matching.auto.model import CUT, Scorer
 from samegrain.matching.auto.records import Records
 from samegrain.matching.auto.search import unpack
 from samegrain.matching.auto.similarity import new_scratch
@@ -16,11 +16,12 @@ from samegrain.matching.work import Arrays
 
 DELEGATES = 5
 """The members that speak for a cluster."""
+POOLING_BITS = 3.0
 PASSES = 3
 
 
 def merge_task(inputs: Arrays, params: Mapping[str, Any]) -> Arrays:
-    """Takes the edges of whole components, best first. Gives those that merged two clusters, with the clusters' score."""
+    """Takes the edges of whole components, best first. Gives those that merged two clusters, and their score."""
     span = slice(params["start"], params["stop"])
     rows, ends = np.unique(np.stack([inputs["left"][span], inputs["right"][span]]), return_inverse=True)
     never = np.searchsorted(rows, inputs["never"][np.isin(inputs["never"], rows).all(axis=1)])
@@ -82,9 +83,9 @@ def _merge(
 def _pooled_score(a: Any, b: Any, records: Any, scorer: Any, scratch: Any, sums: Any) -> Any:
     """Each term is averaged over the pairs of delegates that have it, so one member's date and another's town add up.
 
-    With pooling, the mean leans towards the best pair: one right spelling counts for more than a wrong one.
+    The mean leans towards the best pair: one right spelling counts for more than a wrong one.
     """
-    pooling, count = np.float64(scorer.scalars[POOLING]), sums.shape[1]
+    count = sums.shape[1]
     for at in range(count):
         sums[0, at] = sums[1, at] = 0
     worst = np.inf
@@ -93,9 +94,8 @@ def _pooled_score(a: Any, b: Any, records: Any, scorer: Any, scratch: Any, sums:
             worst = min(worst, compare(records, i, records, j, scorer, scratch))
             for at in range(count):
                 if at == count - 1 or scratch.levels[at]:
-                    sums[0, at] += np.exp2(scratch.terms[at] / pooling) if pooling else scratch.terms[at]
+                    sums[0, at] += np.exp2(min(max(scratch.terms[at] / POOLING_BITS, -300), 300))
                     sums[1, at] += 1
     for at in range(count):
-        mean = sums[0, at] / max(sums[1, at], 1)
-        sums[0, at] = pooling * np.log2(mean) if pooling and sums[1, at] else mean
+        sums[0, at] = POOLING_BITS * np.log2(sums[0, at] / sums[1, at]) if sums[1, at] else 0
     return np.float32(max(add_up(sums[0], scorer), worst))

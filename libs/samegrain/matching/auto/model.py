@@ -96,7 +96,7 @@ class Scorer(NamedTuple):
     typical: NDArray[np.float32]
 
 
-PRIOR, SLOPE, RARITY, POOLING, CUT, KIN, COMMONNESS, MAIN, RAREST = range(9)
+PRIOR, SLOPE, RARITY, CUT, KIN, COMMONNESS, MAIN, RAREST = range(8)
 NO_KIN = 100.0
 
 
@@ -113,8 +113,10 @@ class Model:
     """The log-odds of a match against kin, before the personal fields are compared."""
     slope: float = 0.0
     """Bits for each unit of similarity."""
+    main: str = ""
+    """In the text method, the field that names the thing."""
     commonness: float = 0.0
-    """Bits lost for each doubling of the records that share a naming text: "Editorial" names nothing."""
+    """Bits lost for each doubling of the records that share its value: "Editorial" names nothing."""
     details: tuple[tuple[float, ...], ...] = (NO_EVIDENCE,) * len(DETAILS)
     cut: float = 0.5
     search: Search = Search()
@@ -132,8 +134,7 @@ class Model:
 
     @property
     def main_field(self) -> int:
-        """In the text method, the text that varies most. It names the thing."""
-        return max(range(len(self.fields)), key=lambda at: (self.fields[at].share, self.frequencies.typical[at]))
+        return next((at for at, field in enumerate(self.fields) if field.name == self.main), -1)
 
     @staticmethod
     def probability(bits: NDArray[Any]) -> NDArray[np.float64]:
@@ -143,7 +144,7 @@ class Model:
     def scorer(self) -> Scorer:
         position = {field.name: at for at, field in enumerate(self.fields)}
         by_fields = self.method == "fields"
-        scalars = [self.prior, self.slope, by_fields, 3 * by_fields, self.cut_bits, self.kin, self.commonness]
+        scalars = [self.prior, self.slope, by_fields, self.cut_bits, self.kin, self.commonness]
         scalars += [self.main_field, self.frequencies.values.max()]
         return frozen(
             Scorer(

@@ -58,14 +58,17 @@ def _personal_fields(model: Model, records: Records) -> set[str]:
     }
     if not worded:
         return set()
+    # Over distinct values, and of some variety, or San Francisco would make a column of towns one of people.
     given = {
-        name: fmean(not _GIVEN_NAMES.isdisjoint(value.split()) for value in found) for name, found in worded.items()
+        name: sum(not _GIVEN_NAMES.isdisjoint(value.split()) for value in set(found))
+        / max(len(set(found)), len(found) / 3)
+        for name, found in worded.items()
     }
     births = {name for name, found in values.items() if kinds[name] == DATE and _are_births(found)}
     variety = {name: len(set(found)) / len(rows) for name, found in worded.items()}
     firm = max(worded, key=lambda name: (kinds[name] == TEXT, variety[name]))
     best = max(given, key=lambda name: given[name])
-    if given[best] >= 0.12:
+    if given[best] >= 0.1:
         return {best, *births}
     return births | ({firm} if kinds[firm] == TEXT and variety[firm] > 0.3 else set())
 

@@ -48,6 +48,7 @@ def dumps(model: Model) -> str:
     if model.method == "text":
         document |= {
             "slope": model.slope,
+            "main": model.main,
             "commonness": model.commonness,
             "details": dict(zip(DETAILS, map(_levels, model.details), strict=True)),
         }
@@ -109,6 +110,7 @@ def loads(text: str) -> Model:
         prior=top.number("prior", -MOST_BITS, MOST_BITS),
         kin=top.number("kin", -MOST_BITS, MOST_BITS, NO_KIN),
         slope=top.number("slope", 0, MOST_BITS, 0),
+        main=top.take("main", str, ""),
         commonness=top.number("commonness", 0, MOST_BITS, 0),
         details=tuple(_weights(details.table(name)) for name in DETAILS),
         cut=top.number("cut", 0, 1, 0.5),

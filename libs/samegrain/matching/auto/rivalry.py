@@ -20,7 +20,7 @@ LEAST_TWINS = {"fields": 0.02, "text": 0.1}
 
 
 def against_rivals(pairs: Pairs, duplicates: str) -> NDArray[np.float64]:
-    """Each pair's log-odds once its rivals are heard, by belief propagation. A rival that is wanted elsewhere gives way.
+    """Each pair's log-odds among its rivals, by belief propagation. A rival that is wanted elsewhere gives way.
 
     A right record has one partner unless the left table has duplicates, and the other way round.
     """

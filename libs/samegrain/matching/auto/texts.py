@@ -14,6 +14,7 @@ from samegrain.matching.auto.evidence import Evidence, gather
 from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.index import Index, distinct_pairs, join_pairs
 from samegrain.matching.auto.model import CODE, DATE, LIST, MISSING, NAME, NUMBER, PARTIAL, PROSE, TEXT, Model
+from samegrain.matching.auto.records import Records
 from samegrain.matching.auto.regression import design, regress
 from samegrain.matching.auto.rivalry import against_rivals, ranks
 from samegrain.matching.auto.search import Pairs
@@ -39,16 +40,19 @@ _USUAL_OTHERS = np.array([0, 0.1, 0.02, 0.03, 0.15, 0.7, 0.01])
 _AGREEMENT = np.array([0, 1, 0.9, 0.7, 0.3, 0, 0.7])
 
 
-def start_text(model: Model) -> Model:
+def start_text(model: Model, records: Records) -> Model:
     """Enough of a model to find candidates with."""
     kinds = [field.kind for field in model.fields]
     kinds = [TEXT if kind == NAME and TEXT not in kinds else kind for kind in kinds]
     fields = tuple(
         replace(field, kind=kind, share=SHARES[kind]) for field, kind in zip(model.fields, kinds, strict=True)
     )
-    return replace(
-        model, method="text", fields=fields, details=_USUAL_DETAILS, slope=SLOPE_BITS, prior=-0.7 * SLOPE_BITS
-    )
+    # The main text is one that nearly every record has, and of those the most varied.
+    columns = records.hashes[spread(records.size, 2000)].T
+    filled = (columns != 0).sum(axis=1) * np.array([field.share for field in fields])
+    main = max(np.flatnonzero(filled >= 0.95 * filled.max()), key=lambda at: len(set(columns[at].tolist())))
+    model = replace(model, method="text", fields=fields, main=fields[main].name)
+    return replace(model, details=_USUAL_DETAILS, slope=SLOPE_BITS, prior=-0.7 * SLOPE_BITS)
 
 
 def weigh_text(index: Index, runner: Runner) -> Model:

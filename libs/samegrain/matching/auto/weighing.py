@@ -103,7 +103,7 @@ def log_ratios(m: NDArray[Any], u: NDArray[Any]) -> NDArray[np.float64]:
     return weights
 
 
-def field_terms(evidence: Evidence, model: Model, weights: NDArray[Any]) -> list[NDArray[np.float32]]:
+def _field_terms(evidence: Evidence, model: Model, weights: NDArray[Any]) -> list[NDArray[np.float32]]:
     """What the kernel would make of each field with these weights."""
     position = {field.name: at for at, field in enumerate(model.fields)}
     terms = []
@@ -122,7 +122,9 @@ def _classes(
     evidence: Evidence, model: Model, weights: NDArray[Any], prior: float, kin: float
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The probability that each pair is a match, and that it is kin."""
-    terms = field_terms(evidence, model, weights)
+    # Half agreements teach nothing here: neighbours have many, and the class of matches would drift towards them.
+    weights = np.where(np.arange(weights.shape[1]) == PARTIAL, np.minimum(weights, 0), weights)
+    terms = _field_terms(evidence, model, weights)
     personal = [term for term, field in zip(terms, model.fields, strict=True) if field.personal]
     against = np.array(
         [np.minimum(term, 0) * (not field.personal) for term, field in zip(terms, model.fields, strict=True)]
