@@ -6,11 +6,10 @@ import threading
 import time
 import tomllib
 from collections.abc import Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from samegrain.errors import InvalidInput
+from samegrain.errors import InvalidInput, Unavailable
 from samegrain.local.roles import ROLES, STORE_FILE, instance_name, open_home
 from samegrain.rpc import logs
 from samegrain.rpc.channels import dial
@@ -76,18 +75,35 @@ class Stop:
         return self._requested
 
 
+def _await_store(store: Store, wait_s: float, stop: Stop) -> bool:
+    """False if told to stop first."""
+    deadline_s = time.monotonic() + wait_s
+    while True:
+        try:
+            store.get("any")
+        except Unavailable as error:
+            if time.monotonic() >= deadline_s:
+                raise
+            logs.log.warning("waiting for the store", cause=str(error))
+            if stop.wait(0.5):
+                return False
+        else:
+            return True
+
+
 def serve(name: str, flags: Mapping[str, Any], config: Path | None) -> None:
     """Print the address once the service is ready, and serve until told to stop."""
     role, file = ROLES[name], read_config(config, name) if config else {}
     shell, own = gather(ShellSettings, flags, file), gather(role.settings(), flags, file)
     instance, stop = instance_name(), Stop(shell.supervised)
     logs.configure(shell.log_level, role=name, instance=instance)
-    with (
-        closing(open_store(shell)) as store,
-        Server(name, instance, shell, open_home(shell.home), store, lambda host: role.build(host, own)) as server,
-    ):
-        while not (server.ready() or stop.wait(0.02)):
-            pass
-        print(server.address, flush=True)
-        while not stop.wait(0.1):
-            pass
+    with open_store(shell) as store:
+        if not _await_store(store, shell.store_wait_s, stop):
+            return
+        with Server(name, instance, shell, open_home(shell.home), store, lambda host: role.build(host, own)) as server:
+            while not server.ready():
+                if stop.wait(0.02):
+                    return
+            print(server.address, flush=True)
+            while not stop.wait(0.1):
+                pass

@@ -25,6 +25,13 @@ def describe(pem: bytes) -> tuple[str, float]:
     return str(names[0].value) if len(names) == 1 else "", certificate.not_valid_after_utc.timestamp()
 
 
+def share_left(pem: bytes) -> float:
+    """Of a certificate's life: 1 when new, and 0 when it expires."""
+    certificate = x509.load_pem_x509_certificate(pem)
+    begins_s, ends_s = certificate.not_valid_before_utc.timestamp(), certificate.not_valid_after_utc.timestamp()
+    return (ends_s - time.time()) / max(ends_s - begins_s, 1)
+
+
 def authenticate(context: grpc.ServicerContext) -> tuple[str, float]:
     """The principal of a connection that TLS has verified. TLS looks at the expiry only when connecting."""
     principal, expires_s = describe(next(iter(context.auth_context()["x509_pem_cert"])))

@@ -14,6 +14,7 @@ import grpc
 from google.protobuf.descriptor import ServiceDescriptor
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
+from prometheus_client import Gauge
 
 from samegrain.errors import InvalidInput
 from samegrain.proto import v1
@@ -178,6 +179,8 @@ def _mutual_tls(certificates: Rotating, role: str) -> grpc.ServerCredentials:
             f"--certs holds the certificate of {name!r}, but this service needs {identity.SERVICE_PREFIX + role!r}",
             "INVALID_CERTIFICATES",
         )
+    left = Gauge("samegrain_certificate_left_ratio", "The share of the serving certificate's life that is left")
+    left.set_function(lambda: identity.share_left(certificates.current().certificate))
 
     def configuration() -> grpc.ServerCertificateConfiguration:
         return grpc.ssl_server_certificate_configuration([(in_use.key, in_use.certificate)], in_use.ca)

@@ -25,6 +25,7 @@ class ShellSettings(BaseModel, defer_build=True):
     store_certs: Path | None = Field(None, description="folder with the certificates for etcd, from a CA of its own")
     etcd_user: str | None = Field(None, description="etcd user name")
     etcd_password: SecretStr | None = Field(None, description="that user's password")
+    store_wait_s: float = Field(0, ge=0, description="at start, how long to wait for a store that does not answer")
     member_ttl_s: int = Field(5, ge=2, description="how long a dead process stays listed")
     rules_max_age_s: float = Field(60, gt=0, description="refuse calls after this long cut off from the store")
     max_calls: int = Field(128, ge=1, description="calls being answered at once")
