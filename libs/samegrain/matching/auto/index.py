@@ -65,18 +65,26 @@ class Index:
         alive = np.concatenate([self.postings.alive, np.ones(records.size, bool)])
         recent = np.concatenate([self.postings.recent, list_entries(records, self.plan, self.size)])
         if len(recent) > len(self.postings.entries) // 16:
-            entries = np.concatenate([self.postings.entries, recent])
-            postings = build_postings(np.sort(entries[alive[entries & ROW_MASK]]), alive)
+            postings = build_postings(np.sort(np.concatenate([self.postings.entries, recent])), alive)
         else:
             postings = frozen(self.postings._replace(recent=np.sort(recent), alive=alive))
         joined, room = self._appended(records)
         return replace(self, records=joined, postings=postings, _room=room)
 
     def removed(self, rows: Any) -> "Index":
-        """No search finds these rows again. Their numbers are not reused."""
-        alive = self.postings.alive.copy()
-        alive[np.asarray(rows, np.int64)] = False
-        return replace(self, postings=frozen(self.postings._replace(alive=alive)))
+        """Searches go as if these rows had always been empty. Their numbers are not reused."""
+        entries, directory, recent, alive = self.postings
+        rows = np.unique(np.asarray(rows, np.int64))
+        rows, alive = rows[alive[rows]], alive.copy()
+        alive[rows] = False
+        gone = list_entries(self.records.take(rows), self.plan, 0)
+        gone = gone & ~ROW_MASK | rows[gone & ROW_MASK]
+        places = np.searchsorted(entries, gone)
+        places = places[np.searchsorted(entries, gone, "right") > places]
+        if len(places):
+            entries = np.delete(entries, places)
+            directory = directory - np.searchsorted(places, directory).astype(np.uint32)
+        return replace(self, postings=frozen(Postings(entries, directory, recent[alive[recent & ROW_MASK]], alive)))
 
     def search(self, queries: Records) -> Pairs:
         """(query, row, score) for records from outside the index, by query and then best first."""

@@ -171,14 +171,17 @@ def _vote(
         vote = np.int64(8 * np.log2(2 + len(postings.alive) / length))
         whole = length <= budget
         budget, windows = budget - length * whole, windows + (not whole)
+        skipped, wanted = 0, length
+        if not whole:  # the recent rows follow the others, so the two segments are one list
+            mark, recent = keys[at] << ROW_BITS | own, (spans[MAX_KEYS + at, 0], spans[MAX_KEYS + at, 1])
+            middle = _bisect(postings.entries, spans[at, 0], spans[at, 1], mark) - spans[at, 0]
+            middle += _bisect(postings.recent, recent[0], recent[1], mark) - recent[0]
+            skipped, wanted = max(0, min(middle - WINDOW // 2, length - WINDOW)), WINDOW
         for segment in range(2):
             entries = postings.recent if segment else postings.entries
             start, stop = spans[segment * MAX_KEYS + at, 0], spans[segment * MAX_KEYS + at, 1]
-            if not whole:
-                middle = _bisect(entries, start, stop, keys[at] << ROW_BITS | own)
-                start = max(start, min(middle - WINDOW // 2, stop - WINDOW))
-                stop = min(stop, start + WINDOW)
-            for entry in range(start, stop):
+            first, skipped = start + skipped, skipped - (stop - start)
+            for entry in range(max(first, start), min(first + wanted, stop)):
                 other = entries[entry] & ROW_MASK
                 if other != own:
                     slot = (other * 0x9E3779B1 >> 12) & (len(votes) - 1)
@@ -195,7 +198,7 @@ def _vote(
         allowed = len(plan.blocks) == 0
         for at_pass in range(plan.blocks.shape[1]):
             allowed |= plan.blocks[own, at_pass] == plan.blocks[other, at_pass] >= 0
-        if allowed and postings.alive[other]:
+        if allowed:
             # Among equals the nearest rows come first, so that copies of one record form a chain.
             size = _push(heap, size, ((1 << 17) - total) << 44 | min(abs(other - own), 0xFFFF) << ROW_BITS | other)
     return size

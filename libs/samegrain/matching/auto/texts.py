@@ -106,7 +106,8 @@ def _from_copies(model: Model, evidence: Evidence, rows: int) -> Model:
             learned = np.minimum((1.5 - (1.5 - DAMPING) * trust) * log_ratios(m, u), MOST_SUPPORT)
             # An average match gains nothing, so that 1 stays the top of the scale.
             learned -= np.maximum((learned * m).sum(axis=1, keepdims=True), 0)
-            learned[:, MISSING] = learned[main] = 0
+            learned[:, MISSING] = 0
+            learned[main] *= (model.scorer.kinds == TEXT).sum() > 1  # a lone text is the similarity already
             weights[:fields], commonness = learned[:fields], round(COMMONNESS_BITS * (1 - trust), 2) * (fields > 1)
     return replace(_with(model, weights, SLOPE_BITS, -SLOPE_BITS * cut), commonness=commonness)
 
@@ -151,7 +152,7 @@ def _reshared(model: Model, evidence: Evidence, matches: NDArray[Any], rows: int
     """Text that matches disagree in, such as a note or a venue's two spellings, counts for less."""
     agreement = (_match_shares(evidence, matches, _trust(matches.sum(), rows)) * _AGREEMENT).sum(axis=1)
     fields = tuple(
-        replace(field, share=max(round(16 * agreement[at]) / 16, 1 / 16))
+        replace(field, share=max(round(16 * agreement[at] ** 2) / 16, 1 / 16))
         if field.kind == TEXT and at != model.main_field and agreement[at] < 0.5
         else field
         for at, field in enumerate(model.fields)
