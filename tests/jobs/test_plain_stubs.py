@@ -2,6 +2,7 @@
 
 import json
 import os
+from queue import SimpleQueue
 
 import grpc
 import pytest
@@ -22,7 +23,7 @@ ONE_FILE = [pb.JobInput(name="people.csv")]
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     (folder / "open").mkdir()
-    limits = {"max_upload_mb": 1, "max_running_jobs": 1, "max_queued_jobs": 2}
+    limits = {"max_upload_mb": 1, "max_running_jobs": 1, "max_queued_jobs": 2, "upload_wait_s": 4}
     with Cluster(folder, input_roots=folder / "open", **limits) as running:
         yield running
 
@@ -97,6 +98,15 @@ def test_a_bad_upload_makes_no_job_and_leaves_no_file(stub, cluster, messages, e
     jobs, files = len(cluster.sg.jobs.list()), cluster.files()
     assert reason(stub.SubmitJob, iter(messages)) == expected
     assert (len(cluster.sg.jobs.list()), cluster.files()) == (jobs, files)
+
+
+def test_an_upload_that_stalls_is_cut_off_and_leaves_no_file(stub, cluster):
+    files, messages = cluster.files(), SimpleQueue()
+    messages.put(message(last=False))
+    stalled = stub.SubmitJob.future(iter(messages.get, None))
+    assert stalled.exception(timeout=60)
+    messages.put(None)
+    eventually(lambda: cluster.files() == files)
 
 
 def test_an_unreadable_file_fails_its_job(stub):

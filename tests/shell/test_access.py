@@ -4,18 +4,20 @@ import json
 import shutil
 import subprocess
 import time
+from functools import partial
 
 import grpc
 import pytest
 
-from samegrain.client import connect
-from samegrain.errors import PermissionDenied, Unavailable
-from samegrain.proto.v1 import access_pb2, access_pb2_grpc
+from samegrain.client import Client, connect
+from samegrain.errors import Unavailable
+from samegrain.proto.v1 import access_pb2, access_pb2_grpc, router_pb2, router_pb2_grpc
 from samegrain.rpc.certificates import Authority
 from samegrain.rpc.forwarding import kind_of
 from samegrain.rpc.server import contract
-from tests.support.services import ROOT, eventually
-from tests.support.tls import secure_cluster
+from tests.jobs.cluster import EXPLICIT, people
+from tests.support.services import ROOT, eventually, samegrain
+from tests.support.tls import allowed, secure_cluster
 
 METHODS = [method for service in contract() for method in service.methods]
 WORK = [method for method in METHODS if method.containing_service.name == "WorkerService"]
@@ -47,14 +49,6 @@ def outcomes(cluster, credentials, methods=METHODS, **options):
             found |= {(member.role, method.full_name): outcome(channel, method, **options) for method in methods}
     assert len(found) == 3 * len(methods) > 0
     return found
-
-
-def allowed(attempt):
-    try:
-        attempt()
-    except PermissionDenied:
-        return False
-    return True
 
 
 @pytest.mark.parametrize("caller", ["no credentials", "foreign CA", "expired", "no rule"])
@@ -124,49 +118,102 @@ def test_only_one_user_may_generate_from_a_schema_and_it_is_audited(cluster):
     assert any(line["principal"] == "user_43" and "schemas/products" in line.get("refused", "") for line in audit)
 
 
-def test_a_jobs_data_is_its_owners_until_granted(cluster):
-    admin, owner, other = cluster.admin, cluster.client("analyst-1"), cluster.client("analyst-2")
-    admin.acl.allow("analyst-*", "create", "jobs")
-    eventually(lambda: allowed(owner.jobs.list))
-    job = owner.jobs.submit(ROOT / "examples/companies.csv", on=["name"], scorer="jaro", threshold=0.9)
-    owner.jobs.wait(job.id)
-    rows = owner.jobs.result(job.id).table
-    assert not list(other.jobs.list())
-    for attempt in (other.jobs.status, other.jobs.result, other.jobs.cancel, other.jobs.delete):
-        assert not allowed(lambda attempt=attempt: attempt(job.id))
-    admin.acl.allow("analyst-2", "*", f"jobs/{job.id}")
-    eventually(lambda: allowed(lambda: other.jobs.status(job.id)))
-    assert other.jobs.result(job.id).table == rows
-    assert not any(name in cluster.log() for name in rows["name"].to_pylist() if len(name or "") > 12)
+def granted(cluster, action, resource):
+    """The name of a principal with this one rule, once every member knows of it."""
+    name = f"only-{action}-{resource.replace('/', '-')}"
+    cluster.admin.acl.allow(name, action, resource)
+    user = cluster.client(name)
+    for member in cluster.admin.members():
+        eventually(partial(allowed, Client(user.transport.at(member.address)).members))
+    return name
 
 
-def test_losing_a_rule_ends_an_open_stream(cluster):
-    from samegrain.proto.v1 import router_pb2, router_pb2_grpc
+def command(cluster, name, *words):
+    return samegrain(*words, "--server", cluster.address, "--certs", cluster.certs.user(name)).stdout
 
-    admin, user = cluster.admin, cluster.client("watcher")
-    admin.router.create("watched", ["a", "b"])
-    admin.acl.allow("watcher", "route", "maps/watched")
-    eventually(lambda: allowed(lambda: user.router.map("watched")))
-    stream = user.transport.stub(router_pb2_grpc.RouterServiceStub).Watch(
-        router_pb2.WatchRequest(map="watched"), timeout=60
+
+def test_one_right_is_enough_to_draw_and_decode_ids(cluster):
+    cluster.admin.ids.create_schema("tickets")
+    name = granted(cluster, "generate", "schemas/tickets/sequences/a")
+    ids = cluster.client(name).ids
+    assert len(ids.sequence("tickets", "a").take(100_000)) == 100_000
+    assert ids.decode(int(command(cluster, name, "id", "next", "tickets", "a"))).datacenter == 7
+    assert not allowed(ids.generate, "tickets", "b")
+
+
+@pytest.mark.parametrize("strategy", ["slots", "directory"])
+def test_one_right_is_enough_to_route(cluster, strategy):
+    cluster.admin.router.create(strategy, ["a", "b"], strategy=strategy)
+    name, expected = granted(cluster, "route", f"maps/{strategy}"), cluster.admin.router.route(strategy, ["acme"])
+    assert cluster.client(name).router.map(strategy).shards(["acme"]) == expected
+    assert command(cluster, name, "route", "lookup", strategy, "acme").split() == expected
+
+
+def test_one_right_is_enough_to_see_the_cluster(cluster):
+    status = json.loads(command(cluster, granted(cluster, "describe", "cluster"), "cluster", "status", "--json"))
+    assert (len(status["members"]), status["layout"]["time_bits"]) == (3, 41)
+
+
+def test_a_job_is_its_owners_until_it_is_granted(cluster):
+    admin, ann, bob = cluster.admin, cluster.client("team-ann"), cluster.client("team-bob")
+    assert not allowed(ann.dedupe, people(), **EXPLICIT)
+    admin.acl.allow("team-*", "create", "jobs")
+    eventually(lambda: allowed(ann.jobs.list))
+    result = ann.dedupe(people(), request_id="nightly", **EXPLICIT)
+    job = result.status
+    assert job.owner == "team-ann"
+    assert len(command(cluster, "team-ann", "job", "result", job.id).splitlines()) == len(people()) + 1
+    assert bob.jobs.list() == []
+    calls = bob.jobs.status, bob.jobs.wait, bob.jobs.result, bob.jobs.cancel, bob.jobs.delete
+    assert not any(allowed(call, job.id) for call in calls)
+
+    admin.acl.allow("team-bob", "describe", f"jobs/{job.id}")
+    eventually(lambda: [listed.id for listed in bob.jobs.list()] == [job.id])
+    assert [allowed(call, job.id) for call in calls] == [True, True, False, False, False]
+    admin.acl.allow("team-bob", "read", f"jobs/{job.id}")
+    eventually(lambda: allowed(bob.jobs.result, job.id))
+    assert bob.jobs.result(job.id).table == result.table
+
+    assert bob.jobs.submit(people(), request_id="nightly", **EXPLICIT).id != job.id
+    ann.jobs.delete(job.id)
+    log = cluster.log()
+    assert not any(name in log for name in people()["name"].to_pylist())
+
+
+def test_why_a_job_failed_is_for_those_who_may_read_it(cluster):
+    overseer = cluster.client(granted(cluster, "describe", "jobs"))
+    table = {"id": ["secret-7", "secret-7"], "name": ["a", "b"]}
+    job = cluster.admin.jobs.wait(
+        cluster.admin.jobs.submit(table, **EXPLICIT | {"never_match": [("secret-7", "x")]}).id
     )
-    next(stream)
-    admin.acl.delete("watcher", "route", "maps/watched")
-    with pytest.raises(PermissionDenied):
-        list(stream)
+    assert "secret-7" in str(job.error)
+    for seen in (overseer.jobs.status(job.id), next(each for each in overseer.jobs.list() if each.id == job.id)):
+        assert (seen.error.reason, "secret-7" in str(seen.error)) == (job.error.reason, False)
+    assert "secret-7" not in cluster.log()
+
+
+def test_losing_a_rule_ends_open_streams_whether_served_or_forwarded(cluster):
+    cluster.admin.router.create("watched", ["a", "b"])
+    name, request = granted(cluster, "route", "maps/watched"), router_pb2.WatchRequest(map="watched")
+    transport = cluster.client(name).transport
+    stubs = [transport.at(member.address).stub(router_pb2_grpc.RouterServiceStub) for member in cluster.admin.members()]
+    streams = [stub.Watch(request, timeout=60) for stub in stubs]
+    assert [next(stream).map.name for stream in streams] == ["watched"] * 3
+    cluster.admin.acl.delete(name, "route", "maps/watched")
+    assert not any(allowed(list, stream) for stream in streams)
 
 
 @pytest.mark.skipif(not (ROOT / "examples/node/node_modules").is_dir(), reason="needs Node.js, and `make test`")
 def test_the_node_example_gets_exact_ids_and_runs_a_job(cluster):
     sample = ROOT / "examples/companies.csv"
-    command = [
+    words = [
         shutil.which("node"),
         ROOT / "examples/node/client.js",
         cluster.address,
         cluster.certs.user("admin"),
         sample,
     ]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    done = subprocess.run(words, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     lines = done.stdout.splitlines()
     ids = [int(line) for line in lines[:3]]

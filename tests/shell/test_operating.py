@@ -12,12 +12,13 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
-from samegrain.client import connect
+from samegrain.client import Client, connect
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound, SamegrainError, Unavailable
 from samegrain.local import start
-from samegrain.proto.v1 import access_pb2, access_pb2_grpc, router_pb2, router_pb2_grpc
+from samegrain.proto.v1 import access_pb2, access_pb2_grpc, ids_pb2, ids_pb2_grpc, router_pb2, router_pb2_grpc
 from samegrain.rpc.certificates import Authority, write_credentials
 from samegrain.rpc.remote import MAX_MESSAGE_BYTES
+from tests.jobs.cluster import EXPLICIT, people
 from tests.support.services import eventually, free_port, samegrain
 from tests.support.tls import Certs
 
@@ -75,9 +76,9 @@ def test_flags_outrank_the_environment_which_outranks_the_file(tmp_path, launch)
     with connect(router.address) as sg:
         assert [member.address for member in eventually(sg.members)] == [f"localhost:{ports[4]}"]
     assert http(ports[3], "/livez")[0] == 200
-    assert (
-        "port taken" in samegrain("serve", "router", "--listen", f"127.0.0.1:{ports[4]}", status=1, timeout=60).stderr
-    )
+    taken = f"127.0.0.1:{ports[4]}"
+    for flags in (["--listen", taken], ["--listen", "127.0.0.1:0", "--metrics-listen", taken]):
+        assert f"cannot listen on {taken}" in samegrain("serve", "router", *flags, status=1, timeout=60).stderr
 
 
 def test_a_service_needs_its_own_certificate_and_a_ca_is_never_overwritten(tmp_path):
@@ -90,10 +91,13 @@ def test_a_service_needs_its_own_certificate_and_a_ca_is_never_overwritten(tmp_p
 
 def test_a_whole_new_ca_takes_over_without_a_restart(tmp_path, launch):
     certs = Certs(tmp_path)
-    router, idgen = (launch(role, certs=certs.service(role), superuser="admin") for role in ("router", "idgen"))
+    port = free_port()
+    router = launch("router", certs=certs.service("router"), superuser="admin", metrics_listen=f"127.0.0.1:{port}")
+    idgen = launch("idgen", certs=certs.service("idgen"), superuser="admin")
     assert idgen.address
     with connect(router.address, certs=certs.user("admin")) as sg:
         sg.ids.create_schema("shop")
+        assert "samegrain_certificate_left_ratio 0.99" in http(port, "/metrics")[1]
         old, certs.authority = certs.authority.issue_user("admin"), Authority.create()
         for role in ("router", "idgen"):
             write_credentials(certs.authority.issue_service(role), certs.service(role))
@@ -111,23 +115,19 @@ def test_a_whole_new_ca_takes_over_without_a_restart(tmp_path, launch):
         assert sg.ids.generate("shop", "orders")
 
 
-def test_an_instance_cut_off_from_the_store_refuses(tmp_path, launch, etcd_cluster):
+def test_an_instance_cut_off_from_the_store_refuses(tmp_path, launch, etcd):
     certs = Certs(tmp_path)
-    router = launch(
-        "router", certs=certs.service("router"), superuser="admin", etcd=etcd_cluster.endpoints, rules_max_age_s=4
-    )
+    router = launch("router", certs=certs.service("router"), superuser="admin", etcd=etcd.endpoints, rules_max_age_s=4)
     with (
         connect(router.address, certs=certs.user("admin")) as admin,
         connect(router.address, certs=certs.user("u")) as user,
     ):
         admin.acl.allow("u", "route", "maps")
-        direct = type(user)(user.transport.at(router.address))
+        direct = Client(user.transport.at(router.address))
         eventually(direct.members)
-        for member in etcd_cluster.members:
-            member.freeze()
+        etcd.members[0].freeze()
         assert eventually(lambda: failure_of(direct.members)).reason == "RULES_STALE"
-        for member in etcd_cluster.members:
-            member.thaw()
+        etcd.members[0].thaw()
         eventually(lambda: not failure_of(direct.members))
 
 
@@ -184,17 +184,36 @@ def test_limits_answer_resource_exhausted_and_recover(launch):
 
 
 def test_a_client_outlives_the_member_that_it_was_given(launch):
-    first, second = launch("router"), launch("router")
+    first, second = launch("router"), launch("router", log_level="debug")
     with connect(first.address) as sg:
         assert second.address
-        eventually(lambda: sg.transport._rota.locate("samegrain.proto.v1.RouterService") == second.address)
+        eventually(lambda: sg.router.maps() == [] and "RouterService/ListMaps" in second.log())
         first.kill()
         assert [sg.acl.rules() for _ in range(4)] == [[]] * 4
     with pytest.raises(Unavailable, match="closed"):
         sg.acl.rules()
 
 
-def test_one_trace_spans_the_forwarding_and_the_serving_process(launch):
+def test_a_service_waits_for_its_store_at_start(launch, etcd):
+    etcd.kill()
+    patient, stopped = (launch("router", etcd=etcd.endpoints, store_wait_s=200) for _ in range(2))
+    eventually(lambda: all("waiting for the store" in router.log() for router in (patient, stopped)))
+    assert stopped.stop() == 0
+    etcd.start()
+    assert patient.address
+
+
+def test_plain_stubs_are_forwarded_past_a_member_that_died_and_is_still_listed(launch):
+    entry, *idgens = launch("router"), *(launch("idgen", member_ttl_s=60) for _ in range(2))
+    with connect(entry.address) as sg, grpc.insecure_channel(entry.address) as channel:
+        eventually(lambda: len(sg.members()) == 3)
+        idgens[0].kill()
+        for name in "abcd":  # a write, which could not be repeated
+            ids_pb2_grpc.IdServiceStub(channel).CreateSchema(ids_pb2.CreateSchemaRequest(name=name))
+        assert sg.ids.schemas() == list("abcd")
+
+
+def test_one_trace_spans_the_forwarder_the_coordinator_and_the_workers(launch):
     spans, lock = [], threading.Lock()
 
     class Collector(trace_service_pb2_grpc.TraceServiceServicer):
@@ -207,11 +226,16 @@ def test_one_trace_spans_the_forwarding_and_the_serving_process(launch):
     trace_service_pb2_grpc.add_TraceServiceServicer_to_server(Collector(), collector)
     endpoint = f"http://127.0.0.1:{collector.add_insecure_port('127.0.0.1:0')}"
     collector.start()
-    router, idgen = (launch(role, otlp_endpoint=endpoint) for role in ("router", "idgen"))
-    assert idgen.address
-    with connect(router.address) as sg:
-        type(sg)(sg.transport.at(router.address)).ids.create_schema("shop")
-    assert (router.stop(), idgen.stop()) == (0, 0)
+    worker, coordinator, idgen = (launch(role, otlp_endpoint=endpoint) for role in ("worker", "coordinator", "idgen"))
+    assert worker.address and coordinator.address
+    with connect(idgen.address) as sg:
+        Client(sg.transport.at(idgen.address)).dedupe(people(20), **EXPLICIT)
+    assert (worker.stop(), coordinator.stop(), idgen.stop()) == (0, 0, 0)
     collector.stop(0)
-    outer, inner = sorted((s for s in spans if s.name == "IdService/CreateSchema"), key=lambda s: s.parent_span_id)
+    outer, inner = sorted((s for s in spans if s.name == "JobService/SubmitJob"), key=lambda s: s.parent_span_id)
     assert (inner.trace_id, inner.parent_span_id) == (outer.trace_id, outer.span_id)
+    children = {span.name.split()[0] for span in spans if span.parent_span_id == inner.span_id}
+    assert children == {"IdService/Generate", "task"}
+    lines = [line for line in map(json.loads, coordinator.log().splitlines()) if "job" in line]
+    assert {"job started", "job finished"} < {line["event"] for line in lines}
+    assert len({line["request_id"] for line in lines if line["event"] != "checkpoint saved"}) == 1

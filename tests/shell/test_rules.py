@@ -1,8 +1,16 @@
+import re
+from types import SimpleNamespace
+
 import pytest
 
+from samegrain.er_coordinator.datasets.service import DatasetService, MatchService
+from samegrain.er_coordinator.service import JobService
 from samegrain.errors import InvalidInput, NotFound
-from samegrain.rpc.rules import Rule, Rules
-from tests.support.services import samegrain
+from samegrain.idgen.service import IdService
+from samegrain.router.service import RouterService
+from samegrain.rpc.access import AccessService
+from samegrain.rpc.rules import ACTIONS, Rule, Rules
+from tests.support.services import ROOT, samegrain
 
 
 @pytest.mark.parametrize(
@@ -45,12 +53,48 @@ def test_a_deny_alone_opens_no_list():
 
 @pytest.mark.parametrize(
     "rule",
-    [("", "read", "jobs"), ("u", "reed", "jobs"), ("u", "work", "*"), ("u", "read", "job/1"), ("u", "*", "maps/*/x")],
+    [
+        ("", "read", "jobs"),
+        ("u", "reed", "jobs"),
+        ("u", "work", "*"),
+        ("u", "read", "job/1"),
+        ("u", "*", "maps/*/x"),
+        ("u", "read", "maps/x"),
+        ("u", "create", "jobs/7"),
+        ("u", "*", "maps/"),
+        ("u", "*", "schemas/shop/"),
+        ("u", "generate", "schemas/shop/orders"),
+        ("u", "generate", "schemas/shop/sequences"),
+        ("u", "delete", "schemas/shop/sequences/orders"),
+        ("u", "*", "rules/x"),
+    ],
 )
 def test_a_rule_that_could_never_apply_is_refused(sg, rule):
     with pytest.raises(InvalidInput) as refusal:
         sg.acl.deny(*rule)
     assert refusal.value.reason == "INVALID_RULE"
+
+
+@pytest.mark.parametrize("resource", ["schemas/shop/sequences/a/b", "datasets/d", "maps/m", "jobs/7", "cluster"])
+def test_any_prefix_of_a_resource_is_accepted(resource):
+    for length in range(len(resource) + 1):
+        rule = Rule("u", "*", resource[:length] + "*")
+        rule.check()
+        assert rule.covers(resource)
+    Rule("u", "*", resource).check()
+
+
+def test_the_handlers_and_the_manual_agree_with_the_table_of_actions():
+    table = {(action, form) for form, actions in ACTIONS.items() for action in actions}
+    rows = re.findall(r"^\| `(\S+)` \| `(\w+)` \|", (ROOT / "docs/security.md").read_text(), re.M)
+    assert {(action, form) for form, action in rows} == table
+
+    request = SimpleNamespace(name="S", schema="S", sequence="Q", map="M", dataset="D")
+    services = AccessService, IdService, RouterService, JobService, DatasetService, MatchService
+    needs = [getattr(service, method.name).needs for service in services for method in service.descriptor.methods]
+    asked = {(n.action, n.resource(request) if callable(n.resource) else n.resource) for n in needs if n.action}
+    # The rest are asked for inside handlers: by a list, or once a job's owner is known.
+    assert asked == {(action, form) for action, form in table if form != "jobs/J"} - {("describe", "schemas/S")}
 
 
 def test_rules_are_created_listed_and_deleted(sg):

@@ -1,20 +1,31 @@
 """A cluster under mutual TLS."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 
 import grpc
 
+from samegrain.cli import certs as certs_command
 from samegrain.client import connect
+from samegrain.errors import PermissionDenied
 from samegrain.rpc.certificates import Authority, write_credentials
 from samegrain.rpc.channels import SERVER_NAME
-from tests.support.services import samegrain, up
+from tests.support.services import up
+
+
+def allowed(call, *arguments, **keywords):
+    try:
+        call(*arguments, **keywords)
+    except PermissionDenied:
+        return False
+    return True
 
 
 class Certs:
     """The folder that `samegrain certs init` makes."""
 
     def __init__(self, folder):
-        samegrain("certs", "init", "--dir", folder)
+        with redirect_stdout(None):
+            certs_command.init(folder)
         self.folder, self.authority = folder, Authority.read(folder)
 
     def service(self, role):

@@ -56,7 +56,9 @@ def _worker(host: Host, settings: Any) -> Sequence[Service]:
 ROLES = {
     "idgen": Role("idgen", "Issue IDs.", ("IdService",), _idgen),
     "router": Role("router", "Keep shard maps and route keys.", ("RouterService",), _router),
-    "coordinator": Role("er_coordinator", "Run jobs and keep datasets.", ("JobService", "DatasetService", "MatchService"), _coordinator),
+    "coordinator": Role(
+        "er_coordinator", "Run jobs and keep datasets.", ("JobService", "DatasetService", "MatchService"), _coordinator
+    ),
     "worker": Role("er_worker", "Compare records for a coordinator.", (), _worker),
 }
 

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING
 from samegrain.errors import InvalidInput, LimitExceeded
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     import numpy as np
     from numpy.typing import NDArray
 
@@ -140,11 +142,10 @@ class Sequence(chain[int]):
 class AsyncSequence:
     """A sequence for asyncio: `await anext(orders)` leaves the event loop only to refill."""
 
-    def __init__(self, sequence: Sequence) -> None:
+    def __init__(self, sequence: Sequence, pool: Executor | None = None) -> None:
         import asyncio  # which blocking programs need not load
 
-        self._in_thread = asyncio.to_thread
-        self._sequence = sequence
+        self._loop, self._pool, self._sequence = asyncio.get_running_loop, pool, sequence
         self._parts = sequence._buffer.parts
 
     def __aiter__(self) -> AsyncSequence:
@@ -153,7 +154,7 @@ class AsyncSequence:
     async def __anext__(self) -> int:
         for id in self._parts[0]:
             return id
-        return await self._in_thread(next, self._sequence)
+        return await self._loop().run_in_executor(self._pool, next, self._sequence)
 
     async def take(self, count: int) -> NDArray[np.int64]:
-        return await self._in_thread(self._sequence.take, count)
+        return await self._loop().run_in_executor(self._pool, self._sequence.take, count)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from samegrain.client.jobs_status import JobStatus
-from samegrain.errors import InvalidInput, NotFound, SamegrainError, Unavailable
+from samegrain.errors import Cancelled, InvalidInput, NotFound, SamegrainError, Unavailable
 from samegrain.matching.options import Options, suggest
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
@@ -135,9 +135,11 @@ class Jobs:
                 with suppress(SamegrainError):
                     self._stub.DeleteJob(pb.DeleteJobRequest(id=id))
             return Result(status, [*upload.tables.values()], options, resolution)
-        except KeyboardInterrupt:
-            with suppress(SamegrainError):
-                self._stub.CancelJob(pb.CancelJobRequest(id=id), timeout=CANCEL_TIMEOUT_S)
+        except BaseException as failure:
+            # The caller has given up: by Ctrl-C, by cancelling its task, or by raising from `progress`.
+            if isinstance(failure, Cancelled) or not isinstance(failure, SamegrainError):
+                with suppress(SamegrainError):
+                    self._stub.CancelJob(pb.CancelJobRequest(id=id), timeout=CANCEL_TIMEOUT_S)
             raise
         finally:
             if upload.private:

@@ -8,14 +8,16 @@ from google.protobuf.descriptor import MethodDescriptor
 
 from samegrain.errors import Unavailable
 from samegrain.rpc.guard import PRINCIPAL_HEADER, GuardedCall
-from samegrain.rpc.remote import passing_for
+from samegrain.rpc.remote import is_repeatable
 from samegrain.rpc.rota import NO_MEMBER, Rota
 from samegrain.rpc.service import Service
 from samegrain.rpc.transport import Transport, patiently
 
 HOPS_HEADER = "samegrain-hops-bin"
 MAX_HOPS = 3  # to a member, to its leader, and once more if the leader has just changed
-NO_DEADLINE_S = 1e8
+NO_DEADLINE_S = 5e7  # about the longest that gRPC will carry
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+CHECK_TIMEOUT_S = 2.0
 
 
 def kind_of(method: MethodDescriptor) -> str:
@@ -24,31 +26,39 @@ def kind_of(method: MethodDescriptor) -> str:
 
 class Forwarder:
     def __init__(self, transport: Transport, rota: Rota) -> None:
-        self._transport, self._rota = transport, rota
+        self._rota = rota
+        self._sender = lru_cache(maxsize=1024)(lambda address, kind, path: transport.at(address).method(kind, path))
 
     def of(self, method: MethodDescriptor, service: Service | None) -> Callable[..., Any]:
         """Sends a call's bytes to `service`'s leader or, with no service here, to any member that has one."""
         service_name, kind = method.containing_service.full_name, kind_of(method)
-        path = f"/{service_name}/{method.name}"
-        passing = passing_for(kind, path)
-        sender = lru_cache(maxsize=16)(lambda address: self._transport.at(address).method(kind, path))
+        path, repeatable = f"/{service_name}/{method.name}", is_repeatable(method)
 
-        def attempt(raw: Any, call: GuardedCall, here: Callable[[Any, GuardedCall], Any]) -> Any:
-            address = service.leader() if service else self._rota.locate(service_name)
+        def find() -> str | None:
+            return service.leader() if service else self._rota.locate(service_name)
+
+        def find_alive() -> str | None:
+            """A dead member stays listed until its lease ends. What can be sent only once must not be sent there."""
+            if address := find():
+                self._sender(address, "unary_unary", HEALTH_CHECK)(b"", timeout=CHECK_TIMEOUT_S)
+            return address
+
+        def send(address: str | None, raw: Any, call: GuardedCall, here: Callable[[Any, GuardedCall], Any]) -> Any:
             if address is None:
                 return here(raw, call)
             hops = call.metadata.get(HOPS_HEADER, b"") + b"."
             if len(hops) > MAX_HOPS:
                 raise Unavailable("the members do not yet agree on a leader: call again", NO_MEMBER)
             metadata = ((PRINCIPAL_HEADER, call.principal.encode()), (HOPS_HEADER, hops))
-            left_s = call.context.time_remaining()
-            answer = sender(address)(raw, timeout=left_s if left_s < NO_DEADLINE_S else None, metadata=metadata)
+            timeout_s = min(call.context.time_remaining(), NO_DEADLINE_S)
+            answer = self._sender(address, kind, path)(raw, timeout=timeout_s, metadata=metadata)
             return _relayed(answer, call) if method.server_streaming else answer
 
         def forward(raw: Any, call: GuardedCall, here: Any = None) -> Any:
-            return patiently(
-                lambda: attempt(raw, call, here), self._rota.patience_s, lambda error: passing(error) and call.active()
-            )
+            patience_s = self._rota.patience_s
+            if repeatable:
+                return patiently(lambda: send(find(), raw, call, here), patience_s, lambda _: call.active())
+            return send(patiently(find_alive, patience_s, lambda _: call.active()), raw, call, here)
 
         return forward
 

@@ -9,7 +9,7 @@ import grpc
 
 from samegrain.errors import PermissionDenied, SamegrainError, Unavailable
 from samegrain.rpc import identity
-from samegrain.rpc.context import Metadata
+from samegrain.rpc.context import REQUEST_ID_HEADER
 from samegrain.rpc.remote import DRAINING
 from samegrain.rpc.rules import CHANGES, Action, Rules
 from samegrain.rpc.service import Call, Needs
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from samegrain.rpc.tracing import Span
 
 PRINCIPAL_HEADER = "samegrain-principal-bin"
-REQUEST_ID_HEADER = "x-request-id"
 MAX_QUOTED_CHARS = 300
 
 
@@ -72,8 +71,8 @@ class GuardedCall(Call):
             self._request_id = self.metadata.get(REQUEST_ID_HEADER, "")[:64] or secrets.token_hex(8)
         return self._request_id
 
-    def onward(self) -> Metadata:
-        return ((REQUEST_ID_HEADER, self.request_id), *(self.span.onward() if self.span else ()))
+    def onward(self) -> Mapping[str, str]:
+        return {REQUEST_ID_HEADER: self.request_id, **(self.span.onward() if self.span else {})}
 
     def may(self, action: Action, resource: str, owner: str | None = None) -> bool:
         return self._guard.allows(self.principal, action, resource, owner)
@@ -81,7 +80,7 @@ class GuardedCall(Call):
     def require(self, action: Action | None, resource: str, owner: str | None = None) -> None:
         self.required[action, resource] = owner
         if not self._guard.allows(self.principal, action, resource, owner):
-            what = f"{action} {resource[:MAX_QUOTED_CHARS]}" if action else f"do anything under {resource}"
+            what = f"{action} {resource[:MAX_QUOTED_CHARS]}" if action else f"do anything under {resource}*"
             raise PermissionDenied(f"{self.principal} may not {what}: see `samegrain acl allow`")
 
     def note(self, **details: object) -> None:

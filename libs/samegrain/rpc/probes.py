@@ -7,6 +7,7 @@ from http.server import ThreadingHTTPServer
 
 from prometheus_client import MetricsHandler
 
+from samegrain.errors import InvalidInput
 from samegrain.rpc.channels import split_address
 
 
@@ -30,6 +31,9 @@ def serve_probes(address: str, ready: Callable[[], bool]) -> ThreadingHTTPServer
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
-    server = Server((host, port), Probes)
+    try:
+        server = Server((host, port), Probes)
+    except OSError as error:
+        raise InvalidInput(f"--metrics-listen: cannot listen on {address}: {error.strerror}") from None
     threading.Thread(target=server.serve_forever, name="probes", daemon=True).start()
     return server

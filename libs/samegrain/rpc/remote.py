@@ -10,8 +10,9 @@ from typing import Any
 
 import grpc
 from google.protobuf import descriptor_pool
+from google.protobuf.descriptor import MethodDescriptor
 
-from samegrain.errors import SamegrainError, TimedOut, Unavailable
+from samegrain.errors import TimedOut, Unavailable
 from samegrain.rpc import status
 from samegrain.rpc.channels import CLOSED, SERVER_NAME, Channel, Method, Rotating
 from samegrain.rpc.context import Metadata, current
@@ -65,10 +66,13 @@ class Channels:
             self._open.popitem()[1].close()
 
 
-def passing_for(kind: str, path: str) -> Callable[[Unavailable], bool]:
+def is_repeatable(method: MethodDescriptor) -> bool:
+    return bool(method.GetOptions().idempotency_level) and not (method.client_streaming or method.server_streaming)
+
+
+def _passing_for(kind: str, path: str) -> Callable[[Unavailable], bool]:
     """Which failures of this RPC are worth another try. Without a member to send to, nothing was sent."""
-    method = descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))
-    if kind == "unary_unary" and method.GetOptions().idempotency_level:
+    if is_repeatable(descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))):
         return lambda error: error.reason != CLOSED
     return lambda error: error.reason == NO_MEMBER and kind.startswith("unary")
 
@@ -88,7 +92,7 @@ class GrpcTransport(Transport):
 
     def method(self, kind: str, path: str, **codecs: Any) -> Callable[..., Any]:
         service, uploads, unary = path.split("/")[1], kind.startswith("stream"), kind.endswith("unary")
-        passing = passing_for(kind, path)
+        passing = _passing_for(kind, path)
 
         @lru_cache(maxsize=16)
         def bound(channel: Channel) -> Method:
@@ -120,7 +124,7 @@ class GrpcTransport(Transport):
             if timeout is None and unary and not uploads:
                 timeout = DEFAULT_TIMEOUT_S
             if serving := current.get():
-                metadata = (*metadata, *serving.onward())
+                metadata = (*metadata, *serving.onward().items())
             patience_s = 0 if self._address else min(self._rota.patience_s, timeout or math.inf)
             return patiently(lambda: attempt(request, timeout, metadata), patience_s, passing)
 
@@ -140,6 +144,6 @@ class _Upload:
     def __next__(self) -> Any:
         try:
             return next(self._requests)
-        except (SamegrainError, OSError) as error:
-            self.error = error
+        except Exception as error:
+            self.error = None if isinstance(error, StopIteration) else error
             raise

@@ -11,7 +11,17 @@ Action = Literal["create", "update", "delete", "describe", "read", "generate", "
 
 CHANGES = frozenset({"create", "update", "delete"})
 GRANTABLE = tuple(action for action in get_args(Action) if action != "work")
-KINDS = ("schemas", "maps", "jobs", "datasets", "cluster", "rules")
+ACTIONS: dict[str, tuple[Action, ...]] = {
+    "schemas/S": ("create", "delete", "describe"),
+    "schemas/S/sequences/Q": ("generate",),
+    "maps/M": ("create", "update", "delete", "describe", "route"),
+    "jobs": ("create",),
+    "jobs/J": ("describe", "read", "update", "delete"),
+    "datasets/D": ("create", "update", "delete", "describe", "read", "match"),
+    "cluster": ("describe",),
+    "rules": ("create", "delete", "describe"),
+}
+"""All that a handler may ask for, by the form of the resource. A capital stands for any name."""
 MAX_PATTERN_CHARS = 512
 
 
@@ -35,13 +45,19 @@ class Rule:
                 raise InvalidInput(
                     f"a rule's {part} is 1 to {MAX_PATTERN_CHARS} characters, with * only at the end", "INVALID_RULE"
                 )
-        if not any(_matches(self.action, action) for action in GRANTABLE):
-            raise InvalidInput(f"unknown action {self.action!r}: use {', '.join(GRANTABLE)} or *", "INVALID_RULE")
-        if not any(self.reaches(f"{kind}/") for kind in KINDS):
+        possible = dict.fromkeys(action for form in ACTIONS if self._fits(form) for action in ACTIONS[form])
+        if not possible:
+            raise InvalidInput(f"{self.resource!r} names no resource: use {', '.join(ACTIONS)}", "INVALID_RULE")
+        if not any(_matches(self.action, action) for action in possible):
             raise InvalidInput(
-                f"unknown resource {self.resource!r}: start with one of {', '.join(KINDS)}, as in schemas/shop",
-                "INVALID_RULE",
+                f"there is no action {self.action!r} on {self.resource}: use {', '.join(possible)} or *", "INVALID_RULE"
             )
+
+    def _fits(self, form: str) -> bool:
+        """Whether it covers some resource of this form: if any, then the one with its own names filled in."""
+        names = dict(enumerate(self.resource.split("/", 3)))
+        parts = [names.get(at) or part if part.isupper() else part for at, part in enumerate(form.split("/"))]
+        return self.covers("/".join(parts))
 
     def covers(self, resource: str) -> bool:
         """A kind covers its members and a member its parts: `schemas/shop` covers that schema's sequences."""

@@ -13,7 +13,6 @@ from pathlib import Path
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 from prometheus_client import Gauge
 
 from samegrain.errors import InvalidInput
@@ -26,6 +25,7 @@ from samegrain.rpc.guard import Guard
 from samegrain.rpc.logs import log
 from samegrain.rpc.members import ClusterService
 from samegrain.rpc.probes import serve_probes
+from samegrain.rpc.reflection import ReflectionService
 from samegrain.rpc.remote import MAX_MESSAGE_BYTES, Channels, GrpcTransport
 from samegrain.rpc.service import Host, Service
 from samegrain.rpc.settings import ShellSettings
@@ -52,10 +52,10 @@ _OPTIONS = [
 
 
 def contract() -> list[ServiceDescriptor]:
-    """Every service in the protos."""
+    """Every service in the protos, and reflection: all that an endpoint answers, health checks aside."""
     modules = [module.name for module in pkgutil.iter_modules(v1.__path__) if module.name.endswith("_pb2")]
     files = [import_module(f"{v1.__name__}.{name}").DESCRIPTOR for name in modules]
-    return [service for file in files for service in file.services_by_name.values()]
+    return [*(service for file in files for service in file.services_by_name.values()), ReflectionService.descriptor]
 
 
 class Server:
@@ -78,9 +78,13 @@ class Server:
         self._cluster = ClusterService(store, instance)
         self._access = AccessService(store, settings.rules_max_age_s)
         self._guard = Guard(bool(settings.certs), settings.superuser, self._access.rules)
-        self.host = Host(
-            instance, self.address, home, store, GrpcTransport(Channels(self._certificates), self._cluster.rota)
-        )
+        transport = GrpcTransport(Channels(self._certificates), self._cluster.rota)
+        tracer = None
+        if settings.otlp_endpoint:
+            from samegrain.rpc.tracing import Tracer
+
+            tracer = Tracer(settings.otlp_endpoint, role, instance)
+        self.host = Host(instance, self.address, home, store, transport, tracer)
         self._services = build(self.host)
         self._taking_calls = False
         self._undo = ExitStack()
@@ -106,13 +110,15 @@ class Server:
         with ExitStack() as undo:
             if settings.metrics_listen:
                 undo.callback(serve_probes(settings.metrics_listen, self.ready).shutdown)
+            if self.host.tracer:
+                undo.callback(self.host.tracer.close)
             undo.callback(self.host.transport.close)
             for service in (self._cluster, self._access, *self._services):
                 service.start()
                 undo.callback(service.stop)
             offered = {service.descriptor.full_name: service for service in self._services if service.descriptor}
             if offered:  # a worker is no endpoint: it only dials out
-                self._add_handlers(undo)
+                self._add_handlers()
             self._add_health(undo)
             self._grpc.start()
             undo.callback(lambda: self._grpc.stop(settings.drain_grace_s).wait())
@@ -134,21 +140,14 @@ class Server:
             self._guard.closing = True
         log.info("stopped")
 
-    def _add_handlers(self, undo: ExitStack) -> None:
-        settings, tracer = self._settings, None
-        if settings.otlp_endpoint:
-            from samegrain.rpc.tracing import Tracer
-
-            tracer = Tracer(settings.otlp_endpoint, self._role, self.host.instance)
-            undo.callback(tracer.close)
+    def _add_handlers(self) -> None:
         forwarder = Forwarder(self.host.transport, self._cluster.rota)
-        shell = Shell(self._guard, forwarder, tracer, settings.max_calls, settings.max_streams)
-        here = {service.descriptor: service for service in (self._cluster, self._access, *self._services)}
+        shell = Shell(self._guard, forwarder, self.host.tracer, self._settings)
+        reflection = ReflectionService([health.SERVICE_NAME, *(descriptor.full_name for descriptor in contract())])
+        here = {service.descriptor: service for service in (self._cluster, self._access, reflection, *self._services)}
         for descriptor in contract():
             handlers = {method.name: shell.handler(method, here.get(descriptor)) for method in descriptor.methods}
             self._grpc.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(descriptor.full_name, handlers)])
-        names = [descriptor.full_name for descriptor in contract()]
-        reflection.enable_server_reflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._grpc)
 
     def _add_health(self, undo: ExitStack) -> None:
         servicer, ended = health.HealthServicer(), threading.Event()

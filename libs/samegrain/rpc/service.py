@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from google.protobuf.descriptor import ServiceDescriptor
 
     from samegrain.rpc.rules import Action
+    from samegrain.rpc.tracing import Tracer
     from samegrain.rpc.transport import Transport
     from samegrain.store import Store
 
@@ -29,6 +30,7 @@ class Host:
     store: Store
     transport: Transport
     """To the other services, under this process's own identity."""
+    tracer: Tracer | None = None
 
     @property
     def embedded(self) -> bool:
@@ -50,6 +52,10 @@ class Call:
 
     def note(self, **details: object) -> None:
         """Say more in this call's audit line. Never record contents."""
+
+    def onward(self) -> Mapping[str, str]:
+        """The headers for an `Origin`, should its work outlast it."""
+        return {}
 
     def active(self) -> bool:
         """False once the caller has gone or lost its access, or the server is closing.

@@ -30,6 +30,7 @@ class ShellSettings(BaseModel, defer_build=True):
     rules_max_age_s: float = Field(60, gt=0, description="refuse calls after this long cut off from the store")
     max_calls: int = Field(128, ge=1, description="calls being answered at once")
     max_streams: int = Field(1024, ge=1, description="streams open at once")
+    upload_wait_s: float = Field(60, gt=0, description="end an upload that has sent nothing for this long")
     drain_delay_s: float = Field(0, ge=0, description="after SIGTERM, how long to go on serving while not ready")
     drain_grace_s: float = Field(10, ge=0, description="then how long calls in progress may take")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="debug logs every call")

@@ -15,11 +15,12 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from samegrain import errors
 from samegrain.rpc import status
-from samegrain.rpc.context import current
+from samegrain.rpc.context import REQUEST_ID_HEADER, current
 from samegrain.rpc.forwarding import Forwarder, kind_of
-from samegrain.rpc.guard import REQUEST_ID_HEADER, Guard, GuardedCall
+from samegrain.rpc.guard import Guard, GuardedCall
 from samegrain.rpc.logs import log
 from samegrain.rpc.service import Needs, Service
+from samegrain.rpc.settings import ShellSettings
 
 if TYPE_CHECKING:
     from samegrain.rpc.tracing import Tracer
@@ -58,18 +59,18 @@ class Room:
 
 
 class Shell:
-    def __init__(
-        self, guard: Guard, forwarder: Forwarder, tracer: "Tracer | None", max_calls: int, max_streams: int
-    ) -> None:
+    def __init__(self, guard: Guard, forwarder: Forwarder, tracer: "Tracer | None", settings: ShellSettings) -> None:
         self._guard, self._forwarder, self._tracer = guard, forwarder, tracer
-        self._calls, self._streams = Room("calls", max_calls), Room("streams", max_streams)
+        self._calls, self._streams = Room("calls", settings.max_calls), Room("streams", settings.max_streams)
+        self._upload_wait_s = settings.upload_wait_s
 
     def handler(self, method: MethodDescriptor, service: Service | None) -> Any:
         """For `method`, answered by `service` or else forwarded. Messages cross it as bytes."""
         name = f"{method.containing_service.name}/{method.name}"
         answer = self._answerer(method, service)
         guard, tracer = self._guard, self._tracer
-        room = self._streams if method.client_streaming or method.server_streaming else self._calls
+        uploads, streams = method.client_streaming, method.server_streaming
+        room = self._streams if uploads or streams else self._calls
 
         def begin(call: GuardedCall, request: Any) -> Any:
             current.set(call)
@@ -77,7 +78,10 @@ class Shell:
                 call.span = tracer.begin(name, call.metadata)
             call.authenticate()
             room.enter(call)
-            return answer(_confirmed(request, call) if method.client_streaming else request, call)
+            if uploads:
+                # A worker's stream, which goes both ways, may well be silent.
+                request = _confirmed(request if streams else _promptly(request, call, self._upload_wait_s), call)
+            return answer(request, call)
 
         def end(call: GuardedCall, began_s: float, error: errors.SamegrainError | None) -> None:
             room.leave(call)
@@ -99,7 +103,7 @@ class Shell:
             call, began_s, error = GuardedCall(guard, context), time.perf_counter(), None
             try:
                 return begin(call, request)
-            except Exception as failure:
+            except BaseException as failure:  # a panic in Polars is no `Exception`, and gRPC would never answer
                 error = _reportable(failure, call)
                 return b""
             finally:
@@ -109,12 +113,14 @@ class Shell:
             call, began_s, error = GuardedCall(guard, context), time.perf_counter(), None
             try:
                 yield from _confirmed(begin(call, request), call)
-            except Exception as failure:
+            except GeneratorExit:
+                raise
+            except BaseException as failure:
                 error = _reportable(failure, call)
             finally:
                 end(call, began_s, error)
 
-        return getattr(grpc, f"{kind_of(method)}_rpc_method_handler")(stream if method.server_streaming else unary)
+        return getattr(grpc, f"{kind_of(method)}_rpc_method_handler")(stream if streams else unary)
 
     def _answerer(self, method: MethodDescriptor, service: Service | None) -> Callable[[Any, GuardedCall], Any]:
         forward = self._forwarder.of(method, service)
@@ -140,6 +146,21 @@ class Shell:
         return lambda raw, call: here(raw, call) if leader() is None else forward(raw, call, here)
 
 
+def _promptly(messages: Iterator[bytes], call: GuardedCall, wait_s: float) -> Iterator[bytes]:
+    """An upload that stalls is cut off, or it would keep its place in the queue for ever."""
+    while True:
+        alarm = threading.Timer(wait_s, call.context.cancel)
+        alarm.daemon = True
+        alarm.start()
+        try:
+            message = next(messages, None)
+        finally:
+            alarm.cancel()
+        if message is None:
+            return
+        yield message
+
+
 def _confirmed(messages: Iterator[bytes], call: GuardedCall) -> Iterator[bytes]:
     for message in messages:
         call.confirm()
@@ -148,7 +169,7 @@ def _confirmed(messages: Iterator[bytes], call: GuardedCall) -> Iterator[bytes]:
         raise call.interruption
 
 
-def _reportable(failure: Exception, call: GuardedCall) -> errors.SamegrainError:
+def _reportable(failure: BaseException, call: GuardedCall) -> errors.SamegrainError:
     if isinstance(failure, errors.SamegrainError):
         return failure
     if isinstance(failure, DecodeError):

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans, one for each call served. Imported only when a collector is configured."""
+"""OpenTelemetry spans, one for each call served and each task run. Imported only when a collector is configured."""
 
 from collections.abc import Mapping
 
@@ -9,8 +9,6 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from samegrain.rpc.context import Metadata
-
 _W3C = TraceContextTextMapPropagator()
 
 
@@ -18,10 +16,10 @@ class Span:
     def __init__(self, span: trace.Span) -> None:
         self._span = span
 
-    def onward(self) -> Metadata:
+    def onward(self) -> Mapping[str, str]:
         carrier: dict[str, str] = {}
         _W3C.inject(carrier, trace.set_span_in_context(self._span))
-        return tuple(carrier.items())
+        return carrier
 
     def end(self, code: str, request_id: str) -> None:
         self._span.set_attributes({"rpc.response.status_code": code, "samegrain.request_id": request_id})
@@ -39,6 +37,9 @@ class Tracer:
     def begin(self, method: str, metadata: Mapping[str, object]) -> Span:
         attributes = {"rpc.system.name": "grpc", "rpc.method": method}
         return Span(self._tracer.start_span(method, _W3C.extract(metadata), trace.SpanKind.SERVER, attributes))
+
+    def begin_task(self, kernel: str, headers: Mapping[str, str]) -> Span:
+        return Span(self._tracer.start_span(f"task {kernel}", _W3C.extract(headers), trace.SpanKind.CONSUMER))
 
     def close(self) -> None:
         self._provider.shutdown()

@@ -8,6 +8,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import partialmethod
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,10 +16,15 @@ from samegrain.errors import Cancelled, Unavailable
 from samegrain.rpc.service import Call, Service
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from samegrain.rpc.context import Metadata
 
 Stub = TypeVar("Stub")
 Result = TypeVar("Result")
+
+abandoned: ContextVar[Future[None] | None] = ContextVar("abandoned", default=None)
+"""Set by whoever runs a call in a thread. Cancelling this future cancels the streams that the thread has opened."""
 
 
 class Transport(ABC):
@@ -54,6 +60,8 @@ class Replies:
 
     def __init__(self, replies: Iterator[Any], cancel: Callable[[], object]) -> None:
         self._replies, self.cancel = replies, cancel
+        if signal := abandoned.get():
+            signal.add_done_callback(lambda _: cancel())
 
     def __iter__(self) -> Replies:
         return self

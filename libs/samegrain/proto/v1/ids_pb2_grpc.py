@@ -101,7 +101,7 @@ class IdServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetLayout(self, request, context):
-        """How to take an ID apart. It never changes. Needs any right to a schema.
+        """How to take an ID apart. It never changes. Needs any allow rule.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -27,7 +27,7 @@ class IdServiceStub:
     DeleteSchema: _grpc.UnaryUnaryMultiCallable[_ids_pb2.DeleteSchemaRequest, _ids_pb2.DeleteSchemaResponse]
     """Deletes a schema. One made later under the same name repeats none of its IDs. Needs `delete` on schemas/NAME."""
     GetLayout: _grpc.UnaryUnaryMultiCallable[_ids_pb2.GetLayoutRequest, _ids_pb2.GetLayoutResponse]
-    """How to take an ID apart. It never changes. Needs any right to a schema."""
+    """How to take an ID apart. It never changes. Needs any allow rule."""
     GetIdStatus: _grpc.UnaryUnaryMultiCallable[_ids_pb2.GetIdStatusRequest, _ids_pb2.GetIdStatusResponse]
     """The health of every instance and namespace. It answers while the store is down. Needs `describe` on cluster."""
 
@@ -74,7 +74,7 @@ class IdServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _ids_pb2.GetLayoutRequest,
         context: _grpc.ServicerContext,
     ) -> _ids_pb2.GetLayoutResponse:
-        """How to take an ID apart. It never changes. Needs any right to a schema."""
+        """How to take an ID apart. It never changes. Needs any allow rule."""
 
     @_abc_1.abstractmethod
     def GetIdStatus(

@@ -356,7 +356,7 @@ class JobError(_message.Message):
     reason: _builtins.str
     """Stable, for programs."""
     message: _builtins.str
-    """For people."""
+    """For people. It may quote a record, so a caller without `read` on the job gets a general one."""
     def __init__(
         self,
         *,

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from samegrain.proto.v1 import jobs_pb2 as samegrain_dot_proto_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n samegrain/proto/v1/workers.proto\x12\x12samegrain.proto.v1\x1a\x1dsamegrain/proto/v1/jobs.proto\"m\n\x0bWorkRequest\x12\x0e\n\x04join\x18\x01 \x01(\tH\x00\x12\x32\n\x07outcome\x18\x02 \x01(\x0b\x32\x1f.samegrain.proto.v1.TaskOutcomeH\x00\x12\x0f\n\x05\x64rain\x18\x03 \x01(\x08H\x00\x42\t\n\x07message\"g\n\x0bTaskOutcome\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0c\n\x04last\x18\x03 \x01(\x08\x12+\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x1c.samegrain.proto.v1.JobError\"\xa6\x01\n\x0cWorkResponse\x12\x31\n\x06\x62undle\x18\x01 \x01(\x0b\x32\x1f.samegrain.proto.v1.BundlePieceH\x00\x12\x34\n\nassignment\x18\x02 \x01(\x0b\x32\x1e.samegrain.proto.v1.AssignmentH\x00\x12\x0f\n\x05\x65vict\x18\x03 \x01(\tH\x00\x12\x11\n\x07welcome\x18\x04 \x01(\x08H\x00\x42\t\n\x07message\"G\n\x0b\x42undlePiece\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"R\n\nAssignment\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x0e\n\x06kernel\x18\x02 \x01(\t\x12\x0e\n\x06inputs\x18\x03 \x03(\t\x12\x13\n\x0bparams_json\x18\x04 \x01(\t2^\n\rWorkerService\x12M\n\x04Work\x12\x1f.samegrain.proto.v1.WorkRequest\x1a .samegrain.proto.v1.WorkResponse(\x01\x30\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n samegrain/proto/v1/workers.proto\x12\x12samegrain.proto.v1\x1a\x1dsamegrain/proto/v1/jobs.proto\"m\n\x0bWorkRequest\x12\x0e\n\x04join\x18\x01 \x01(\tH\x00\x12\x32\n\x07outcome\x18\x02 \x01(\x0b\x32\x1f.samegrain.proto.v1.TaskOutcomeH\x00\x12\x0f\n\x05\x64rain\x18\x03 \x01(\x08H\x00\x42\t\n\x07message\"g\n\x0bTaskOutcome\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0c\n\x04last\x18\x03 \x01(\x08\x12+\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x1c.samegrain.proto.v1.JobError\"\xa6\x01\n\x0cWorkResponse\x12\x31\n\x06\x62undle\x18\x01 \x01(\x0b\x32\x1f.samegrain.proto.v1.BundlePieceH\x00\x12\x34\n\nassignment\x18\x02 \x01(\x0b\x32\x1e.samegrain.proto.v1.AssignmentH\x00\x12\x0f\n\x05\x65vict\x18\x03 \x01(\tH\x00\x12\x11\n\x07welcome\x18\x04 \x01(\x08H\x00\x42\t\n\x07message\"G\n\x0b\x42undlePiece\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"\xcc\x01\n\nAssignment\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x0e\n\x06kernel\x18\x02 \x01(\t\x12\x0e\n\x06inputs\x18\x03 \x03(\t\x12\x13\n\x0bparams_json\x18\x04 \x01(\t\x12\r\n\x05owner\x18\x05 \x01(\t\x12:\n\x06origin\x18\x06 \x03(\x0b\x32*.samegrain.proto.v1.Assignment.OriginEntry\x1a-\n\x0bOriginEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32^\n\rWorkerService\x12M\n\x04Work\x12\x1f.samegrain.proto.v1.WorkRequest\x1a .samegrain.proto.v1.WorkResponse(\x01\x30\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,6 +33,8 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'samegrain.proto.v1.workers_
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\022samegrain.proto.v1P\001Z\036samegrain/proto/v1;samegrainv1'
+  _globals['_ASSIGNMENT_ORIGINENTRY']._loaded_options = None
+  _globals['_ASSIGNMENT_ORIGINENTRY']._serialized_options = b'8\001'
   _globals['_WORKREQUEST']._serialized_start=87
   _globals['_WORKREQUEST']._serialized_end=196
   _globals['_TASKOUTCOME']._serialized_start=198
@@ -41,8 +43,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WORKRESPONSE']._serialized_end=470
   _globals['_BUNDLEPIECE']._serialized_start=472
   _globals['_BUNDLEPIECE']._serialized_end=543
-  _globals['_ASSIGNMENT']._serialized_start=545
-  _globals['_ASSIGNMENT']._serialized_end=627
-  _globals['_WORKERSERVICE']._serialized_start=629
-  _globals['_WORKERSERVICE']._serialized_end=723
+  _globals['_ASSIGNMENT']._serialized_start=546
+  _globals['_ASSIGNMENT']._serialized_end=750
+  _globals['_ASSIGNMENT_ORIGINENTRY']._serialized_start=705
+  _globals['_ASSIGNMENT_ORIGINENTRY']._serialized_end=750
+  _globals['_WORKERSERVICE']._serialized_start=752
+  _globals['_WORKERSERVICE']._serialized_end=846
 # @@protoc_insertion_point(module_scope)

@@ -159,19 +159,47 @@ Global___BundlePiece: _TypeAlias = BundlePiece  # noqa: Y015
 class Assignment(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class OriginEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ATTEMPT_FIELD_NUMBER: _builtins.int
     KERNEL_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     PARAMS_JSON_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
     attempt: _builtins.int
     """Names this run of this task."""
     kernel: _builtins.str
     """The function to call."""
     params_json: _builtins.str
     """Its parameters, as a JSON object."""
+    owner: _builtins.str
+    """The principal whose job it belongs to, for the worker's log."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The content hashes of its bundles, which the worker already holds."""
+
+    @_builtins.property
+    def origin(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The headers x-request-id and traceparent of the call that submitted that job."""
 
     def __init__(
         self,
@@ -180,10 +208,12 @@ class Assignment(_message.Message):
         kernel: _builtins.str = ...,
         inputs: _abc.Iterable[_builtins.str] | None = ...,
         params_json: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        origin: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "inputs", b"inputs", "kernel", b"kernel", "params_json", b"params_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "inputs", b"inputs", "kernel", b"kernel", "origin", b"origin", "owner", b"owner", "params_json", b"params_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

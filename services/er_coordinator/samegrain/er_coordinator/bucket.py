@@ -9,7 +9,7 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from samegrain.er_coordinator.files import Files, explain
+from samegrain.er_coordinator.files import Files, explaining
 from samegrain.errors import Unavailable
 from samegrain.jobs.bundles import Buffer
 
@@ -19,12 +19,11 @@ RANGE_BYTES = 16 << 20
 @contextmanager
 def _explaining() -> Iterator[None]:
     try:
-        yield
+        with explaining():
+            yield
     except BaseError as error:
         cause = str(error).splitlines()[0]
         raise Unavailable(f"The coordinator cannot use its bucket: {cause}", "JOB_FILES_UNAVAILABLE") from None
-    except OSError as error:
-        raise explain(error) from None
 
 
 class Bucket(Files):

@@ -29,6 +29,9 @@ class Order:
     on_failure: Callable[[SamegrainError], None]
     packed: Mapping[str, Packed] = field(default_factory=dict)
     """The stage's inputs, for workers in other processes."""
+    owner: str = ""
+    origin: Mapping[str, str] = field(default_factory=dict)
+    """As in the job's record, for those workers' logs and traces."""
 
 
 class Link(Protocol):

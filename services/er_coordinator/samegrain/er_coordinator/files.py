@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from samegrain.errors import LimitExceeded, SamegrainError, WrongState
+from samegrain.errors import LimitExceeded, WrongState
 from samegrain.jobs.bundles import PIECE_BYTES, Buffer, gather
 
 _NAME = re.compile(r"([0-9]+)-[a-z]+-[0-9a-f]{16}")
@@ -49,22 +49,20 @@ class Files(ABC):
     def _list(self) -> list[tuple[str, float]]: ...
 
 
-def explain(error: OSError) -> SamegrainError:
-    if isinstance(error, FileNotFoundError):
-        return WrongState(
-            "A file of this job is gone. Several coordinators must be given the same --job-files.", "JOB_FILE_MISSING"
-        )
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return LimitExceeded("The coordinator's disk is full: delete some jobs, or give it more room.", "DISK_FULL")
-    return WrongState(f"The coordinator cannot use its job files: {error.strerror}.", "JOB_FILES_UNAVAILABLE")
-
-
 @contextmanager
-def _explaining() -> Iterator[None]:
+def explaining() -> Iterator[None]:
     try:
         yield
+    except FileNotFoundError:
+        raise WrongState(
+            "A file of this job is gone. Several coordinators must be given the same --job-files.", "JOB_FILE_MISSING"
+        ) from None
     except OSError as error:
-        raise explain(error) from None
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            advice = "The coordinator's disk is full: delete some jobs, or give it more room."
+            raise LimitExceeded(advice, "DISK_FULL") from None
+        problem = f"The coordinator cannot use its job files: {error.strerror}."
+        raise WrongState(problem, "JOB_FILES_UNAVAILABLE") from None
 
 
 class Folder(Files):
@@ -72,17 +70,17 @@ class Folder(Files):
         self._path = path
 
     def stream(self, name: str) -> Iterator[Buffer]:
-        with _explaining(), (self._path / name).open("rb") as file:
+        with explaining(), (self._path / name).open("rb") as file:
             yield from iter(partial(file.read, PIECE_BYTES), b"")
 
     def delete(self, names: Iterable[str]) -> None:
-        with _explaining():
+        with explaining():
             for name in names:
                 (self._path / name).unlink(missing_ok=True)
 
     def _write(self, name: str, parts: Iterable[Buffer]) -> int:
         try:
-            with _explaining():
+            with explaining():
                 self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with (self._path / name).open("xb") as file:
                     size = sum(map(file.write, parts))
@@ -100,7 +98,7 @@ class Folder(Files):
 
     def _list(self) -> list[tuple[str, float]]:
         found = []
-        with _explaining():
+        with explaining():
             for path in self._path.glob("*"):
                 with suppress(FileNotFoundError):
                     found.append((path.name, path.stat().st_mtime))

@@ -18,6 +18,7 @@ from samegrain.errors import InvalidInput, LimitExceeded, NotFound, PermissionDe
 from samegrain.jobs.bundles import PIECE_BYTES
 from samegrain.matching.options import FORMAT_VERSION, Options, suggest
 from samegrain.proto.v1.jobs_pb2 import JobSpec, SubmitJobRequest
+from samegrain.rpc.service import Call
 
 MAX_REQUEST_ID_CHARS = 128
 MAX_NAME_CHARS = 255
@@ -35,7 +36,7 @@ def parse_options(text: str) -> Options:
         raise InvalidInput("options_json is not a JSON object of options.", "INVALID_OPTIONS") from None
 
 
-def draft(spec: JobSpec, options: Options, owner: str) -> Record:
+def draft(spec: JobSpec, options: Options, call: Call) -> Record:
     """The job's record, as yet without an id."""
     if len(spec.inputs) not in (1, 2):
         raise InvalidInput(
@@ -45,9 +46,11 @@ def draft(spec: JobSpec, options: Options, owner: str) -> Record:
         raise InvalidInput(f"A request id has at most {MAX_REQUEST_ID_CHARS} characters.", "INVALID_OPTIONS")
     balancer = spec.balancer[:MAX_NAME_CHARS] or DEFAULT_BALANCER
     check_balancer(balancer, spec.whole_blocks)
+    owner = call.principal
     return Record(
         id="",
         owner=owner,
+        origin=call.onward(),
         request_key=spec.request_id and hashlib.sha256(json.dumps([owner, spec.request_id]).encode()).hexdigest(),
         inputs=[
             {"name": (given.name or given.server_path or "the input")[-MAX_NAME_CHARS:], "arrow": given.arrow}

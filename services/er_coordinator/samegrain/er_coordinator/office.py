@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -17,6 +17,7 @@ from samegrain.er_coordinator.runner import JobRunner
 from samegrain.errors import Cancelled, LimitExceeded, NotFound, SamegrainError, WrongState
 from samegrain.jobs.failures import describe
 from samegrain.proto.v1.jobs_pb2 import JobProgress
+from samegrain.rpc.context import Origin, current
 from samegrain.rpc.logs import log
 
 MAX_CRASHES = 5
@@ -25,7 +26,7 @@ MAX_CRASHES = 5
 class Office:
     def __init__(self, instance: str, archive: Archive, dispatcher: Dispatcher, body: Body) -> None:
         self.archive, self.dispatcher, self.closed = archive, dispatcher, False
-        self.queue: deque[Job] = deque()
+        self.queue: list[Job] = []
         self.threads: dict[str, threading.Thread] = {}
         """Of the running jobs."""
         self.ended: Counter[str] = Counter()
@@ -33,6 +34,7 @@ class Office:
         self._instance, self._body, self._settings = instance, body, archive.settings
         self._jobs: dict[str, Job] = {}
         self._runners: dict[str, JobRunner] = {}
+        self._running_by_owner: Counter[str] = Counter()
         self._uploading: set[str] = set()
         self._lock = threading.RLock()
         self._admitting = threading.RLock()
@@ -145,12 +147,16 @@ class Office:
                 runner.abort(Cancelled("this coordinator no longer leads"))
 
     def _start_next(self) -> None:
+        """The oldest job of whoever has the fewest running, so that one owner's backlog holds up nobody else."""
         while self.queue and len(self.threads) < self._settings.max_running_jobs and not self.closed:
-            job = self.queue.popleft()
+            job = min(self.queue, key=lambda job: self._running_by_owner[job.record.owner])
+            self.queue.remove(job)
+            self._running_by_owner[job.record.owner] += 1
             self.threads[job.id] = threading.Thread(target=self._see_through, args=[job], name="job", daemon=True)
             self.threads[job.id].start()
 
     def _see_through(self, job: Job) -> None:
+        current.set(Origin(job.record.owner, job.record.origin))
         try:
             try:
                 self._run(job)
@@ -166,6 +172,7 @@ class Office:
                 if runner := self._runners.pop(job.id, None):
                     runner.close()
                 del self.threads[job.id]
+                self._running_by_owner -= Counter([job.record.owner])
                 self._start_next()
 
     def _run(self, job: Job) -> None:

@@ -33,6 +33,8 @@ class Record:
     max_workers: int | None
     load: str = ""
     """DATASET/SOURCE, if its input goes into a dataset."""
+    origin: Mapping[str, str] = field(default_factory=dict)
+    """The request id and the trace of the call that submitted it."""
     state: str = State.QUEUED
     created_s: float = 0
     started_s: float = 0

@@ -151,9 +151,8 @@ class JobRunner:
             rows = ["".join(packed[key].hash for key in task.inputs) if packed else "" for task in tasks]
             balancer = BALANCERS[self._record.balancer]([task.cost for task in tasks], rows)
             self._batches.add(name)
-            self._dispatcher.add(
-                Batch(name, balancer, self._record.max_workers), Order(stage, tasks, on_output, self._fail, packed)
-            )
+            order = Order(stage, tasks, on_output, self._fail, packed, self._record.owner, self._record.origin)
+            self._dispatcher.add(Batch(name, balancer, self._record.max_workers), order)
 
 
 def _packed(bundle: Arrays) -> Packed:

@@ -2,10 +2,12 @@
 
 import itertools
 import secrets
+import tempfile
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from samegrain.er_coordinator import exports, intake
@@ -13,13 +15,14 @@ from samegrain.er_coordinator.bodies import Body
 from samegrain.er_coordinator.datasets.body import DatasetBody
 from samegrain.er_coordinator.datasets.service import DatasetService, MatchService
 from samegrain.er_coordinator.embedded import Embedded
+from samegrain.er_coordinator.files import explaining
 from samegrain.er_coordinator.job import Job, PrivateJob, StoredJob
 from samegrain.er_coordinator.office import Office
 from samegrain.er_coordinator.records import Deposed, Record, State
 from samegrain.er_coordinator.seat import Seat
 from samegrain.er_coordinator.settings import Settings
 from samegrain.errors import InvalidInput, WrongState
-from samegrain.jobs.bundles import pieces
+from samegrain.jobs.bundles import PIECE_BYTES, pieces
 from samegrain.jobs.failures import revive
 from samegrain.jobs.transfer import Upload
 from samegrain.proto.v1 import jobs_pb2 as pb
@@ -84,7 +87,7 @@ class JobService(Service):
         office, requests = self._seat.office(), iter(upload)
         first = next(requests)
         options = intake.parse_options(first.spec.options_json)
-        record = intake.draft(first.spec, options, call.principal)
+        record = intake.draft(first.spec, options, call)
         self._body.admit(options, call)
         record = replace(record, max_workers=self._seat.staff(record.max_workers), created_s=time.time())
         if isinstance(upload, Upload) and upload.private:
@@ -102,11 +105,11 @@ class JobService(Service):
                     raise
                 job = office.admit(job, files)
         call.note(job=job.id)
-        return pb.SubmitJobResponse(job=_described(office, job))
+        return pb.SubmitJobResponse(job=_described(office, job, call))
 
     @rpc_within("jobs/")
     def GetJob(self, request: pb.GetJobRequest, call: Call) -> pb.GetJobResponse:
-        return pb.GetJobResponse(job=_described(*self._find(request.id, "describe", call)))
+        return pb.GetJobResponse(job=_described(*self._find(request.id, "describe", call), call))
 
     @rpc_within("jobs/")
     def WatchJob(self, request: pb.WatchJobRequest, call: Call) -> Iterator[pb.WatchJobResponse]:
@@ -115,7 +118,7 @@ class JobService(Service):
         while call.active():
             if office.closed:
                 raise Deposed
-            finished, now = job.record.finished, _described(office, job)
+            finished, now = job.record.finished, _described(office, job, call)
             if told != (told := (now.state, now.progress, int(now.elapsed_s))):
                 yield pb.WatchJobResponse(job=now)
             if finished:
@@ -134,7 +137,7 @@ class JobService(Service):
             if (not token or int(record.id) < int(token)) and call.may("describe", f"jobs/{record.id}", record.owner)
         ]
         return pb.ListJobsResponse(
-            jobs=[_listed(office, record) for record in records[:size]],
+            jobs=[_listed(office, record, call) for record in records[:size]],
             next_page_token=records[size - 1].id if len(records) > size else "",
         )
 
@@ -146,23 +149,27 @@ class JobService(Service):
             raise revive(pb.JobError(**record.error))
         if record.state != State.SUCCEEDED or not isinstance(job, StoredJob):
             raise WrongState(f"Job {job.id} is still {record.state}: wait for it to finish.", "JOB_NOT_FINISHED")
-        parts = exports.stored(job, request)
-        if parts is None:
+        for piece in pieces(exports.stored(job, request) or self._rendered(job, request, call)):
+            yield pb.FetchResultResponse(data=piece)
+
+    def _rendered(self, job: StoredJob, request: pb.FetchResultRequest, call: Call) -> Iterator[bytes]:
+        """A few at a time, and by way of a nameless file, so that slow readers hold neither memory nor a turn."""
+        with explaining(), tempfile.TemporaryFile(dir=self._host.home) as file:
             while not self._rendering.acquire(timeout=WATCH_S):
                 if not call.active():
                     return
             try:
-                parts = [exports.rendered(job, request)]
+                file.write(exports.rendered(job, request))
             finally:
                 self._rendering.release()
-        for piece in pieces(parts):
-            yield pb.FetchResultResponse(data=piece)
+            file.seek(0)
+            yield from iter(partial(file.read, PIECE_BYTES), b"")
 
     @rpc_within("jobs/")
     def CancelJob(self, request: pb.CancelJobRequest, call: Call) -> pb.CancelJobResponse:
         office, job = self._find(request.id, "update", call)
         office.cancel(job)
-        return pb.CancelJobResponse(job=_described(office, job))
+        return pb.CancelJobResponse(job=_described(office, job, call))
 
     @rpc_within("jobs/")
     def DeleteJob(self, request: pb.DeleteJobRequest, call: Call) -> pb.DeleteJobResponse:
@@ -183,7 +190,7 @@ class JobService(Service):
         return str(Ids(self._host.transport).generate(PLATFORM_SCHEMA, "jobs")[0])
 
 
-def _listed(office: Office, record: Record) -> pb.Job:
+def _listed(office: Office, record: Record, call: Call) -> pb.Job:
     job = pb.Job(
         id=record.id,
         owner=record.owner,
@@ -195,12 +202,14 @@ def _listed(office: Office, record: Record) -> pb.Job:
         error=pb.JobError(**record.error) if record.error else None,
         restored_tasks=record.restored_tasks,
     )
+    if record.state == State.FAILED and not call.may("read", f"jobs/{record.id}", record.owner):
+        job.error.message = f"Job {record.id} failed. Seeing why needs `read`, since the cause may quote a record."
     job.create_time.FromMilliseconds(int(record.created_s * 1000))
     return job
 
 
-def _described(office: Office, job: Job) -> pb.Job:
-    described = _listed(office, job.record)
+def _described(office: Office, job: Job, call: Call) -> pb.Job:
+    described = _listed(office, job.record, call)
     if described.state == pb.JOB_STATE_SUCCEEDED:
         described.usage.extend(pb.WorkerUsage(**asdict(worker)) for worker in job.usage())
     return described

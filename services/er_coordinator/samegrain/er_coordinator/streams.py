@@ -87,10 +87,15 @@ class StreamWorker:
             yield WorkResponse(evict=self._cached.popitem(last=False)[0])
         for bundle in missing.values():
             yield from self._send(bundle)
-        hashes, params = [bundle.hash for bundle in needed], json.dumps(dict(task.params))
-        yield WorkResponse(
-            assignment=Assignment(attempt=attempt.id, kernel=order.stage.kernel, inputs=hashes, params_json=params)
+        assignment = Assignment(
+            attempt=attempt.id,
+            kernel=order.stage.kernel,
+            inputs=[bundle.hash for bundle in needed],
+            params_json=json.dumps(dict(task.params)),
+            owner=order.owner,
+            origin=order.origin,
         )
+        yield WorkResponse(assignment=assignment)
 
     def _send(self, bundle: Packed) -> Iterator[WorkResponse]:
         size, offset = self._cached[bundle.hash], 0

@@ -83,5 +83,5 @@ class Worker(Service):
         with self._lock:
             if (seat := self._seat.entries.get(LEADER_KEY)) and not self._leaving.is_set():
                 stub = self._host.transport.at(decode(seat)["name"]).stub(WorkerServiceStub)
-                self._shift = Shift(stub, self._host.instance, self._pool)
+                self._shift = Shift(stub, self._host, self._pool)
             return self._shift

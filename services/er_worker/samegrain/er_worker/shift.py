@@ -13,7 +13,9 @@ from samegrain.matching.registry import run_task
 from samegrain.matching.work import Arrays
 from samegrain.proto.v1.workers_pb2 import Assignment, BundlePiece, TaskOutcome, WorkRequest
 from samegrain.proto.v1.workers_pb2_grpc import WorkerServiceStub
+from samegrain.rpc.context import Origin, current
 from samegrain.rpc.logs import log
+from samegrain.rpc.service import Host
 
 _TASKS = Counter("samegrain_worker_tasks", "Tasks run, by outcome", ["outcome"])
 _BUSY = Counter("samegrain_worker_busy_seconds", "Time spent in tasks")
@@ -23,12 +25,12 @@ _RECEIVED = Counter("samegrain_worker_received_bytes", "Rows received")
 
 
 class Shift:
-    def __init__(self, stub: WorkerServiceStub, name: str, pool: Executor) -> None:
+    def __init__(self, stub: WorkerServiceStub, host: Host, pool: Executor) -> None:
         self.welcomed = False
-        self._pool, self._over = pool, False
+        self._pool, self._tracer, self._over = pool, host.tracer, False
         self._cache: dict[str, bytearray] = {}  # the coordinator bounds it, by telling us what to evict
         self._outbox: SimpleQueue[WorkRequest | None] = SimpleQueue()
-        self._outbox.put(WorkRequest(join=name))
+        self._outbox.put(WorkRequest(join=host.instance))
         self._replies = stub.Work(iter(self._outbox.get, None))
 
     def work(self) -> None:
@@ -69,7 +71,9 @@ class Shift:
     def _run(self, assignment: Assignment, inputs: list[Arrays]) -> None:
         if self._over:
             return
-        began_s = time.monotonic()
+        began_s, origin = time.monotonic(), Origin(assignment.owner, dict(assignment.origin))
+        current.set(origin)
+        span = self._tracer and self._tracer.begin_task(assignment.kernel, origin.headers)
         try:
             with _RUNNING.track_inprogress():
                 output = run_task(assignment.kernel, inputs, json.loads(assignment.params_json))
@@ -77,7 +81,10 @@ class Shift:
         except BaseException as failure:
             outcomes = [TaskOutcome(attempt=assignment.attempt, error=describe(failure))]
         outcomes[-1].last = True
+        failed = outcomes[-1].HasField("error")
+        if span:
+            span.end(outcomes[-1].error.reason if failed else "OK", origin.request_id)
         _BUSY.inc(time.monotonic() - began_s)
-        _TASKS.labels("failed" if outcomes[-1].HasField("error") else "done").inc()
+        _TASKS.labels("failed" if failed else "done").inc()
         for outcome in outcomes:
             self._outbox.put(WorkRequest(outcome=outcome))

@@ -92,7 +92,7 @@ class IdService(Service):
         self._schemas.delete(request.name)
         return pb.DeleteSchemaResponse()
 
-    @rpc_within("schemas/")
+    @rpc_within("")
     def GetLayout(self, request: pb.GetLayoutRequest, call: Call) -> pb.GetLayoutResponse:
         return pb.GetLayoutResponse(**asdict(self._layout), most_per_call=self._layout.most_per_call)
 
