@@ -91,6 +91,10 @@ def test_bulk_agrees_with_single_lookups(batch, options):
     assert found.shard(keys[-1]) == "g"
 
 
+def test_an_arrow_array_of_empty_keys():
+    assert placement().shards(pa.array([""] * MANY)) == [placement().shard("")] * MANY
+
+
 def test_bulk_honours_prefixes_and_case():
     shard_map = apply(new_map(SHARDS, fold_case=True), Change(restrict=(Restriction(b"X", "pci", prefix=True),)))
     found, keys = Placement(shard_map), BATCHES["short"]

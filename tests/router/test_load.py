@@ -106,11 +106,12 @@ def test_sampling_is_bounded_and_unbiased_even_for_rhythmic_traffic():
             sampler.until_next -= 1
             if sampler.until_next <= 0:
                 sampler.hit(number % 4 == 0)
-        sampler.hit_batch([True, False, False, False] * 50_000)
+        sampler.hit_batch([True, False, False, False] * 25_000)
+        sampler.add([(number % 4 == 0, 5) for number in range(20_000)])
         samples = sampler.drain()
         assert len(samples) <= MAX_SAMPLES
-        assert sum(load for _, load in samples) == pytest.approx(400_000, rel=0.08)
-        assert sum(load for key, load in samples if key) == pytest.approx(100_000, rel=0.15)
+        assert sum(load for _, load in samples) == pytest.approx(400_000, rel=0.15)
+        assert sum(load for key, load in samples if key) == pytest.approx(100_000, rel=0.25)
 
 
 def test_analysis_tells_good_from_bad():

@@ -81,6 +81,8 @@ def test_salting_keeps_the_owner_among_the_shards_to_read(shard_map):
 
 def test_overrides_follow_case_folding():
     assert placed(new_map(SHARDS, fold_case=True), isolate={"ÄCME": "own"}).shard("äcme") == "own"
+    greek = placed(new_map(SHARDS, fold_case=True), restrict=[Restriction("ΟΔΟΣ".encode(), "gpu", prefix=True)])
+    assert set(greek.shards(["ΟΔΟΣ", "οδος 1", *(f"ΟΔΟΣΑ{number}" for number in range(20))])) == {"c"}
 
 
 @pytest.mark.parametrize("edits", [{"pin": {"k": "z"}}, {"unpin": ["k"]}, {"remove": ["z"]}, {"weights": {"z": 2}}])

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import grpc
 import pytest
+from prometheus_client import REGISTRY, generate_latest
 
 from samegrain.errors import AlreadyExists, Conflict, InvalidInput, LimitExceeded, NotFound, WrongState
 from samegrain.hashing.maps import Shard
@@ -191,6 +192,18 @@ def test_load_is_reported_in_the_background_and_outlives_the_process(name):
         app.router.map(name).record("last", 500)
     with start() as later:
         assert later.router.load(name).heaviest[0].key == b"last"
+
+
+def test_metrics_count_work_and_name_no_map(name):
+    def routed():
+        return REGISTRY.get_sample_value("samegrain_router_keys_routed_total", {"strategy": "jump"}) or 0
+
+    before = routed()
+    with start() as sg:
+        sg.router.create(name, ["a"], strategy="jump")
+        sg.router.route(name, KEYS)
+        assert routed() == before + len(KEYS)
+        assert name.encode() not in generate_latest()
 
 
 def test_channel_for_reaches_the_owner(sg, name):

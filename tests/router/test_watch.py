@@ -152,26 +152,28 @@ def test_load_is_gathered_across_routers(shared_etcd, launch):
 
 FORKING = """
 import os, sys, time
-from samegrain.client import Client, connect
+from samegrain.client import connect
 from samegrain.local import start
+
+def await_shard(shard):
+    deadline_s = time.monotonic() + 60
+    while watched.shard("k") != shard:
+        assert time.monotonic() < deadline_s
+        time.sleep(0.01)
 
 name, address = sys.argv[1:]
 with connect(address) if address else start() as sg:
-    sg.router.create(name, ["before"])
+    sg.router.create(name, ["first", "by-parent", "by-child"])
+    sg.router.pin(name, "k", "first")
     watched = sg.router.map(name)
     time.sleep(0.3)
     if not (child := os.fork()):
-        deadline_s = time.monotonic() + 60
-        while watched.shard("k") != "after" and time.monotonic() < deadline_s:
-            time.sleep(0.01)
-        os._exit(watched.shard("k") != "after")
-    sg.router.change(name, add=["after"], remove=["before"])
+        await_shard("by-parent")
+        sg.router.pin(name, "k", "by-child")
+        os._exit(0)
+    sg.router.pin(name, "k", "by-parent")
+    await_shard("by-child")
     assert os.waitpid(child, 0)[1] == 0
-    deadline_s = time.monotonic() + 60
-    time.sleep(0.1)
-    while watched.age_s > 0.1:
-        assert time.monotonic() < deadline_s
-        time.sleep(0.01)
 """
 
 

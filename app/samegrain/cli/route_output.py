@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from samegrain.report.summary import printable
+
 if TYPE_CHECKING:
     from samegrain.hashing.plans import Plan
 
@@ -17,8 +19,7 @@ def bar(fraction: float) -> str:
 
 def key_text(key: bytes | str) -> str:
     """A key may hold anything, and must not steer the terminal or break a line."""
-    text = key if isinstance(key, str) else key.decode(errors="backslashreplace")
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return printable(key if isinstance(key, str) else key.decode(errors="backslashreplace"))
 
 
 def columns(rows: Iterable[Sequence[str]]) -> str:

@@ -60,7 +60,7 @@ class Router:
         found = self._watched.get((name, report_load))
         if found is None or found.deleted:
             held, age_s = self._fetch(name)
-            made = WatchedMap(self._stub, name, report_load=report_load)
+            made = WatchedMap(self._transport, name, report_load=report_load)
             made.watch.offer(held.version, held, age_s)
             found = self._watched.setdefault((name, report_load), made)
             if found is made:

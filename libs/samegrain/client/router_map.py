@@ -22,6 +22,7 @@ from samegrain.hashing.maps import MapVersion, Shard
 from samegrain.hashing.routing import Owners, Routing
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
+from samegrain.rpc.transport import Transport
 
 if TYPE_CHECKING:
     import grpc
@@ -36,14 +37,14 @@ class WatchedMap:
     A key is text, bytes or an integer; 42, "42" and b"42" are the same key.
     """
 
-    def __init__(self, stub: RouterServiceStub, name: str, *, report_load: bool) -> None:
-        self.name = name
-        self._stub, self._reporting = stub, report_load
+    def __init__(self, transport: Transport, name: str, *, report_load: bool) -> None:
+        self.name, self._reporting = name, report_load
+        self._stub, self._remote = transport.stub(RouterServiceStub), not transport.embedded
         self._sampler = Sampler(random.Random())
         self._locate: Callable[[Key], str] = self._gone
         self._view: tuple[Routing, DirectoryCache | None] | None = None
         self._channels: dict[tuple[str, object], grpc.Channel] = {}
-        self.watch = Watch(stub, name, self._adopt, self._report_quietly)
+        self.watch = Watch(self._stub, name, self._adopt, self._report_quietly)
         self._forked = False
         _OPEN.add(self)
 
@@ -209,10 +210,21 @@ class WatchedMap:
             self.watch.start()
 
 
-def _after_fork() -> None:
+def _before_fork() -> None:
+    for each in list(_OPEN):
+        if each._remote:
+            each.watch.pause()
+
+
+def _in_parent() -> None:
+    for each in list(_OPEN):
+        each.watch.paused = False
+
+
+def _in_child() -> None:
     for each in _OPEN:
         each._after_fork()
 
 
 _OPEN: weakref.WeakSet[WatchedMap] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -5,7 +5,7 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from samegrain.errors import SamegrainError
@@ -16,6 +16,9 @@ from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.02, 1.0
 REPORT_EVERY_S = 1.0
+PAUSE_WAIT_S = 1.0
+SILENCE_S = 10.0
+"""A router speaks every second. One that connects and stays silent for this long is given up on."""
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +33,8 @@ class Watch:
         self.version, self.current_at_s = 0, float("-inf")
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._stream: Any = None
-        self._pid = 0
+        self._pid, self._heard_at_s = 0, time.monotonic()
+        self._listening = self.paused = False
 
     def offer(self, version: int, held: MapVersion | None, age_s: float = 0.0) -> None:
         with self._lock:
@@ -46,36 +50,53 @@ class Watch:
     def start(self) -> None:
         """Does nothing if it runs already. A forked child has lost the threads, and must call this again."""
         if self._pid != os.getpid() and not self._closed.is_set():
-            self._pid, self._stream = os.getpid(), None
+            self._pid, self._stream, self._listening, self.paused = os.getpid(), None, False, False
             self._lock, self._closed = threading.Lock(), threading.Event()
             threading.Thread(target=self._follow, name=f"watch {self._name}", daemon=True).start()
-            threading.Thread(target=self._keep_reporting, name=f"load {self._name}", daemon=True).start()
+            threading.Thread(target=self._tend, name=f"load {self._name}", daemon=True).start()
+
+    def pause(self) -> None:
+        """Hang up until `paused` is cleared. gRPC sometimes crashes a child that was forked with a stream open."""
+        self.paused, deadline_s = True, time.monotonic() + PAUSE_WAIT_S
+        while self._listening and self._pid == os.getpid() and time.monotonic() < deadline_s:
+            self._hang_up()
+            time.sleep(0.005)
 
     def close(self) -> None:
         self._closed.set()
+        self._hang_up()
+
+    def _hang_up(self) -> None:
         if self._stream and self._pid == os.getpid():
             self._stream.cancel()
 
     def _follow(self) -> None:
         retry_s = 0.0
         while not self._closed.wait(retry_s * random.uniform(0.5, 1)):
+            self._listening, self._heard_at_s = True, time.monotonic()
             try:
-                self._stream = self._stub.Watch(pb.WatchRequest(map=self._name, after_version=self.version))
-                for reply in self._stream:
-                    if self._closed.is_set():
-                        break
-                    if reply.HasField("map") or reply.deleted:
-                        self.offer(reply.version, None if reply.deleted else parsed(MapVersion, reply.map), reply.age_s)
-                    else:
-                        self._confirm(reply.version, reply.age_s)
-                    retry_s = 0.0
+                for _ in () if self.paused else self._listen():
+                    retry_s, self._heard_at_s = 0.0, time.monotonic()
             except (SamegrainError, ValueError) as error:  # gRPC raises ValueError on a channel that was just closed
                 if retry_s < LAST_RETRY_S <= 2 * retry_s and not self._closed.is_set():
                     log.warning("routing by version %d of map %s for now: %s", self.version, self._name, error)
-            if self._stream:
-                self._stream.cancel()
-            retry_s = min(2 * retry_s or FIRST_RETRY_S, LAST_RETRY_S)
+            self._hang_up()
+            self._listening, retry_s = False, min(2 * retry_s or FIRST_RETRY_S, LAST_RETRY_S)
 
-    def _keep_reporting(self) -> None:
+    def _listen(self) -> Iterator[None]:
+        """Yields after each message that it has taken in."""
+        self._stream = self._stub.Watch(pb.WatchRequest(map=self._name, after_version=self.version))
+        for reply in self._stream:
+            if self._closed.is_set():
+                return
+            if reply.HasField("map") or reply.deleted:
+                self.offer(reply.version, None if reply.deleted else parsed(MapVersion, reply.map), reply.age_s)
+            else:
+                self._confirm(reply.version, reply.age_s)
+            yield
+
+    def _tend(self) -> None:
         while not self._closed.wait(REPORT_EVERY_S):
             self._report()
+            if time.monotonic() - self._heard_at_s > SILENCE_S:
+                self._hang_up()

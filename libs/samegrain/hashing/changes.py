@@ -135,12 +135,17 @@ def _with_overrides(shard_map: ShardMap, change: Change) -> ShardMap:
             raise NotFound(f"the key {shown(key)} is not pinned", "PIN_NOT_FOUND")
     pins |= {fold(pin.key): pin.shard for pin in (*change.pin, *change.isolate)}
 
+    def folded(rule: Restriction) -> set[tuple[bytes, str, bool]]:
+        # The lower case of a final sigma is not that of one that is followed by a letter, so a prefix needs both.
+        endings = (b"", b"a") if rule.prefix else (b"",)
+        return {(fold(rule.key + end).removesuffix(end), rule.label, rule.prefix) for end in endings}
+
     rules = {(rule.key, rule.label, rule.prefix) for rule in shard_map.restrictions}
     for rule in change.unrestrict:
-        if (found := (fold(rule.key), rule.label, rule.prefix)) not in rules:
+        if not rules & folded(rule):
             raise NotFound(f"{shown(rule.key)} is not restricted to {rule.label[:128]!r}", "RESTRICTION_NOT_FOUND")
-        rules.remove(found)
-    rules |= {(fold(rule.key), rule.label, rule.prefix) for rule in change.restrict}
+        rules -= folded(rule)
+    rules = rules.union(*map(folded, change.restrict))
 
     salts = {fold(salt.key): salt.ways for salt in (*shard_map.salts, *change.salt)}
     return replace(

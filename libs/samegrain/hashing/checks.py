@@ -47,6 +47,8 @@ def check_shards(shard_map: ShardMap) -> None:
             raise invalid(f"the {shard_map.strategy} strategy cannot weigh shards: slots and ring can")
     if repeated := [name for name, count in Counter(shard_map.names).items() if count > 1]:
         raise invalid(f"shard {repeated[0]} is listed twice")
+    if not shard_map.shards:
+        raise invalid("a map needs at least one shard")
     if not shard_map.weights:
         raise invalid("a map needs at least one shard that is not dedicated to a key")
 
@@ -108,4 +110,4 @@ def _check_overrides(placement: Placement) -> None:
     for key, ways in placement.salts.items():
         available = len({placement.shard(key), *placement.eligible(key)})
         if not 2 <= ways <= available:
-            raise invalid(f"{shown(key)} cannot be salted {ways} ways: it takes 2 or more, and {available} may hold it")
+            raise invalid(f"{shown(key)} cannot be salted {ways} ways: {available} shards may hold it")

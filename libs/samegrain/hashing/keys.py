@@ -48,7 +48,7 @@ def as_text(key: bytes) -> str:
 
 def as_integer(key: bytes) -> int:
     if not key.removeprefix(b"-").isdigit() or len(key) > MAX_INTEGER_DIGITS:
-        raise InvalidInput(f"this map takes integers, and {shown(key)} is not one", "INVALID_KEY")
+        raise InvalidInput(f"this placement takes integers, and {shown(key)} is not one", "INVALID_KEY")
     return int(key)
 
 

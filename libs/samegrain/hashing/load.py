@@ -14,6 +14,7 @@ from samegrain.hashing.batches import Batch, as_list, pick
 TRACKED_KEYS = 512
 TRACKED_KEY_BYTES = 32 << 10
 HALF_LIFE_S = 300.0
+EXACT_LOOKUPS = 256
 MAX_SAMPLES = 4096
 MAX_REPORTED_KEYS = 10_000
 MAX_LOAD = 1e18
@@ -86,43 +87,42 @@ class Load:
 
 
 class Sampler:
-    """Keeps a bounded, unbiased sample of lookups: all of them while they are few, and ever fewer as they grow.
+    """An unbiased sample of lookups: all of the first few since the last drain, then ever fewer as they mount up.
 
     Callers count `until_next` down themselves, which is all that most lookups pay. Threads may share it: a race
     can only lose a sample.
     """
 
     def __init__(self, chance: random.Random) -> None:
-        self.until_next = 1
-        self._chance, self._stride, self._lookups = chance, 1, 0
+        self._chance = chance
         self._samples: list[tuple[Any, float]] = []
+        self.until_next, self._stride, self._lookups = 1, 1, 0
 
     def hit(self, key: Any) -> None:
         """For the lookup at which `until_next` ran out."""
-        self._lookups += self._stride
-        self.add([(key, self._stride)])
-        self._draw_gap()
+        self._samples.append((key, self._stride))
+        self._count(self._stride)
 
     def hit_batch(self, batch: Batch) -> None:
-        self._lookups += len(batch)
-        self.add(sample(batch, min(math.ceil(len(batch) / self._stride), MAX_SAMPLES // 2), self._chance))
+        self.add(sample(batch, min(math.ceil(len(batch) / self._stride), 2 * EXACT_LOOKUPS), self._chance))
+        self._count(len(batch))
 
     def add(self, samples: Iterable[tuple[Any, float]]) -> None:
         self._samples += samples
         while len(kept := self._samples) > MAX_SAMPLES:
             self._samples = [(key, 2 * load) for key, load in kept if self._chance.random() < 0.5]
-            self._stride = min(2 * self._stride, 1 + self._lookups * 2 // MAX_SAMPLES)
 
     def drain(self) -> list[tuple[Any, float]]:
         """The samples since the last call, each with the load that it stands for."""
         samples, self._samples = self._samples, []
-        self._stride, self._lookups = 1 + self._lookups * 4 // MAX_SAMPLES, 0
-        self._draw_gap()
+        self.until_next, self._stride, self._lookups = 1, 1, 0
         return samples
 
-    def _draw_gap(self) -> None:
+    def _count(self, lookups: int) -> None:
+        """The stride grows with the lookups, so samples grow only with their logarithm."""
+        self._lookups += lookups
+        self._stride = stride = 1 + self._lookups // EXACT_LOOKUPS
         # Geometric gaps cannot fall into step with traffic that has a rhythm.
-        stride = self._stride
         self.until_next = 1 + int(math.log1p(-self._chance.random()) / math.log1p(-1 / stride)) if stride > 1 else 1
 
 
