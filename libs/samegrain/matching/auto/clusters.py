@@ -59,7 +59,7 @@ def recluster(index: Index, pairs: Pairs, runner: Runner, must: Any = None, neve
     if duplicates != "both":  # a link is no surer than its rivals allow
         won = np.bincount(labels[inside.left], model.probability(strength[within]), index.size)
         scores = np.where(pooled == np.inf, scores, np.minimum(scores, won[labels]))
-    return Clusters(labels, scores)
+    return Clusters(labels, scores.astype(np.float64))
 
 
 def recluster_rows(
@@ -74,7 +74,7 @@ def recluster_rows(
 
     def local(pairs: Any) -> NDArray[np.int64]:
         pairs = np.array(_NO_PAIRS if pairs is None else pairs, np.int64).reshape(-1, 2)
-        return np.searchsorted(ordered, pairs[np.isin(pairs, ordered).all(axis=1)])
+        return np.asarray(np.searchsorted(ordered, pairs[np.isin(pairs, ordered).all(axis=1)]))
 
     pairs = index.neighbours(runner, ordered, stage="compare again")
     pairs = pairs.take(np.isin(pairs.left, ordered) & np.isin(pairs.right, ordered))

@@ -16,18 +16,21 @@ ROUGH_SHARE, ROUGH_SCALE = 0.2, 0.2
 """Rougher duplicates for each near one, and the distance over which they thin out."""
 LOWEST = 0.25
 ALIKE_SHARES = 0.085, 0.14
+"""Between these shares of records with a rough look-alike, the cut slides down to the usual one."""
 SLOPE_SHARE = 0.04
 LEAST_CLEAN = 0.2
+"""Among duplicates, at least this share have no figure and no word in conflict."""
 USUAL_CUT, USUAL_MERGES = 0.62, 40
 """A table too small to show a cut of its own leans towards this one."""
 USUAL_LINK_CUT = 0.56
 RIVAL_COST = 2.0
+"""For each best candidate that chose another, up to this many were mutual by chance."""
 
 
 def merge_weights(rows: NDArray[Any], closeness: NDArray[Any]) -> NDArray[np.float64]:
     """How much of a merge each pair stands for. A cluster of n makes n - 1 merges, however many pairs it has."""
     place = ranks(rows, closeness) + 1.0
-    return 1 / (place * (place + 1))
+    return np.asarray(1 / (place * (place + 1)))
 
 
 def dedupe_cut(closeness: NDArray[Any], weights: NDArray[Any], clean: NDArray[np.bool_]) -> float:
@@ -48,10 +51,20 @@ def dedupe_cut(closeness: NDArray[Any], weights: NDArray[Any], clean: NDArray[np
         above = np.cumsum(_density(closeness, weights, 0.001)[::-1])[::-1]
         cut = float(GRID[np.argmax(above <= (1 + SLOPE_SHARE) * above[int(cut * STEPS)])]) if cut < NEAR - 0.1 else cut
     cut += (USUAL_CUT - cut) * USUAL_MERGES / total
-    # A heap of pairs that nearly all conflict is a family of variants.
-    conflicts = _density(closeness[rough], (weights * (LEAST_CLEAN - clean))[rough], 0.001)
-    allowed = (np.cumsum(conflicts[::-1])[::-1] <= 1e-6) & (cut - 0.005 <= GRID)
-    return float(max(GRID[np.argmax(allowed)], LOWEST))
+    return max(
+        _past_variants(cut, closeness[rough], weights[rough], clean[rough], _density(closeness, weights, 0.02)), LOWEST
+    )
+
+
+def _past_variants(
+    cut: float, closeness: NDArray[Any], weights: NDArray[Any], clean: NDArray[np.bool_], density: NDArray[Any]
+) -> float:
+    """Raise the cut over a heap of pairs that nearly all conflict: the sizes or the colours of one product."""
+    conflicts = _density(closeness, weights * (LEAST_CLEAN - clean), 0.001) * (cut - 0.005 <= GRID)
+    passed = np.cumsum(conflicts) - conflicts
+    dips = np.flatnonzero((density[1:-1] < density[:-2]) & (density[1:-1] <= density[2:]) & (passed[1:-1] > 3)) + 1
+    start = dips[np.argmax(passed[dips])] if len(dips) else np.searchsorted(GRID, cut - 0.005)
+    return float(GRID[start + np.argmax(conflicts.sum() - passed[start:] <= 1e-6)])
 
 
 def link_cut(own: NDArray[Any], other: NDArray[Any], closeness: NDArray[Any], asking: NDArray[np.bool_]) -> float:

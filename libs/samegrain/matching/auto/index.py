@@ -26,7 +26,7 @@ _TASK_SECONDS = 0.1
 class _Room:
     """Arrays with space to grow. Indexes share them, and only the one that reaches their end may append."""
 
-    arrays: Records
+    arrays: Any
     rows: int
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -144,8 +144,9 @@ class Index:
         return self.model.cut_bits - DOUBT_BITS
 
     def _appended(self, more: Records) -> tuple[Records, _Room]:
-        own, room = self.records, self._room
-        tails = more.text, more.starts[1:] + len(own.text), more.hashes
+        own: Any = self.records
+        room = self._room
+        tails: Any = more.text, more.starts[1:] + len(own.text), more.hashes
         ends = [len(array) + len(tail) for array, tail in zip(own, tails, strict=True)]
         claimed = False
         if room and all(end <= len(array) for end, array in zip(ends, room.arrays, strict=True)):
@@ -154,7 +155,7 @@ class Index:
                     room.rows = ends[2]
         if not room or not claimed:
             larger = (np.empty((end + end // 4, *old.shape[1:]), old.dtype) for end, old in zip(ends, own, strict=True))
-            room = _Room(Records(*larger), ends[2])
+            room = _Room(list(larger), ends[2])
             for array, old in zip(room.arrays, own, strict=True):
                 array[: len(old)] = old
         for array, tail, end in zip(room.arrays, tails, ends, strict=True):

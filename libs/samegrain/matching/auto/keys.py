@@ -88,8 +88,7 @@ def key_plan(model: Model, blocks: NDArray[Any] | None = None) -> KeyPlan:
         np.array(worded if words else [], np.int32),
         np.array(limits, np.int32),
     )
-    plan: KeyPlan = frozen(KeyPlan(*arrays, np.asarray(np.empty((0, 0)) if blocks is None else blocks, np.int64)))
-    return plan
+    return frozen(KeyPlan(*arrays, np.asarray(np.empty((0, 0)) if blocks is None else blocks, np.int64)))
 
 
 def list_entries(records: Records, plan: KeyPlan, first_row: int) -> NDArray[np.int64]:

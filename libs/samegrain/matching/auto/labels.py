@@ -13,6 +13,7 @@ from samegrain.matching.auto.regression import design, regress
 from samegrain.matching.auto.weighing import rounded
 
 MOST_LABELS = 20_000
+FAR_BITS = 6.0
 PRIOR_BITS, WEIGHT_BITS = 3.0, 1.0
 """How far the prior, and each level's weight, are expected to be off."""
 
@@ -23,12 +24,11 @@ def learn_from_labels(index: Index, pairs: NDArray[np.int64], matching: NDArray[
     scores, levels, _ = compare_pairs(model.scorer, index.records, pairs[chosen, 0], index.records, pairs[chosen, 1])
     variance = np.full(model.scorer.weights.shape, WEIGHT_BITS**2)
     variance[:, MISSING] = 0
-    # Labels that nearly all say the same would only push every score one way.
-    rarer = np.bincount(matching[chosen], minlength=2).min()
-    features = design(levels, np.ones(len(chosen)))
-    change = regress(
-        features, scores, matching[chosen], np.append(variance, PRIOR_BITS**2) * (rarer + 0.25) / (rarer + 5)
-    )
+    # Labels that nearly all say the same are a list of exceptions. The far-fetched ones would move every score.
+    matching = matching[chosen]
+    usable = (np.where(matching, -scores, scores) < FAR_BITS) | (np.bincount(matching, minlength=2).min() >= 5)
+    features = design(levels[usable], np.ones(usable.sum()))
+    change = regress(features, scores[usable], matching[usable], np.append(variance, PRIOR_BITS**2))
     table = model.scorer.weights + change[:-1].reshape(-1, len(LEVELS))
     return replace(
         model,

@@ -72,7 +72,7 @@ def _merge(
                     continue
             merged[edge] = score
             join(forest, a, b)
-            seats = min(size, DELEGATES)
+            seats: Any = min(size, DELEGATES)
             for seat in range((2 * seats * size_b + size) // (2 * size)):  # in proportion to size
                 delegates[a, seats - 1 - seat] = delegates[b, seat]
             for seat in range(seats):

@@ -8,12 +8,14 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
+
+Tuple = TypeVar("Tuple", bound=tuple[Any, ...])
 
 KINDS = ("name", "code", "date", "number", "text", "prose", "list")
 NAME, CODE, DATE, NUMBER, TEXT, PROSE, LIST = range(len(KINDS))
@@ -25,7 +27,7 @@ NO_EVIDENCE = (0.0,) * len(LEVELS)
 DETAILS = ("numbers", "words", "codes")
 """What is compared across a record's text, after its fields: these tell near relatives from duplicates."""
 
-FORMS = ("", "month-first", "decimal-comma", "first-word", "last-word", "other-words")
+FORMS = ("", "month-first", "decimal-comma", "first-word", "last-word")
 WORD_KEYS = ("none", "words", "stems")
 WHOLE = 255
 MAX_FIELDS = 40
@@ -198,7 +200,7 @@ def load_alignment(text: str) -> Alignment:
     return {name: Reading(tuple(columns), form) for name, (columns, form) in json.loads(text).items()}
 
 
-def frozen(arrays: Any) -> Any:
+def frozen(arrays: Tuple) -> Tuple:
     """A named tuple of arrays made read-only, as tasks receive them, so that each kernel is compiled once."""
     return type(arrays)(*map(read_only, arrays))
 

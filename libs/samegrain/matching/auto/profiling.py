@@ -4,16 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, pstdev
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from samegrain.matching.auto import spellings
 from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.model import CODE, DATE, LIST, NAME, NUMBER, PROSE, TEXT, Reading
-from samegrain.matching.auto.records import MAX_CHARACTERS, read_field, without_placeholders
+from samegrain.matching.auto.records import MAX_PROSE, read_field, without_placeholders
 from samegrain.matching.normalise import as_text, fold
 
 SAMPLE_ROWS = 1000
@@ -46,7 +45,7 @@ def sample_of(table: pa.Table) -> pa.Table:
 
 
 def profile(sample: pa.Table, reading: Reading) -> Column:
-    text = pc.utf8_slice_codeunits(without_placeholders(fold(read_field(sample, reading))), 0, MAX_CHARACTERS)
+    text = pc.utf8_slice_codeunits(without_placeholders(fold(read_field(sample, reading))), 0, MAX_PROSE)
     values: list[str] = pc.fill_null(text, "").to_pylist()
     filled = [value for value in values if value]
     kind = kind_of(filled)
@@ -94,7 +93,7 @@ def _is_list(values: Sequence[str]) -> bool:
     """A list's length varies. "Smith, John" and an address have the same parts every time."""
     items = [len(_SEPARATOR.findall(value)) + 1 for value in values]
     usual = Counter(items).most_common(1)[0][1] / len(items)
-    return len(values) >= 10 and usual < 0.6 and fmean(count > 1 for count in items) >= 0.5 and np.std(items) >= 0.9
+    return len(values) >= 10 and usual < 0.6 and fmean(count > 1 for count in items) >= 0.5 and pstdev(items) >= 0.9
 
 
 def why_idle(table: pa.Table, column: Column, linking: bool) -> str | None:

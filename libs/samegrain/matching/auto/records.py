@@ -10,18 +10,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.auto.model import CODE, DATE, NUMBER, Alignment, Model, Reading, frozen, read_only
+from samegrain.matching.auto.model import CODE, DATE, NUMBER, PROSE, Alignment, Model, Reading, frozen, read_only
 from samegrain.matching.auto.spellings import read_date, read_number
 from samegrain.matching.columns import find_column, has_column
 from samegrain.matching.normalise import as_text, code_points, fold, fold_text, join
 
-MAX_CHARACTERS = 400
-"""Of a value. The rest is not compared."""
+MAX_CHARACTERS, MAX_PROSE = 1500, 400
+"""Of a value, and of a description or a list. The rest is not compared."""
 CHUNK_ROWS = 32_768
 PLACEHOLDERS = ("null", "none", "n/a", "#n/a", "\\n", "unknown", "undefined")
 SPACE, POINT, MINUS = 32, 46, 45
 
-_WORD_PARTS = {"first-word": (r"\s.*", ""), "last-word": (r"^\S+$|^.*\s", ""), "other-words": (r"^\S+\s*", "")}
+_WORD_PARTS = {"first-word": (r"\s.*", ""), "last-word": (r"^\S+$|^.*\s", "")}
 
 
 class Records(NamedTuple):
@@ -35,7 +35,7 @@ class Records(NamedTuple):
     def size(self) -> int:
         return len(self.hashes)
 
-    def value(self, row: int, field: int) -> str:
+    def value(self, row: Any, field: int) -> str:
         at = row * self.hashes.shape[1] + field
         return "".join(map(chr, self.text[self.starts[at] : self.starts[at + 1]]))
 
@@ -43,8 +43,7 @@ class Records(NamedTuple):
         cells = (rows[:, None].astype(np.int64) * self.hashes.shape[1] + np.arange(self.hashes.shape[1])).ravel()
         starts = np.concatenate([[0], np.cumsum(lengths := self.starts[cells + 1] - self.starts[cells])])
         text = self.text[np.repeat(self.starts[cells] - starts[:-1], lengths) + np.arange(starts[-1])]
-        taken: Records = frozen(Records(text, starts, self.hashes[rows]))
-        return taken
+        return frozen(Records(text, starts, self.hashes[rows]))
 
 
 def encode(model: Model, table: pa.Table, alignment: Alignment) -> Records:
@@ -62,8 +61,7 @@ def concatenate(parts: Sequence[Records]) -> Records:
     shifts = np.cumsum([0] + [len(part.text) for part in parts])
     starts = np.concatenate([[0]] + [part.starts[1:] + shift for part, shift in zip(parts, shifts, strict=False)])
     text, hashes = np.concatenate([part.text for part in parts]), np.concatenate([part.hashes for part in parts])
-    joined: Records = frozen(Records(text, starts, hashes))
-    return joined
+    return frozen(Records(text, starts, hashes))
 
 
 def read_field(table: pa.Table, reading: Reading | None) -> pa.Array:
@@ -89,8 +87,7 @@ def _encode_chunk(model: Model, table: pa.Table, alignment: Alignment) -> Record
     shape = len(table), len(model.fields)
     out = Records(np.empty(len(points), np.uint16), np.zeros(len(cells) + 1, np.int64), np.empty(shape, np.uint32))
     _clean(read_only(points), read_only(offsets), model.scorer.kinds, out.text, out.starts, out.hashes)
-    records: Records = frozen(out._replace(text=out.text[: out.starts[-1]]))
-    return records
+    return frozen(out._replace(text=out.text[: out.starts[-1]]))
 
 
 def _canonical(table: pa.Table, reading: Reading | None, kind: int) -> pa.Array:
@@ -152,10 +149,12 @@ def _clean(points: Any, offsets: Any, kinds: Any, text: Any, starts: Any, hashes
     for row in range(rows):
         for field in range(fields):
             start, first = end, offsets[field * rows + row]
-            last = min(offsets[field * rows + row + 1], first + MAX_CHARACTERS)
+            last = min(
+                offsets[field * rows + row + 1], first + (MAX_PROSE if kinds[field] >= PROSE else MAX_CHARACTERS)
+            )
             previous = SPACE
             for at in range(first, last):
-                character = np.int64(points[at])
+                character: Any = np.int64(points[at])
                 if not (is_letter(character) or is_digit(character)):
                     before_digit = at + 1 < last and is_digit(points[at + 1])
                     if character == 39:

@@ -45,9 +45,11 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
     if index.split and model.duplicates != "both":  # a pair that lost to a rival is no match
         matches = matches.take(labels[matches.left] == labels[matches.right])
     clusters = int((labels == np.arange(index.size)).sum())
+    summary = summarise(model, pairs, [len(table) for table in tables], clusters, compared, options.clustering)
+    summary["matches"] = len(matches.score)
     return Resolution(
         row_table(labels, scores),
-        summarise(model, pairs, [len(table) for table in tables], clusters, compared, options.clustering),
+        summary,
         pair_table(matches.left, matches.right, model.probability(matches.score)) if options.keep_pairs else None,
         doubtful(index, pairs, np.concatenate([must, never]), options.review) if options.review else None,
         recipe.dumps(model),

@@ -41,10 +41,7 @@ class Pairs(NamedTuple):
 def build_postings(entries: NDArray[np.int64], alive: NDArray[np.bool_]) -> Postings:
     bits = max(len(entries) // 8, 1).bit_length()
     directory = np.searchsorted(entries, np.arange(1 << bits) << (63 - bits))
-    postings: Postings = frozen(
-        Postings(entries, np.append(directory, len(entries)).astype(np.uint32), np.empty(0, np.int64), alive)
-    )
-    return postings
+    return frozen(Postings(entries, np.append(directory, len(entries)).astype(np.uint32), np.empty(0, np.int64), alive))
 
 
 def unpack(shape: Any, arrays: Arrays) -> Any:
@@ -87,7 +84,7 @@ def search(
     count, compared = _search(
         queries, rows, queries is records, records, postings, plan, scorer, float(floor), split, scratch, space, out
     )
-    return Pairs(*(array[:count].copy() for array in out)), compared
+    return out.take(np.arange(count)), compared
 
 
 @kernel

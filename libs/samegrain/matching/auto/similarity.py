@@ -234,7 +234,7 @@ def _tally(words: Any, count: Any, slots: Any) -> Any:
         covered += word[SHARE] * word[WEIGHT] * word[CREDIT]
         total += word[SHARE] * word[WEIGHT] * FULL
         if word[NAMING] > 0:
-            found = np.int64(word[CREDIT] > 0)
+            found = int(word[CREDIT] > 0)
             if word[SORT] == FIGURE:
                 figures, lost_figures = figures + found, lost_figures + 1 - found
             else:

@@ -88,7 +88,7 @@ def _from_copies(model: Model, evidence: Evidence, rows: int) -> Model:
     """Where a record can have any number of matches, the nearest pairs stand for the rest."""
     fields, main = len(model.fields), model.main_field
     weights = model.scorer.weights.astype(np.float64)
-    clean = (evidence.levels[:, fields:] < PARTIAL).all(axis=1)
+    clean = evidence.levels[:, fields:].max(axis=1) < PARTIAL
     commonness = 0.0
     for turn in range(ROUNDS + 1):
         terms = sum(weights[at][levels] for at, levels in enumerate(evidence.levels.T))
@@ -120,9 +120,9 @@ def _from_rivals(model: Model, evidence: Evidence, probes: NDArray[np.int32], si
     asking = np.isin(evidence.left, probes)
     features = design(evidence.levels, evidence.similarity - 0.6, np.ones(len(asking)))
     start = np.append(model.scorer.weights, [SLOPE_BITS, 0])
-    variance = np.ones(model.scorer.weights.shape)
-    variance[:, MISSING] = variance[model.main_field] = 0
-    variance = np.append(variance, [16, 100])
+    free = np.ones_like(model.scorer.weights)
+    free[:, MISSING] = free[model.main_field] = 0
+    variance = np.append(free, [16, 100])
     # The asking table is the left one here, whichever it is in the input.
     duplicates = "none" if model.duplicates == "none" else "right"
     weights, most = start, np.inf
@@ -132,7 +132,9 @@ def _from_rivals(model: Model, evidence: Evidence, probes: NDArray[np.int32], si
             SLOPE_BITS * (0.6 - link_cut(evidence.left, evidence.right, 0.6 + scores / SLOPE_BITS, asking)), most
         )
         if turn < ROUNDS and len(probes) >= 50:
-            match = Model.probability(against_rivals(Pairs(evidence.left, evidence.right, scores + lift), duplicates))
+            match = Model.probability(
+                against_rivals(Pairs(evidence.left, evidence.right, (scores + lift).astype(np.float32)), duplicates)
+            )
             weights = start + regress(features[asking], (features @ start)[asking], match[asking], variance)
             matched = np.minimum(np.bincount(evidence.left, match * asking), 1).sum() / (len(probes) + 5)
             most = min(0.8 - 0.75 * np.log2((1 - matched) * (1 - min(matched * size_ratio, 0.99))), MOST_LIFT_BITS)
@@ -145,7 +147,7 @@ def _trust(matches: float, rows: int) -> float:
 
 
 def _match_shares(evidence: Evidence, matches: NDArray[Any], trust: float) -> NDArray[np.float64]:
-    return trust * shares(evidence.level_counts(matches) + 5 * USUAL_MATCH) + (1 - trust) * USUAL_MATCH
+    return np.asarray(trust * shares(evidence.level_counts(matches) + 5 * USUAL_MATCH) + (1 - trust) * USUAL_MATCH)
 
 
 def _reshared(model: Model, evidence: Evidence, matches: NDArray[Any], rows: int) -> Model:

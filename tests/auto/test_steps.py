@@ -1,0 +1,163 @@
+"""Fit, index, score and recluster, as incremental loads and live matching use them."""
+
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rapidfuzz.distance import OSA
+
+from samegrain.errors import InvalidInput
+from samegrain.matching.auto.alignment import align
+from samegrain.matching.auto.clusters import recluster, recluster_rows
+from samegrain.matching.auto.fitting import fit_index
+from samegrain.matching.auto.index import Index
+from samegrain.matching.auto.model import Model, Reading
+from samegrain.matching.auto.records import encode
+from samegrain.matching.auto.similarity import edits
+from samegrain.matching.auto.spellings import read_date, read_number
+from samegrain.matching.options import Options
+from samegrain.matching.pipeline import SerialRunner
+from tests.auto.samples import f1, people, products, table
+
+RUNNER = SerialRunner()
+
+
+@pytest.fixture(scope="module", params=[people, products])
+def fitted(request):
+    records, entities = request.param()
+    return records, entities, fit_index([records], Options(), RUNNER)
+
+
+def encoded(index, records):
+    return encode(index.model, records, index.model.alignments[0])
+
+
+def same(a, b):
+    return all(map(np.array_equal, a, b))
+
+
+def test_a_record_queried_alone_gets_its_batch_score(fitted):
+    records, _, index = fitted
+    pairs, _ = index.candidates(RUNNER, "batch", np.arange(index.size), 0)
+    sure = pairs.take(np.flatnonzero(pairs.score > 0)[:50])
+    assert len(sure.left) == 50
+    for left, right, score in zip(*sure, strict=True):
+        found = index.search(encoded(index, records.slice(left, 1)))
+        assert found.score[found.right == right].tolist() == [score]
+
+
+def test_a_pair_scores_the_same_from_either_end(fitted):
+    index = fitted[2]
+    pairs, _ = index.candidates(RUNNER, "all", np.arange(index.size), -1e9)
+    assert np.array_equal(index.score(pairs.right, pairs.left), pairs.score)
+
+
+def test_a_stored_model_scores_alike_and_holds_no_values(fitted):
+    records, _, index = fitted
+    stored = index.model.to_bytes()
+    again = Index.build(Model.from_bytes(stored), index.records)
+    assert same(again.neighbours(RUNNER), index.neighbours(RUNNER))
+    with np.load(io.BytesIO(stored)) as arrays:
+        plain = b"".join(array.tobytes() for array in arrays.values())
+    assert max(records[0].to_pylist(), key=len).lower().encode() not in plain
+
+
+def test_a_damaged_model_is_refused(fitted):
+    stored, crooked = fitted[2].model.to_bytes(), io.BytesIO()
+    with np.load(io.BytesIO(stored)) as arrays:
+        np.savez(crooked, **dict(arrays) | {"values": np.zeros(0, np.uint8)})
+    for damaged in (b"", stored[:500], crooked.getvalue()):
+        with pytest.raises(InvalidInput, match="damaged"):
+            Model.from_bytes(damaged)
+
+
+def test_a_grown_index_searches_as_a_built_one(fitted):
+    records, _, index = fitted
+    grown = Index.build(index.model, encoded(index, records.slice(0, 0)))
+    for start, count in [(0, 900), (900, 10), (910, 1), (911, 0), (911, len(records))]:
+        grown = grown.added(encoded(index, records.slice(start, count)))
+        assert same(grown.search(index.records), Index.build(index.model, grown.records).search(index.records))
+    assert same(grown.records, index.records)
+
+
+def test_an_index_is_unchanged_by_what_is_made_from_it(fitted):
+    records, _, index = fitted
+    parent = index.added(encoded(index, records.slice(0, 1)))
+    first, second = (parent.added(encoded(index, records.slice(start, 5))) for start in (10, 20))
+    assert same(first.records.take(np.arange(parent.size, first.size)), encoded(index, records.slice(10, 5)))
+    assert same(second.records.take(np.arange(parent.size, second.size)), encoded(index, records.slice(20, 5)))
+    query = encoded(index, records.slice(0, 1))
+    assert not {0, index.size} & set(parent.removed([0, index.size]).search(query).right)
+    assert {0, index.size} <= set(parent.search(query).right)
+
+
+def test_loading_in_parts_comes_close_to_one_load(fitted):
+    records, entities, index = fitted
+    grown, labels = Index.build(index.model, encoded(index, records.slice(0, 0))), np.arange(len(records))
+    for new in np.array_split(np.arange(len(records)), 10):
+        grown = grown.added(encoded(index, records.take(new)))
+        pairs = grown.neighbours(RUNNER, new)
+        touched = np.flatnonzero(np.isin(labels, labels[np.concatenate([new, pairs.left, pairs.right])]))
+        labels[touched] = recluster_rows(grown, touched)[0].labels
+    at_once = recluster(index, index.neighbours(RUNNER), RUNNER).labels
+    assert f1(labels, entities) == pytest.approx(f1(at_once, entities), abs=0.005)
+
+
+def test_a_new_source_is_aligned_to_a_frozen_model():
+    records, _ = people()
+    index = fit_index([records], Options(), RUNNER)
+    rows = [row for row in records.to_pylist() if all(row.values())][:200]
+    source = table(
+        nr=[str(number) for number in range(200)],
+        tel=[row["phone"] for row in rows],
+        nom=[f"{row['family']}, {row['given']}" for row in rows],
+        ville=[row["town"] for row in rows],
+    )
+    assert align(source, index, ignore=["nr"]) == {
+        "given": Reading(("nom",), "first-word"),
+        "family": Reading(("nom",), "last-word"),
+        "town": Reading(("ville",)),
+        "phone": Reading(("tel",)),
+    }
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.text("abc", max_size=64), st.text("abc", max_size=64))
+def test_edits_are_the_optimal_string_alignment_distance(a, b):
+    x, y = (np.array([*map(ord, text)], np.uint16) for text in (a, b))
+    with np.errstate(over="ignore"):
+        assert edits(x, 0, len(x), y, 0, len(y), np.zeros(1024, np.uint64)) == OSA.distance(a, b)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1980-03-02", "19800302", "2/3/1980", "02.03.80", "2nd march 1980", "mar 2, 1980", "2 de marzo de 1980",
+     "1980年3月2日", "1980-03-02t10:15:00z"],
+)  # fmt: skip
+def test_dates_are_read_in_their_usual_spellings(text):
+    assert read_date(text) == "19800302"
+
+
+def test_the_order_of_a_column_decides_only_doubtful_dates():
+    dates = [read_date(text, month_first=True) for text in ("2/3/1980", "22/3/1980", "555-12-1234", "1.2.3")]
+    assert dates == ["19800203", "19800322", None, None]
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal_comma", "expected"),
+    [
+        ("$1,234.50", False, "1234.5"),
+        ("1.234,50 €", False, "1234.5"),
+        ("1 234", False, "1234"),
+        ("1,234", False, "1234"),
+        ("1,234", True, "1.234"),
+        ("1.234", True, "1234"),
+        ("-0.50", False, "-0.5"),
+        ("007", False, "7"),
+        ("12 main street", False, None),
+    ],
+)
+def test_numbers_are_read_in_their_usual_spellings(text, decimal_comma, expected):
+    assert read_number(text, decimal_comma) == expected
