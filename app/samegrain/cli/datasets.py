@@ -50,7 +50,7 @@ def _confirm(question: str, yes: bool) -> None:
     if not yes and not sys.stdin.isatty():
         raise InvalidInput(f"{question} Pass --yes to say so.", "NOT_CONFIRMED")
     if not yes:
-        typer.confirm(question, abort=True, err=True)
+        typer.confirm(question, abort=True)
 
 
 def _key(text: str, source: str = "") -> tuple[str, str]:

@@ -60,19 +60,19 @@ class Catalogue:
             return held.matcher
 
     @contextmanager
-    def locked(self, name: str, check: Callable[[], None]) -> Iterator[None]:
+    def locked(self, name: str, check: Callable[[str], object]) -> Iterator[None]:
         """One writer at a time, among threads and among the processes that share a home. `check` may end the wait.
 
         Between machines, only the leader writes, and `Storage.commit` shuts out one that has been overtaken.
         """
         _, held = self._look_up(name)
         while not held.writing.acquire(timeout=WAIT_S):
-            check()
+            check("wait for another write")
         try:
             self._locks.mkdir(exist_ok=True)
             with (self._locks / f"{checked_name('dataset', name)}.lock").open("w") as file:
                 while not _try_lock(file.fileno()):
-                    check()
+                    check("wait for another write")
                     time.sleep(WAIT_S / 10)
                 try:
                     yield

@@ -44,6 +44,8 @@ class Draft:
         self.version, self.index = base.version, base.index
         self.change = DatasetChange(version=base.version.head.version)
         self.changed = self.retrain = False
+        self.rows: Rows = np.empty(0, np.int64)
+        """Of the records that `put` was given, in their order."""
         self.created: Ids = np.empty(0, np.int64)
         self.events: NDArray[Any] = np.empty(0, EVENT)
         self.pairs, self.compared = join_pairs([]), 0
@@ -60,20 +62,19 @@ class Draft:
 
     def put(self, source: Source, ids: pa.Array, values: Sequence[pa.Array]) -> None:
         """Store records, in place of those with the same ids."""
-        records = _without_repeats(as_page(ids, values))
+        records, places = _without_repeats(as_page(ids, values))
         number = self._enter(source, records)
         rows = self.version.find(number, records["id"].combine_chunks())
         known = np.flatnonzero(rows >= 0)
         stored = named(self.version.pages.take(rows[known]), source.columns)
         unchanged = known[_equal(stored, named(records.take(known), source.columns))]
-        if len(unchanged):
-            kept = np.delete(np.arange(len(rows)), unchanged)
-            records, rows = records.take(kept), rows[kept]
-        self.change.unchanged += len(unchanged)
-        self.change.updated += len(known) - len(unchanged)
-        self.change.added += len(rows) - len(known) + len(unchanged)
-        if len(rows):
-            self._append(number, records, rows)
+        fresh, first_row = np.delete(np.arange(len(rows)), unchanged), len(self.version.entities)
+        self.change.unchanged, self.change.added = len(unchanged), len(rows) - len(known)
+        self.change.updated = len(known) - len(unchanged)
+        if len(fresh):
+            self._append(number, records.take(fresh) if len(unchanged) else records, rows[fresh])
+        rows[fresh] = first_row + np.arange(len(fresh))
+        self.rows = rows[places]
 
     def delete(self, rows: Rows) -> None:
         if len(rows := np.unique(rows)):
@@ -128,6 +129,7 @@ class Draft:
         self.version, self.changed = replace(version, head=head, entities=entities, scores=scores, feed=feed), True
 
     def _cluster_all(self, runner: Runner) -> tuple[Rows, Clusters]:
+        self.rows = np.searchsorted(self.version.rows(), self.rows)
         trained = train(_compacted(self.version), runner)
         self.version, self.index = trained.version, trained.index
         rows = np.arange(len(self.version.entities))
@@ -159,8 +161,8 @@ class Draft:
 
     def _check_decisions(self) -> None:
         same, different = self.constraints()
-        rows, none = np.unique([*same.ravel(), *different.ravel()]), join_pairs([])
-        groups = cluster("components", len(rows), *none, cut=0, must=np.searchsorted(rows, same))[0]
+        rows = np.unique(np.concatenate([same, different]))
+        groups = cluster("components", len(rows), *join_pairs([]), cut=0, must=np.searchsorted(rows, same))[0]
         ends = groups[np.searchsorted(rows, different)]
         if len(joined := different[ends[:, 0] == ends[:, 1]]):
             first, second = map(self._named, joined[0])
@@ -239,19 +241,20 @@ def _renumbered(decisions: NDArray[Any], moved: Rows) -> NDArray[Any]:
     return decisions
 
 
-def _without_repeats(records: pa.Table) -> pa.Table:
-    """A record may be given twice, but an id may not name two different ones."""
+def _without_repeats(records: pa.Table) -> tuple[pa.Table, Rows]:
+    """Each record once, and where each went. One may be given twice, but an id may not name two different ones."""
     ids = records["id"]
     first = pc.index_in(ids, ids.combine_chunks()).to_numpy()
     if not len(repeats := np.flatnonzero(first != np.arange(len(first)))):
-        return records
+        return records, first
     if len(clashes := repeats[~_equal(records.take(repeats), records.take(first[repeats]))]):
         raise InvalidInput(
             f"The id {ids[clashes[0]].as_py()[:200]!r} names two different records, numbers {first[clashes[0]] + 1:,} "
             f"and {clashes[0] + 1:,}. In a dataset each record of a source needs an id of its own.",
             "REPEATED_ID",
         )
-    return records.take(np.delete(np.arange(len(first)), repeats))
+    kept = np.delete(np.arange(len(first)), repeats)
+    return records.take(kept), np.searchsorted(kept, first)
 
 
 def _equal(a: pa.Table, b: pa.Table) -> NDArray[np.bool_]:

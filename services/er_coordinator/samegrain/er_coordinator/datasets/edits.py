@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from samegrain.er_coordinator.datasets.draft import Draft
 from samegrain.er_coordinator.datasets.identity import among
-from samegrain.er_coordinator.datasets.keeper import CallRunner, Keeper
+from samegrain.er_coordinator.datasets.keeper import Keeper
 from samegrain.er_coordinator.datasets.loads import TRAINING_OPTIONS, training_options
 from samegrain.er_coordinator.datasets.lookups import DEFAULT_LIMIT, add_candidates, as_table
 from samegrain.er_coordinator.datasets.pages import TEXT, Rows
+from samegrain.er_coordinator.datasets.runners import for_call
 from samegrain.er_coordinator.datasets.sources import for_records, stored_values
 from samegrain.er_coordinator.datasets.version import Version
 from samegrain.er_coordinator.intake import parse_options
@@ -44,10 +45,7 @@ def resolve(keeper: Keeper, request: pb.ResolveRequest, call: Call) -> pb.Resolv
 
     def answer(draft: Draft) -> pb.ResolveResponse:
         version, index = draft.version, draft.index
-        rows, sharding = (
-            version.require(request.source, pa.array(ids, TEXT)),
-            keeper.sharding(version.head, request.shard_by, call),
-        )
+        rows, sharding = draft.rows, keeper.sharding(version.head, request.shard_by, call)
         entities, response = version.entities[rows], pb.ResolveResponse(change=draft.change)
         facts = zip(ids, entities.tolist(), among(entities, draft.created).tolist(), sharding(entities), strict=True)
         results = [
@@ -57,7 +55,7 @@ def resolve(keeper: Keeper, request: pb.ResolveRequest, call: Call) -> pb.Resolv
             add_candidates(results, version, index, index.records.take(rows), DEFAULT_LIMIT, sharding, own_rows=rows)
         return response
 
-    return keeper.write(request.dataset, CallRunner(call), edit, answer)
+    return keeper.write(request.dataset, for_call(call), edit, answer)
 
 
 def delete_records(keeper: Keeper, request: pb.DeleteRecordsRequest, call: Call) -> pb.DatasetChange:
@@ -74,7 +72,7 @@ def delete_records(keeper: Keeper, request: pb.DeleteRecordsRequest, call: Call)
             rows = version.find(source, ids) if request.missing_ok else version.require(request.source, ids)
             draft.delete(rows[rows >= 0])
 
-    change = keeper.write(request.dataset, CallRunner(call), edit, lambda draft: draft.change)
+    change = keeper.write(request.dataset, for_call(call), edit, lambda draft: draft.change)
     if not change.deleted:  # perhaps a repeat of a call that was cut short after its commit
         keeper.storage.scrub()
     return change
@@ -88,7 +86,7 @@ def decide(keeper: Keeper, request: pb.DecideRequest, call: Call) -> pb.DatasetC
     def edit(draft: Draft) -> None:
         draft.decide(_rows(draft.version, keys).reshape(-1, 2), [_VERDICTS[each.verdict] for each in request.decisions])
 
-    return keeper.write(request.dataset, CallRunner(call), edit, lambda draft: draft.change)
+    return keeper.write(request.dataset, for_call(call), edit, lambda draft: draft.change)
 
 
 def retrain(keeper: Keeper, request: pb.RetrainDatasetRequest, call: Call) -> pb.RetrainDatasetResponse:
@@ -107,9 +105,11 @@ def retrain(keeper: Keeper, request: pb.RetrainDatasetRequest, call: Call) -> pb
         draft.retrain = True
 
     def answer(draft: Draft) -> pb.RetrainDatasetResponse:
-        return pb.RetrainDatasetResponse(change=draft.change, recipe=draft.index and recipe.dumps(draft.index.model))
+        return pb.RetrainDatasetResponse(
+            change=draft.change, recipe=recipe.dumps(draft.index.model) if draft.index else ""
+        )
 
-    return keeper.write(request.dataset, CallRunner(call), edit, answer, request.dry_run)
+    return keeper.write(request.dataset, for_call(call, finishes=False), edit, answer, request.dry_run)
 
 
 def _rows(version: Version, keys: Sequence[pb.RecordKey]) -> Rows:

@@ -90,7 +90,7 @@ class Head:
 def _source(fields: dict[str, Any]) -> Source:
     for part in ("readings", "alignment"):
         fields[part] = {name: Reading(tuple(columns), form) for name, (columns, form) in fields[part].items()}
-    return Source(**fields | {"columns": tuple(fields["columns"])})
+    return Source(columns=tuple(fields.pop("columns")), **fields)
 
 
 def checked_name(what: str, name: str) -> str:

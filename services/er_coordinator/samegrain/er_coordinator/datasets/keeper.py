@@ -1,9 +1,8 @@
 """What the services and the jobs of one process share: the catalogue, new IDs, shard maps, and the way to write."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -14,14 +13,12 @@ from samegrain.database import Database
 from samegrain.er_coordinator.datasets.catalogue import Catalogue
 from samegrain.er_coordinator.datasets.head import Head
 from samegrain.er_coordinator.datasets.identity import Ids
+from samegrain.er_coordinator.datasets.runners import WriteRunner, for_call
 from samegrain.er_coordinator.datasets.settings import Settings
 from samegrain.er_coordinator.datasets.storage import Storage
 from samegrain.er_coordinator.office import Office
-from samegrain.errors import Cancelled, Conflict, NotFound, WrongState
+from samegrain.errors import Conflict, NotFound, WrongState
 from samegrain.ids import PLATFORM_SCHEMA
-from samegrain.jobs.roster import usable_cores
-from samegrain.matching.registry import run_task
-from samegrain.matching.work import Arrays, Runner, Stage, Task
 from samegrain.rpc.logs import log
 from samegrain.rpc.service import Call, Host
 from samegrain.store.sqlite import SqliteStore
@@ -34,28 +31,6 @@ Sharding = Callable[[Ids], list[str]]
 
 ATTEMPTS = 5
 FINISHING_S = 10.0
-
-
-@dataclass
-class CallRunner:
-    """Runs a call's tasks in this process, for as long as its caller waits."""
-
-    call: Call
-    slots: int = field(default_factory=usable_cores)
-    whole_blocks: bool = False
-
-    def run(self, stage: Stage) -> Iterator[Arrays]:
-        def run(task: Task) -> Arrays:
-            self.check()
-            return run_task(stage.kernel, [stage.inputs[name] for name in task.inputs], task.params)
-
-        self.check()
-        with ThreadPoolExecutor(self.slots) as pool:
-            yield from (pool.map if len(stage.tasks) > 1 else map)(run, stage.tasks)
-
-    def check(self) -> None:
-        if not self.call.active():
-            raise Cancelled("The call ended early, and changed nothing.")
 
 
 class Keeper:
@@ -78,7 +53,7 @@ class Keeper:
     def write(
         self,
         name: str,
-        runner: Runner,
+        runner: WriteRunner,
         edit: Callable[["Draft"], object],
         answer: Callable[["Draft"], Answer],
         dry_run: bool = False,
@@ -86,31 +61,33 @@ class Keeper:
         """Commit what `edit` does as one version. `answer` is worked out first, so that if it fails nothing changes."""
         from samegrain.er_coordinator.datasets.draft import Draft
 
+        working = runner.begun()
+
         def attempt() -> Answer:
             # If another write comes between these two, the commit is refused.
             stored, base = self.catalogue.version(name), self.catalogue.matcher(name)
             draft = Draft(base)
             edit(draft)
-            draft.settle(runner, _stand_ins if dry_run else self.draw)
+            draft.settle(working, _stand_ins if dry_run else self.draw)
             answered = answer(draft)
             if draft.changed and not dry_run:
                 if draft.bereft:
                     self.forget_jobs(stored.head, draft.bereft)
-                _pause(runner, "commit")
+                working.check("commit")
                 self.catalogue.commit(stored, replace(base, version=draft.version, index=draft.index))
                 log.info("dataset changed", dataset=name, version=draft.change.version)
-                if draft.change.deleted or draft.change.updated:
+                if draft.bereft:
                     self.storage.scrub()
             return answered
 
-        with self.catalogue.locked(name, lambda: _pause(runner, "wait for another write")):
+        with self.catalogue.locked(name, runner.check):
             for _ in range(ATTEMPTS - 1):
                 with suppress(Conflict):
                     return attempt()
             return attempt()
 
     def delete(self, name: str, call: Call) -> None:
-        with self.catalogue.locked(name, CallRunner(call).check):
+        with self.catalogue.locked(name, for_call(call).check):
             self.forget_jobs(self.storage.head(name), None)
             self.catalogue.delete(name)
 
@@ -141,11 +118,6 @@ class Keeper:
         """For files: by the map as it is this moment, which a watched copy may be just behind."""
         with closing(Router(self._transport)) as router:
             return router.map(map, report_load=False).shards(ids)
-
-
-def _pause(runner: Runner, name: str) -> None:
-    """A stage without tasks shows in a job's progress, and raises if the work has been cancelled."""
-    list(runner.run(Stage(name, "", {}, [])))
 
 
 def _stand_ins(count: int) -> Ids:

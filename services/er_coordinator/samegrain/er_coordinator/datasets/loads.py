@@ -14,11 +14,12 @@ from samegrain.er_coordinator.datasets.head import Head
 from samegrain.er_coordinator.datasets.identity import MERGED, REMOVED, SPLIT
 from samegrain.er_coordinator.datasets.keeper import Keeper
 from samegrain.er_coordinator.datasets.pages import Rows
+from samegrain.er_coordinator.datasets.runners import for_job
 from samegrain.er_coordinator.datasets.sources import for_file, stored_values
 from samegrain.errors import InvalidInput, WrongState
 from samegrain.matching.auto import recipe
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.resolve import _doubtful as doubtful
+from samegrain.matching.auto.resolve import doubtful
 from samegrain.matching.auto.summary import summarise
 from samegrain.matching.columns import find_column, find_rows
 from samegrain.matching.normalise import as_text
@@ -42,7 +43,8 @@ def training_options(options: Options) -> dict[str, Any]:
 class Load:
     def __init__(self, keeper: Keeper, job: str, table: pa.Table, options: Options, runner: Runner) -> None:
         assert options.dataset and options.source and options.id
-        self._keeper, self._job, self._table, self._options, self._runner = keeper, job, table, options, runner
+        self._keeper, self._job, self._table, self._options = keeper, job, table, options
+        self._runner = for_job(runner)
         self._dataset, self._source, self._id_column = options.dataset, options.source, options.id
         self._ids = _ids(table, options.id)
         self._absent: list[str] = []
@@ -55,6 +57,7 @@ class Load:
         head, options = draft.version.head, self._options
         if self._job in head.jobs:
             self._replayed = True
+            draft.rows = draft.version.find(head.source_number(self._source), self._ids)
             return
         paired = _pairings(head, options.on)
         training = training_options(replace(options, on=() if paired else options.on))
@@ -71,18 +74,15 @@ class Load:
             *((*p, False) for p in options.never_match),
         ]
         if decided:
-            pairs = self._rows(draft)[find_rows([table], source.id_column, decided)]
+            pairs = draft.rows[find_rows([table], source.id_column, decided)]
             draft.decide(pairs, [same for _, _, same in decided])
         if draft.changed:
             draft.configure(jobs=(*head.jobs, self._job)[-REMEMBERED_JOBS:])
 
-    def _rows(self, draft: Draft) -> Rows:
-        return draft.version.find(draft.version.head.source_number(self._source), self._ids)
-
     def _delete_absent(self, draft: Draft, before: int) -> None:
         version = draft.version
         own = version.rows(version.head.source_number(self._source))
-        absent = own[~np.isin(own, self._rows(draft))]
+        absent = own[~np.isin(own, draft.rows)]
         many = len(absent) > before / 2 or len(absent) > max(before / 10, 10)
         if many and not (self._options.yes or self._options.dry_run):
             raise WrongState(
@@ -94,7 +94,7 @@ class Load:
         draft.delete(absent)
 
     def _resolution(self, draft: Draft) -> Resolution:
-        version, index, options, rows = draft.version, draft.index, self._options, self._rows(draft)
+        version, index, options, rows = draft.version, draft.index, self._options, draft.rows
         if not index or (rows < 0).any():
             raise WrongState("This load was applied, but some of its records have been deleted since.", "RECORDS_GONE")
         distinct, labels = np.unique(version.entities[rows], return_inverse=True)

@@ -14,7 +14,7 @@ from samegrain.er_coordinator.datasets.sources import MAX_COLUMNS, for_query
 from samegrain.er_coordinator.datasets.version import Version
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound
 from samegrain.matching.auto.comparison import compare_pairs
-from samegrain.matching.auto.explanation import explain
+from samegrain.matching.auto.explanation import reasons
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.records import Records
 from samegrain.proto.v1 import datasets_pb2 as pb
@@ -94,9 +94,7 @@ def add_candidates(
             )
             .reasons.add
         )
-        for field, level, weight in [
-            (e.field, e.level, e.bits) for e in explain(model, queries, query, index.records, row).evidence
-        ]:
+        for field, level, weight in reasons(model, bits, levels, terms):
             if level != "missing":
                 add_reason(field=field, level=level, bits=weight)
 

@@ -1,6 +1,7 @@
 """Datasets in the SQL database. Each version is one transaction, which counts only if the one before is still there."""
 
 from itertools import islice
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,6 +14,7 @@ from samegrain.errors import AlreadyExists, Conflict, LimitExceeded, NotFound
 
 MAX_DATASETS = 10_000
 PARTS_AT_ONCE = 64
+MOST_IDLE_S = 30
 _STAMP = sa.select(datasets.c.stamp).where(datasets.c.name == sa.bindparam("name"))
 _HEAD = sa.select(datasets.c.head).where(datasets.c.name == sa.bindparam("name"))
 
@@ -63,6 +65,8 @@ class Storage:
         unchanged = datasets.c.name == head.name, datasets.c.stamp == old.head.stamp
         advance = datasets.update().where(*unchanged).values(stamp=head.stamp, head=head.to_json())
         with self._database.write() as connection:
+            if connection.dialect.name == "postgresql":  # a leader that freezes here must not hold the row for ever
+                connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{MOST_IDLE_S}s'")
             if not connection.execute(advance).rowcount:
                 raise Conflict(f"Another coordinator changed the dataset {head.name!r} first: try again.")
             if kinds := obsolete_kinds(head):
@@ -87,8 +91,8 @@ class Storage:
             connection.execute(upsert, batch)
 
 
-def _one(connection: sa.Connection, query: sa.Select[tuple[str]], name: str) -> str:
-    found = connection.scalar(query, {"name": checked_name("dataset", name)})
+def _one(connection: sa.Connection, query: sa.Select[Any], name: str) -> str:
+    found: str | None = connection.scalar(query, {"name": checked_name("dataset", name)})
     if found is None:
         raise NotFound(
             f"There is no dataset {name!r}. Make it with `samegrain dataset create {name}`.", "UNKNOWN_DATASET"

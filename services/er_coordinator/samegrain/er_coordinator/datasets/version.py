@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,14 +24,14 @@ class Version:
 
     head: Head
     pages: Pages = field(default_factory=Pages)
-    sources: NDArray[np.int16] = field(default_factory=partial(np.empty, 0, np.int16))
+    sources: NDArray[np.int16] = field(default_factory=lambda: np.empty(0, np.int16))
     """Each row's place in `head.sources`."""
-    entities: Ids = field(default_factory=partial(np.empty, 0, np.int64))
+    entities: Ids = field(default_factory=lambda: np.empty(0, np.int64))
     """Each row's entity: 0 once the row is empty, and negative in a draft until it has an ID."""
-    scores: NDArray[np.float64] = field(default_factory=partial(np.empty, 0, np.float64))
+    scores: NDArray[np.float64] = field(default_factory=lambda: np.empty(0, np.float64))
     """Each row's best match within its entity."""
-    decisions: NDArray[Any] = field(default_factory=partial(np.empty, 0, DECISION))
-    feed: NDArray[Any] = field(default_factory=partial(np.empty, 0, EVENT))
+    decisions: NDArray[Any] = field(default_factory=lambda: np.empty(0, DECISION))
+    feed: NDArray[Any] = field(default_factory=lambda: np.empty(0, EVENT))
     model: bytes = b""
 
     def rows(self, source: int | None = None) -> Rows:

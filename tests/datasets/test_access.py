@@ -1,0 +1,72 @@
+"""Each call needs its own right on the dataset, and a job needs its caller's."""
+
+import pytest
+
+from tests.datasets.rig import NEWCOMER, Dataset, companies, records
+from tests.support.services import eventually
+from tests.support.tls import allowed, secure_cluster
+
+KEY = ("crm", "c0001")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with secure_cluster(tmp_path_factory.mktemp("secure")) as running:
+        running.admin.router.create("m", ["a", "b"])
+        Dataset.create(running.admin).load(companies()[:50], shard_by="m")
+        running.admin.datasets.create("other")
+        yield running
+
+
+def granted(cluster, name, *rules):
+    for action, resource in rules:
+        cluster.admin.acl.allow(name, action, resource)
+    return Dataset(cluster.client(name))
+
+
+@pytest.mark.parametrize("action", ["describe", "match", "read", "update"])
+def test_one_right_gives_only_its_own_calls(cluster, action, tmp_path):
+    dataset = granted(cluster, f"only-{action}", ("create", "jobs"), ("*", "datasets/other"), (action, "datasets/d"))
+    calls = {
+        "describe": [dataset.get],
+        "match": [lambda: dataset.match(NEWCOMER), lambda: dataset.follow([1])],
+        "read": [
+            dataset.export,
+            dataset.events,
+            dataset.decisions,
+            lambda: dataset.entity(KEY),
+            lambda: dataset.dump(tmp_path / "d"),
+        ],
+        "update": [
+            lambda: dataset.load(records(a=NEWCOMER)),
+            lambda: dataset.load(records(b=NEWCOMER), dry_run=True),
+            lambda: dataset.resolve(NEWCOMER, source="web"),
+            lambda: dataset.decide([(KEY, ("crm", "c0002"), False)]),
+            lambda: dataset.delete_records("crm", "a"),
+            dataset.retrain,
+        ],
+        "nothing given": [
+            dataset.delete,
+            lambda: dataset.match(NEWCOMER, with_values=True),
+            lambda: dataset.sg.datasets.create("new"),
+            lambda: dataset.sg.datasets.restore("new", __file__),
+            lambda: dataset.match(NEWCOMER, shard_by="m"),
+            lambda: dataset.export(shard_by="m"),
+            lambda: dataset.load(records(a=NEWCOMER), shard_by="m"),
+            lambda: dataset.resolve(NEWCOMER, source="web", shard_by="m"),
+        ],
+    }
+    eventually(lambda: allowed(calls[action][0]))
+    assert {right: {*map(allowed, own)} for right, own in calls.items()} == {
+        right: {right == action} for right in calls
+    }
+    assert [each.name for each in dataset.sg.datasets.list()] == ["d", "other"][action != "describe" :]
+
+
+def test_an_answer_holds_only_what_the_caller_may_see(cluster):
+    row = companies()[:1].drop_columns("id").to_pylist()[0]
+    writer = granted(cluster, "writer", ("update", "datasets/d"))
+    eventually(lambda: allowed(lambda: writer.resolve(row, source="web")))
+    seen, all_of_it = writer.resolve(row, source="web"), Dataset(cluster.admin).resolve(row, source="web")
+    assert seen.entity_id == all_of_it.entity_id
+    assert all_of_it.shard and all_of_it.candidates and not seen.shard and not seen.candidates
