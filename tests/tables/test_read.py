@@ -1,3 +1,4 @@
+import bz2
 import csv
 import datetime
 import gzip
@@ -18,6 +19,7 @@ from samegrain.tables import limits
 from samegrain.tables.files import read_lines, read_text
 from samegrain.tables.labels import read_labels, read_pairs
 from samegrain.tables.read import read_bytes, read_table
+from samegrain.tables.write import table_bytes
 
 ROWS = [
     ["id", "name", "price"],
@@ -88,6 +90,8 @@ def test_each_form_of_a_file_gives_the_same_untouched_values(form, name):
         (spelled([*ROWS[:3], ROWS[3][:2], ROWS[4]]), "1 row with too few values, the first in line 4"),
         ("Customers, by name\n\n" + spelled(delimiter=";"), "left out 1 row above"),
         ("Customers,,\n,,\n" + spelled(), "left out 1 row above"),
+        ("Report, Jan 2, 2026\n" + spelled(), "left out 1 row above"),
+        ("Report, Monday, all shops, by me\n\n" + spelled(), "left out 1 row above"),
         ("# exported\n" + spelled(), "left out 1 row above"),
         ("Source,CRM\nExported,today\n\n" + spelled(), "left out 2 rows above"),
         (spelled([*ROWS[:2], ["", " ", ""], *ROWS[2:], ["", "", ""]]), "Left out 2 empty rows"),
@@ -122,6 +126,11 @@ def test_other_encodings_are_read_when_named():
         ("name,name,name_2\na,b,c\n", [["name", "name_3", "name_2"], ["a", "b", "c"]]),
         ("name\nCola; 2L\nCola; 1L\nTea; 1L\n", [["name"], ["Cola; 2L"], ["Cola; 1L"], ["Tea; 1L"]]),
         ('name\na\n\n""\nb\n\n', [["name"], ["a"], [""], [""], ["b"]]),
+        ("id,name,,\n1,a,x,p\n2,b,y,q\n", [["id", "name", "column_3", "column_4"], [*"1axp"], [*"2byq"]]),
+        ("name, full;price, eur\nA, b;1,5\n", [["name, full", "price, eur"], ["A, b", "1,5"]]),
+        ("id,name\n\n1,a\n\n2,b\n", [["id", "name"], ["1", "a"], ["2", "b"]]),
+        ("id,name\n1,a\n\nnone,b\n3,c\n4,d\n", [["id", "name"], [*"1a"], ["none", "b"], [*"3c"], [*"4d"]]),
+        ("Sales\nname,2025,2026\na,1,2\nb,3,4\n", [["name", "2025", "2026"], [*"a12"], [*"b34"]]),
         ('a,b\n12" pipe,x\n3" nail,y\n', [["a", "b"], ['12" pipe', "x"], ['3" nail', "y"]]),
         ('a\tb\n"Big" cola\t"x\nsmall\ty\n', [["a", "b"], ['"Big" cola', '"x'], ["small", "y"]]),
         ("a,b\nx\0,y\n", [["a", "b"], ["x\0", "y"]]),
@@ -149,6 +158,14 @@ def test_a_file_without_a_header():
         ("[]", "in.json", "it is empty"),
         ("a,b\n", "in.csv", "a header and no records"),
         ("a,b\n1,2\n1,2,3\n4,5\n", "in.csv", "line 3 has 3 values"),
+        ("price\n1,5\n2,5\n3,5\n", "in.csv", "line 2 has 2 values"),
+        ("name\nSmith,John\nSmith,Jon\nDoe,Jane\n", "in.csv", "line 2 has 2 values"),
+        ("id,name\n1,José\n".encode() + b"2,Jos\xe9\n", "in.csv", "line 2 is not Windows-1252"),
+        (b"\xef\xbb\xbfid,name\n2,Jos\xe9\n", "in.csv", "line 1 is not Windows-1252"),
+        ("id,name\n1,Иванов Иван\n".encode("cp1251"), "in.csv", "Name the file's encoding"),
+        ('{"a": {"0": "x", "1": "y"}, "b": {"0": "p", "1": "q"}}', "in.json", "no single list of records"),
+        (bz2.compress(b"a,b\n1,2\n"), "in.csv.bz2", "not by gzip"),
+        ("<html><table><tr><td>a", "in.xls", "a web page"),
         ('a,b\n1,"open\n2,swallowed\n3,"x"\n', "in.csv", "quotation mark in line 2"),
         ('a,b\n1,2\n3,"cut sho', "in.csv", "quotation mark in line 3"),
         ('{"a": 1}\n{"a": \n', "in.jsonl", "is not JSON"),
@@ -193,6 +210,10 @@ def test_json_whose_last_line_is_unlike_the_rest(late):
 def test_json_arrays():
     for text in ('[{"a": "x"},\n {"a": "y"}]', '{"rows": [{"a": "x"}, {"a": "y"}]}'):
         assert read(text, "in.json")[0] == [["a"], ["x"], ["y"]]
+    rows, notes = read('{"count": 2, "rows": [{"a": "x"}, {"a": "y"}]}', "in.json")
+    assert rows == [["a"], ["x"], ["y"]]
+    assert "from 'rows'" in notes
+    assert read('{"id": 1, "parts": [{"a": "x"}, {"a": "y"}]}', "in.jsonl")[0][0] == ["id", "parts"]
 
 
 def test_workbook_values_keep_their_types():
@@ -208,7 +229,7 @@ def test_choosing_a_sheet():
     first, second = [["a", "b"], ["1", "2"]], [["c", "d"], ["3", "4"]]
     assert read(workbook(Notes=[["Read me"]], Data=first), "in.xlsx")[0] == first
     both = workbook(North=first, South=second)
-    assert read(both, "in.xlsx", sheet="south")[0] == read(both, "in.xlsx", sheet="2")[0] == second
+    assert read(both, "in.xlsx", sheet="south")[0] == read(both, "in.xlsx", sheet=2)[0] == second
     for sheet in (None, "East"):
         with pytest.raises(InvalidInput, match="'North', 'South'"):
             read(both, "in.xlsx", sheet=sheet)
@@ -218,8 +239,54 @@ def test_frames_and_plain_python():
     columns = {"a": ["x", None], "b": [1, 2]}
     for frame in (columns, pa.table(columns), pl.DataFrame(columns), [{"b": 1, "a": "x"}, {"b": 2}]):
         assert read_table(frame).to_pydict() == columns
-    with pytest.raises(InvalidInput, match="This int does not convert"):
+    with pytest.raises(InvalidInput, match="not this int"):
         read_table(5)
+
+
+def test_python_values_of_mixed_types_become_text_and_missing_ones_stay_missing():
+    rows = [{"zip": 1234}, {"zip": "nan"}, {"zip": float("nan")}, {"zip": None}, {"zip": 10**25}]
+    for held in (rows, iter(rows)):
+        assert read_table(held)["zip"].to_pylist() == ["1234", "nan", None, None, str(10**25)]
+    with pytest.raises(InvalidInput, match="'name' is one value"):
+        read_table({"name": "Acme"})
+
+
+def test_other_things_that_a_program_holds():
+    table = pa.table({"text": ["a", "b"]})
+    indexed = table.append_column("__index_level_0__", [[7, 3]])
+    for held in (["a", "b"], pl.Series(["a", "b"]), table.to_reader(), indexed):
+        assert read_table(held).to_pydict() == table.to_pydict()
+    for file in (io.StringIO("a,b\né,2\n"), io.BytesIO("a,b\né,2\n".encode("utf-16"))):
+        assert read_table(file).to_pylist() == [{"a": "é", "b": "2"}]
+    with pytest.raises(InvalidInput, match="Collect it first"):
+        read_table(pl.LazyFrame(table))
+
+
+def test_a_polars_frame_of_any_types_can_be_filtered_and_written():
+    columns = {"kind": pl.Series(["a", "b"], dtype=pl.Categorical), "tags": [["x"], None], "part": [{"n": "x"}] * 2}
+    frame = pl.DataFrame(columns)
+    assert read_table(frame).filter([True, False]).to_pylist() == frame[:1].to_dicts()
+    assert read_bytes(table_bytes(pa.table(frame), "parquet"), "in.parquet").to_pylist() == frame.to_dicts()
+
+
+@pytest.mark.parametrize("told", [{"header_row": "2"}, {"format": 3}, {"encoding": "undefined"}, {"encoding": "\0"}])
+def test_a_wrong_way_to_read_is_refused(told):
+    with pytest.raises(InvalidInput, match=next(iter(told))):
+        read("a,b\n1,2\n", **told)
+
+
+@pytest.mark.parametrize("path", ["~$book.xlsx", "a\0b", "s3://bucket/in.csv"])
+def test_odd_paths_are_refused(path):
+    with pytest.raises(SamegrainError, match="Cannot read"):
+        read_table(path)
+
+
+def test_a_text_file_is_a_table_if_it_shows_a_header_and_otherwise_says_so():
+    assert read("id;name\n1;a\n2;b\n", "in.txt") == ([["id", "name"], ["1", "a"], ["2", "b"]], "")
+    for text, name in [("Smith,John\nDoe,Jane\n", "in.txt"), ("name\nAcme\n", "standard input")]:
+        rows, notes = read(text, name)
+        assert rows == [["text"], *([line] for line in text.split())]
+        assert "--format csv" in notes
 
 
 def test_a_frame_is_held_to_the_limit_on_a_value():

@@ -18,7 +18,7 @@ from samegrain.tables.destination import check_outputs, save
 from samegrain.tables.labels import read_labels
 from samegrain.tables.read import read_bytes, read_table
 from samegrain.tables.results import pairs_table, result_table, review_table, unique_table
-from samegrain.tables.text import as_text
+from samegrain.tables.text import as_text, plain
 from samegrain.tables.write import table_bytes, write_table
 
 TEXTS = [
@@ -99,7 +99,9 @@ def test_typed_columns_have_a_text_view_and_go_to_every_format(name):
     result = result_table([pa.table({name: column})], resolution([0, 1]))
     assert result[name].type == column.type
     assert unique_table(result).num_rows == 2
-    assert read_bytes(table_bytes(result, "parquet"), "o.parquet")[name][0].equals(column[0])
+    assert read_bytes(table_bytes(result, "parquet"), "o.parquet")[name][0].equals(
+        plain(column)[0] if name == "view" else column[0]
+    )
     for form in ("csv", "jsonl", "xlsx"):
         back = as_text(read_bytes(table_bytes(result, form), f"o.{form}")[name])[0].as_py()
         assert back == text or json.loads(back) in (column[0].as_py(), 5551234567890)

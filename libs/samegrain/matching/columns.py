@@ -61,7 +61,7 @@ def find_rows(
 
 
 def _candidates(table: pa.Table, name: str) -> list[int]:
-    exact: list[int] = table.schema.get_all_field_indices(name)
+    exact = [at for at, header in enumerate(table.column_names) if header == name]
     return exact or [at for at, header in enumerate(table.column_names) if _loose(header) == _loose(name)]
 
 

@@ -116,9 +116,17 @@ class Options:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Options":
-        fields = json.loads(text)
-        if fields.pop("version") > FORMAT_VERSION:
+        try:
+            fields = json.loads(text)
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict) or not isinstance(version := fields.pop("version", FORMAT_VERSION), int):
+            raise _invalid('The options must be a JSON object, such as {"id": "id"}, whose version is a whole number.')
+        if version > FORMAT_VERSION:
             raise InvalidInput("These options were written by a newer Samegrain; upgrade it.", "NEWER_FORMAT")
+        known = [field.name for field in dataclasses.fields(cls)]
+        if unknown := sorted(fields.keys() - known):
+            raise _invalid(f"Unknown option {unknown[0]!r:.60}. {suggest(unknown[0], known)}")
         return cls(**fields)
 
 

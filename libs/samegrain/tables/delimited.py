@@ -14,9 +14,10 @@ import pyarrow.csv
 
 from samegrain.tables import limits
 from samegrain.tables.files import counted, unreadable
-from samegrain.tables.layout import SAMPLE_ROWS, Reading, assemble, find_header
+from samegrain.tables.layout import SAMPLE_ROWS, Reading, assemble, find_header, heads
 
-DELIMITERS = ",;\t|"
+DELIMITERS = ",|;\t"
+"""From the likeliest to be found inside values, which is the last to be chosen where several fit."""
 SAMPLE_BYTES = 4 * limits.MAX_CELL_BYTES
 EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?(?=[\r\n])', re.IGNORECASE)
 BATCH_CELLS = 1 << 20
@@ -53,9 +54,10 @@ def read_delimited(text: bytes, reading: Reading, usual: str = ",") -> pa.Table:
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     columns = None
     if (regular or not quoted) and not spaced:
-        columns = _read_regular(pa.py_buffer(text)[start:], len(header), delimiter, quoted)
+        columns = _read_regular(pa.py_buffer(text)[start:], len(header), delimiter, quoted and b'"' in text)
     if columns is None:
-        rest = itertools.islice(io.StringIO(text.decode(), newline=""), ends[rows_above], None)
+        text.decode()  # so that an error has its line
+        rest = itertools.islice(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=""), ends[rows_above], None)
         records = _records(rest, ends[rows_above], len(header), dialect | {"skipinitialspace": spaced}, reading)
         columns = _columns(records, len(header), len(text))
     if not quoted:
@@ -78,7 +80,7 @@ def find_delimiter(text: bytes, among: str = DELIMITERS, least_share: float = 0.
     lines = _first_lines(text)
     merits = {}
     for delimiter in among:
-        rows = [row for row in itertools.islice(csv.reader(lines, delimiter=delimiter), SAMPLE_ROWS) if row]
+        rows = [row for row in _sample(lines, delimiter) if row]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             continue
@@ -87,8 +89,17 @@ def find_delimiter(text: bytes, among: str = DELIMITERS, least_share: float = 0.
         # One column of values such as "Cola; 2L" is not a table under a title.
         punctuation = len(rows[0]) == 1 and rows[1:2] and len(rows[1]) > 1 and rows[1][1].startswith(" ")
         if count > 1 and count >= least_share * len(rows) and not punctuation:
-            merits[delimiter] = (count / len(rows) + from_the_top / 4, width)
+            merits[delimiter] = (count / len(rows) + from_the_top / 4, DELIMITERS.index(delimiter))
     return max(merits, key=merits.__getitem__, default=None)
+
+
+def has_header(text: bytes, delimiter: str) -> bool:
+    """Whether the first row is plainly one."""
+    return heads(_sample(_first_lines(text), delimiter), 0)
+
+
+def _sample(lines: list[str], delimiter: str) -> list[list[str]]:
+    return list(itertools.islice(csv.reader(lines, delimiter=delimiter), SAMPLE_ROWS))
 
 
 def _quoted_properly(data: bytes, delimiter: str) -> bool:
@@ -112,7 +123,7 @@ def _read_regular(body: pa.Buffer, width: int, delimiter: str, quoted: bool) -> 
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char='"' if quoted else False,
-                newlines_in_values=True,
+                newlines_in_values=quoted,
                 ignore_empty_lines=width > 1,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),

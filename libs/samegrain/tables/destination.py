@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from samegrain.errors import InvalidInput, LimitExceeded
-from samegrain.tables.files import STANDARD_STREAM, FilePath
+from samegrain.tables.files import STANDARD_STREAM, FilePath, located
 
 Writer = Callable[[BinaryIO], object]
 
 
 def check_outputs(outputs: Iterable[FilePath], inputs: Iterable[FilePath] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
-    read = [Path("/dev/stdin" if os.fspath(path) == STANDARD_STREAM else path).expanduser() for path in inputs]
+    read = [located("/dev/stdin" if os.fspath(path) == STANDARD_STREAM else path) for path in inputs]
     written: list[Path | None] = []
     for output in outputs:
-        target = None if os.fspath(output) == STANDARD_STREAM else Path(output).expanduser()
+        target = None if os.fspath(output) == STANDARD_STREAM else located(output)
         if target and _is_stream(target):
             continue
         if (resolved := target and target.resolve()) in written:
@@ -45,7 +45,7 @@ def save(writers: Mapping[FilePath, Writer]) -> None:
     streams: list[tuple[FilePath, Writer]] = []
     try:
         for path, write in writers.items():
-            target = Path(path).expanduser()
+            target = located(path)
             if os.fspath(path) == STANDARD_STREAM or _is_stream(target):
                 streams.append((path, write))
                 continue
@@ -71,7 +71,7 @@ def save(writers: Mapping[FilePath, Writer]) -> None:
                 write(sys.stdout.buffer)
                 sys.stdout.buffer.flush()
         else:
-            with _explaining(path), Path(path).open("wb") as stream:
+            with _explaining(path), located(path).open("wb") as stream:
                 write(stream)
 
 

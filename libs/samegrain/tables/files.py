@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -18,6 +19,9 @@ FilePath = str | os.PathLike[str]
 STANDARD_STREAM = "-"
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 """What is told apart without being named. Guesses between code pages are too often wrong to be made."""
+NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|\xef\xbb\xbf|[\xc0-\xff]{5}")
+"""Windows-1252 reads almost any bytes, and would garble these: accents in UTF-8, and words in another script."""
+NAME_THE_ENCODING = "Name the file's encoding, as in --encoding shift_jis or --encoding cp1252."
 CHUNK_BYTES = 16 << 20
 
 
@@ -33,6 +37,13 @@ def display_name(path: FilePath) -> str:
     return "standard input" if os.fspath(path) == STANDARD_STREAM else os.fspath(path)
 
 
+def located(path: FilePath) -> Path:
+    """With `~` spelled out. Unlike `Path.expanduser`, this takes a name such as `~$book.xlsx` as it is."""
+    if "\0" in os.fspath(path):
+        raise InvalidInput(f"{os.fspath(path)!r:.60} is not a file name.", "INVALID_OPTIONS")
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
     """Put the file's name before the message of any error."""
@@ -42,8 +53,8 @@ def blaming(name: str) -> Iterator[None]:
         raise type(error)(f"Cannot read {name}: {error}", error.reason) from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        advice = "Name the file's encoding, as in --encoding shift_jis."
-        raise unreadable(f"Cannot read {name}: line {line:,} is not {error.encoding} text. {advice}") from None
+        expected = "text in the encoding given or assumed" if error.encoding == "charmap" else f"{error.encoding} text"
+        raise unreadable(f"Cannot read {name}: line {line:,} is not {expected}. {NAME_THE_ENCODING}") from None
 
 
 def load(path: FilePath, most_bytes: int = limits.MAX_BYTES) -> bytes:
@@ -51,14 +62,15 @@ def load(path: FilePath, most_bytes: int = limits.MAX_BYTES) -> bytes:
     try:
         if os.fspath(path) == STANDARD_STREAM:
             return _drain(sys.stdin.buffer, most_bytes)
-        file = Path(path).expanduser()
+        file = located(path)
         with file.open("rb") as stream:
             if not file.is_file():
                 return _drain(stream, most_bytes)
             _check_size(file.stat().st_size, most_bytes)
             return stream.read()
     except FileNotFoundError:
-        raise NotFound("there is no such file.", "FILE_NOT_FOUND") from None
+        advice = " Only local files are read." if "://" in os.fspath(path) else ""
+        raise NotFound(f"there is no such file.{advice}", "FILE_NOT_FOUND") from None
     except OSError as error:
         raise unreadable(f"{error.strerror}.") from None
 
@@ -99,8 +111,16 @@ def as_utf8(data: bytes, encoding: str | None = None) -> tuple[bytes, str]:
     try:
         found = codecs.lookup(found or "utf-8").name
         text = data if found in ("ascii", "utf-8") else data.decode(found).encode()
-    except LookupError:
+    except UnicodeDecodeError:
+        raise
+    except (LookupError, ValueError):
         raise unreadable(f"there is no text encoding called {encoding!r}.") from None
+    if found == "cp1252" and not encoding and (foreign := NOT_WESTERN.search(data)):
+        line = data.count(b"\n", 0, foreign.start()) + 1
+        raise unreadable(
+            f"it is not all UTF-8, and line {line:,} is not Windows-1252: it mixes the two, or is in neither. "
+            + NAME_THE_ENCODING
+        )
     return text.removeprefix(codecs.BOM_UTF8), found
 
 

@@ -15,6 +15,7 @@ import pyarrow.json
 
 from samegrain.tables import limits
 from samegrain.tables.files import unreadable
+from samegrain.tables.layout import Reading
 
 EXACT_IN_A_FLOAT = 2**53
 SPACE = re.compile(r"[ \t\r\n]*")
@@ -22,9 +23,14 @@ PLAIN_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.fl
 SAMPLE_BYTES = 1 << 16
 
 
-def read_json(text: bytes) -> pa.Table:
+def read_json(text: bytes, reading: Reading, lines: bool) -> pa.Table:
+    """If it is known to hold one record a line, an object that stands alone is a record whatever it holds."""
     try:
-        return _read_flat(text) or _read_any(text.decode())
+        if table := _read_flat(text):
+            return table
+        records = list(_objects(text.decode()))
+        alone = len(records) == 1 and not lines and text.lstrip().startswith(b"{")
+        return _table(_unwrapped(records[0], reading) if alone else records)
     except json.JSONDecodeError as error:
         raise unreadable(f"line {error.lineno:,}, column {error.colno:,} is not JSON: {error.msg}.") from None
     except RecursionError:
@@ -42,7 +48,7 @@ def _read_flat(text: bytes) -> pa.Table | None:
     head = text[: text.find(b"\n", SAMPLE_BYTES) + 1 or len(text)]
     if len(head) == len(text) or not head.startswith(b"{") or not head.partition(b"\n")[0].rstrip().endswith(b"}"):
         return None
-    fields = _read_any(head.decode()).schema
+    fields = _table(list(_objects(head.decode()))).schema
     schema = pa.schema([(field.name, pa.string() if field.type == pa.null() else field.type) for field in fields])
     if not all(kind in PLAIN_TYPES.values() for kind in schema.types):
         return None
@@ -59,8 +65,23 @@ def _read_flat(text: bytes) -> pa.Table | None:
     return None if any((pc.max(pc.abs(c)).as_py() or 0) >= EXACT_IN_A_FLOAT for c in floats) else table
 
 
-def _read_any(text: str) -> pa.Table:
-    records = list(_objects(text))
+def _unwrapped(whole: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
+    """The records of a file that is one object, such as {"count": 2, "customers": [...]}."""
+    lists = [
+        name
+        for name, value in whole.items()
+        if isinstance(value, list) and value and all(isinstance(record, dict) for record in value)
+    ]
+    if len(lists) == 1:
+        if len(whole) > 1:
+            reading.note(f"Took the records from {lists[0]!r}, and left out the other fields.")
+        return list(whole[lists[0]])
+    if lists or (whole and all(isinstance(value, dict | list) for value in whole.values())):
+        raise unreadable('it is one object, which holds no single list of records. Write [{"name": "Cola"}, ...].')
+    return [whole]
+
+
+def _table(records: list[dict[str, Any]]) -> pa.Table:
     names = list({name: None for record in records for name in record})
     limits.check_shape(len(records), len(names))
     limits.check_filling(len(records) * len(names), sum(map(len, records)))
@@ -70,19 +91,14 @@ def _read_any(text: str) -> pa.Table:
 def _objects(text: str) -> Iterator[dict[str, Any]]:
     decoder = json.JSONDecoder()
     at = _past_space(text, 0)
-    first = at
     while at < len(text):
         value, end = decoder.raw_decode(text, at)
-        following = _past_space(text, end)
-        if at == first and following == len(text) and isinstance(value, dict) and len(value) == 1:
-            [wrapped] = value.values()  # as in {"customers": [...]}
-            value = wrapped if wrapped and isinstance(wrapped, list) and isinstance(wrapped[0], dict) else value
         for record in value if isinstance(value, list) else [value]:
             if not isinstance(record, dict):
                 line = text.count("\n", 0, at) + 1
                 raise unreadable(f'each record must be an object such as {{"name": "Cola"}}; see line {line:,}.')
             yield record
-        at = following
+        at = _past_space(text, end)
 
 
 def _past_space(text: str, at: int) -> int:

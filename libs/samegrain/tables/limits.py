@@ -13,6 +13,9 @@ MAX_SETTINGS_BYTES = 64 << 20
 ALWAYS_UNPACKED_BYTES = 256 << 20
 MAX_PACKING_RATIO = 100
 """Real tables shrink 3 to 30 times. Past ALWAYS_UNPACKED_BYTES, a file that shrank more than this is refused."""
+ALWAYS_EXPANDED_BYTES = 1 << 30
+MAX_EXPANSION_RATIO = 1000
+"""The same, for values that a file or frame holds once and many rows share. Sparse tables honestly expand a lot."""
 
 
 def too_large(message: str) -> LimitExceeded:
@@ -30,14 +33,27 @@ def check_shape(rows: int, columns: int) -> None:
 
 def check_filling(cells: int, given: int) -> None:
     """Short rows and missing keys are filled up, which must not make a huge table of a small file."""
-    if cells > max(ALWAYS_FILLED_CELLS, 20 * given):
+    if cells > most_filled(given):
         raise too_large(f"its rows hold almost none of their columns: over 95% of {cells:,} cells are left out.")
+
+
+def most_filled(given: int) -> int:
+    return max(ALWAYS_FILLED_CELLS, 20 * given)
 
 
 def check_unpacked(unpacked: int, packed: int) -> None:
     most = min(max(ALWAYS_UNPACKED_BYTES, packed * MAX_PACKING_RATIO), MAX_BYTES)
     if unpacked > most:
         raise too_large(f"it unpacks to over {most >> 20:,} MiB, the most for a compressed file of its size.")
+
+
+def check_expanded(expanded: int, held: int) -> None:
+    if expanded > (most := most_expanded(held)):
+        raise too_large(f"its repeated values come to over {most >> 20:,} MiB, the most for an input of its size.")
+
+
+def most_expanded(held: int) -> int:
+    return max(min(max(ALWAYS_EXPANDED_BYTES, held * MAX_EXPANSION_RATIO), MAX_BYTES), held)
 
 
 def cell_too_large(where: str) -> LimitExceeded:

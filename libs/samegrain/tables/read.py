@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -10,18 +9,28 @@ import pyarrow.compute as pc
 
 from samegrain.errors import InvalidInput
 from samegrain.tables import files, formats, limits
-from samegrain.tables.delimited import find_delimiter, read_delimited
+from samegrain.tables.delimited import find_delimiter, has_header, read_delimited
 from samegrain.tables.files import blaming, unreadable
+from samegrain.tables.frames import LINE_COLUMN, from_frame, without_views
 from samegrain.tables.layout import Reading, distinct_names
-from samegrain.tables.text import plain
+from samegrain.tables.sizes import check_values
 
-LINE_COLUMN = "text"
 SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
-TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+NOT_READ = {
+    (
+        b"BZh91AY",
+        b"\xfd7zXZ",
+        b"\x28\xb5\x2f\xfd",
+        b"7z\xbc\xaf",
+        b"Rar!\x1a",
+    ): "it is compressed, and not by gzip. Unpack it",
+    (b"%PDF-", b"ARROW1\0", b"SQLite format 3\0", b"Obj\x01"): "its format is not read. Save it as CSV or Parquet",
+    (b"<html", b"<!DOCTYPE", b"<!doctype", b"<?xml"): "it is a web page or XML. Save it as CSV or xlsx",
+}
 
 
 def read_table(source: Any, **reading: Any) -> pa.Table:
-    """A path ("-" is standard input), any Arrow-compatible frame, a dict of columns or a list of dicts.
+    """A path ("-" is standard input), an open file, or anything that `frames.from_frame` takes.
 
     The keywords are the fields of `Reading`. Values from text files stay text; typed columns keep their types.
     """
@@ -30,8 +39,15 @@ def read_table(source: Any, **reading: Any) -> pa.Table:
         with blaming(name):
             data = files.load(source)
         return read_bytes(data, name, **reading)
+    if hasattr(source, "read"):
+        name = str(getattr(source, "name", "the file"))
+        with blaming(name):
+            data = source.read()
+        if isinstance(data, str):
+            data, reading = data.encode(errors="surrogatepass"), reading | {"encoding": "utf-8"}
+        return read_bytes(data, name, **reading)
     with blaming("the table"):
-        return _checked(_from_frame(source), Reading(**reading))
+        return _checked(from_frame(source), Reading(**reading))
 
 
 def read_bytes(data: bytes, name: str, **reading: Any) -> pa.Table:
@@ -58,7 +74,12 @@ def _parse(data: bytes, extension: str, reading: Reading) -> pa.Table:
 
         return read_workbook(data, reading)
     if form == "parquet":
-        return _read_parquet(data)
+        from samegrain.tables.parquet import read_parquet
+
+        return read_parquet(data)
+    for signatures, cause in NOT_READ.items():
+        if data.startswith(signatures) and not reading.format:
+            raise unreadable(f"{cause} first.")
 
     text, encoding = files.as_utf8(data, reading.encoding)
     if encoding == "cp1252" and not reading.encoding:
@@ -67,61 +88,34 @@ def _parse(data: bytes, extension: str, reading: Reading) -> pa.Table:
     if form in ("json", "jsonl"):
         from samegrain.tables.json_lines import read_json
 
-        return read_json(text)
+        return read_json(text, reading, lines=extension in (".jsonl", ".ndjson"))
     if form == "lines":
+        limits.check_shape(text.count(b"\n"), 1)
         lines = pc.split_pattern(pa.array([files.with_line_feeds(text.decode()).strip("\n")], pa.large_string()), "\n")
         return pa.table({LINE_COLUMN: lines.flatten()})
     return read_delimited(text, reading, "\t" if form == "tsv" else ",")
 
 
 def _text_format(text: bytes, extension: str, reading: Reading) -> str:
-    """For a name that does not tell. A `.txt` file is a table only as spreadsheets save one: with tabs."""
+    """For a name that does not tell. Lines of a `.txt` file often hold commas, so it must show that it is a table."""
     if reading.delimiter or reading.header_row is not None:
         return "csv"
-    if extension == ".txt":
-        return "tsv" if find_delimiter(text, "\t", least_share=0.9) else "lines"
     if b"".join(text[:1000].split()).startswith((b'{"', b'[{"')):
         return "jsonl"
-    return "csv" if find_delimiter(text) else "lines"
-
-
-def _read_parquet(data: bytes) -> pa.Table:
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(data), arrow_extensions_enabled=True)
-        limits.check_shape(file.metadata.num_rows, len(file.schema_arrow))
-        groups = range(file.num_row_groups)
-        limits.check_unpacked(sum(file.metadata.row_group(at).total_byte_size for at in groups), len(data))
-        table = file.read()
-        table.validate(full=True)
-        return table
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise unreadable(f"it is not Parquet, or is damaged ({str(error).splitlines()[0]}).") from None
-
-
-def _from_frame(frame: Any) -> pa.Table:
-    try:
-        if isinstance(frame, list | tuple) and all(isinstance(row, Mapping) for row in frame):
-            names = {name: None for row in frame for name in row}
-            frame = {name: [row.get(name) for row in frame] for name in names}
-        return frame if isinstance(frame, pa.Table) else pa.table(frame)
-    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-        raise InvalidInput(
-            f"give a path, an Arrow-compatible frame, a dict of columns or a list of dicts. This "
-            f"{type(frame).__name__} does not convert: {error}",
-            "UNREADABLE_TABLE",
-        ) from None
+    if extension == ".txt" and find_delimiter(text, "\t", least_share=0.9):
+        return "tsv"
+    delimiter = find_delimiter(text, least_share=0.9 if extension == ".txt" else 0.5)
+    if delimiter and (extension != ".txt" or has_header(text, delimiter)):
+        return "csv"
+    if delimiter or extension != ".txt":
+        reading.note("Read one record a line. If the first line is a header, add --format csv.")
+    return "lines"
 
 
 def _checked(table: pa.Table, reading: Reading) -> pa.Table:
     if not table.num_columns:
         raise InvalidInput("it is empty.", "EMPTY_FILE")
     limits.check_shape(table.num_rows, table.num_columns)
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.get_total_buffer_size() > limits.MAX_CELL_BYTES and (column := plain(column)).type in TEXT_TYPES:
-            lengths = pc.binary_length(column)
-            if (longest := pc.max(lengths)).is_valid and longest.as_py() > limits.MAX_CELL_BYTES:
-                raise limits.cell_too_large(f"column {name!r} of record {pc.index(lengths, longest).as_py() + 1:,}")
+    check_values(table)
     names = distinct_names(table.column_names, reading)
-    return table if names == table.column_names else table.rename_columns(names)
+    return without_views(table if names == table.column_names else table.rename_columns(names))

@@ -7,6 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from samegrain.errors import InvalidInput
+
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
     """What a person would have typed: 12 for 12.0, a date without midnight, a nested value's leaves, "" for none."""
@@ -68,7 +70,14 @@ def json_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
-    values: list[Any] = column.to_pylist()
+    try:
+        values: list[Any] = column.to_pylist()
+    except (OverflowError, ValueError):
+        raise InvalidInput(
+            f"A column of type {column.type} holds a time that is past the year 9999 or finer than a microsecond. "
+            "Make it text first, or write Parquet.",
+            "UNREADABLE_TABLE",
+        ) from None
     return [value and json.loads(value) for value in values] if is_json(column.type) else values
 
 

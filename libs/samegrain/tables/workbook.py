@@ -3,9 +3,12 @@
 import datetime
 import functools
 import io
+import itertools
 import math
+import re
 import zipfile
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -25,25 +28,67 @@ EXACT_BELOW = 10**15
 FIRST_DAY = datetime.date(1900, 3, 1)
 """Excel cannot count the days before this one."""
 BATCH_ROWS = 20_000
+SHARED_STRING_END = re.compile(rb"</(?:\w+:)?si>|<(?:\w+:)?si/>")
+SHARED_STRING_USE = re.compile(rb"""\bt=["']s["'][^>]{0,200}>\s{0,200}<(?:\w+:)?v>(\d{1,10})""")
+DECLARED_CORNER = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,7})"')
+CELL_WITH_VALUE = re.compile(rb'c r="([A-Z]{1,3})(\d{1,7})"[^>/]{0,200}>')
+STRAY_VALUE = "a sheet spans too many cells. Is there a stray value far below or to the right of its table?"
+LEAST_CELL_BYTES = len('<c t="s"><v>0</v></c>')
 
 
 def read_workbook(data: bytes, reading: Reading) -> pa.Table:
     try:
         if zipfile.is_zipfile(io.BytesIO(data)):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                limits.check_unpacked(sum(member.file_size for member in archive.infolist()), len(data))
+                _check_archive(archive, len(data))
+                sheets = [name for name in archive.namelist() if re.search(r"worksheets/[^/]+\.xml$", name)]
+                for name in sheets if reading.sheet is None or len(sheets) == 1 else ():
+                    _check_extent(archive, name, len(data))
         sheet = _choose_sheet(calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), reading)
     except calamine.PasswordError:
         raise unreadable("it is protected by a password. Save a copy without one.") from None
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         if "Cell limit" in str(error):
-            raise limits.too_large(f"a sheet spans too many cells; is there a stray value far away? {error}.") from None
+            raise limits.too_large(STRAY_VALUE) from None
         raise unreadable(f"it is not a workbook, or is damaged ({error}).") from None
-    limits.check_shape(sheet.height, sheet.width)
+    height, width = (last + 1 for last in sheet.end or (0, 0))
+    limits.check_shape(height, width)
+    if height * width > limits.most_filled(len(data)):
+        raise limits.too_large(STRAY_VALUE)
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     header, rows_above = find_header([[_shown(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], reading)
     columns = list(zip(*rows[rows_above:], strict=True)) or [()] * len(header)
     return assemble(header, [_column(cells) for cells in columns], reading)
+
+
+def _check_archive(archive: zipfile.ZipFile, packed: int) -> None:
+    """A workbook holds each text once, and calamine copies it into every cell that uses it."""
+    names = archive.namelist()
+    if not any(name.lower().endswith(("workbook.xml", "workbook.bin", "content.xml")) for name in names):
+        raise unreadable("it is a zip archive, not a workbook. Unpack it first.")
+    unpacked = sum(member.file_size for member in archive.infolist())
+    limits.check_unpacked(unpacked, packed)
+    shared = b"".join(archive.read(name) for name in names if name.lower().endswith("sharedstrings.xml"))
+    ends = [end.end() for end in SHARED_STRING_END.finditer(shared)]
+    lengths = [end - start for start, end in itertools.pairwise([0, *ends])]
+    if max(lengths, default=0) * unpacked // LEAST_CELL_BYTES > limits.most_expanded(packed):
+        uses = (int(use[1]) for name in names for use in SHARED_STRING_USE.finditer(archive.read(name)))
+        limits.check_expanded(sum(lengths[at] for at in uses if at < len(lengths)), packed)
+
+
+def _check_extent(archive: zipfile.ZipFile, sheet: str, packed: int) -> None:
+    """Calamine makes room for every cell between the corners. The corner that a sheet declares may be mere format."""
+
+    def cells(places: Iterable[re.Match[bytes]]) -> int:
+        height, right = 0, b""
+        for place in places:
+            height, right = max(height, int(place[2])), max(right, place[1].rjust(3))
+        return height * functools.reduce(lambda width, letter: 26 * width + letter - ord("@"), right.strip(), 0)
+
+    with archive.open(sheet) as stream:
+        declared, most = cells(DECLARED_CORNER.finditer(stream.read(4096))), limits.most_filled(packed)
+    if declared > most and cells(CELL_WITH_VALUE.finditer(archive.read(sheet))) > most:
+        raise limits.too_large(STRAY_VALUE)
 
 
 def _choose_sheet(book: calamine.CalamineWorkbook, reading: Reading) -> calamine.CalamineSheet:
@@ -53,7 +98,7 @@ def _choose_sheet(book: calamine.CalamineWorkbook, reading: Reading) -> calamine
     if reading.sheet is not None:
         known = {str(number): name for number, name in enumerate(names, 1)}
         known |= {name.strip().casefold(): name for name in names}
-        if (name := known.get(reading.sheet.strip().casefold())) is None:
+        if (name := known.get(str(reading.sheet).strip().casefold())) is None:
             raise unreadable(f"it has no sheet {reading.sheet!r}. Choose from {', '.join(map(repr, names))}.")
         return load(name)
     hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != calamine.SheetVisibleEnum.Visible}

@@ -12,6 +12,7 @@ import pyarrow as pa
 from samegrain.tables import formats
 from samegrain.tables.destination import Writer, save
 from samegrain.tables.files import FilePath
+from samegrain.tables.frames import without_views
 from samegrain.tables.text import is_json, json_texts, plain, spelled
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def _encode(table: pa.Table, form: str, stream: BinaryIO) -> None:
     if form == "parquet":
         import pyarrow.parquet
 
-        pyarrow.parquet.write_table(table, stream, compression="zstd")
+        pyarrow.parquet.write_table(without_views(table), stream, compression="zstd")
     elif form in ("csv", "tsv"):
         stream.writelines(_delimited(table, "," if form == "csv" else "\t"))
     elif form == "xlsx":
