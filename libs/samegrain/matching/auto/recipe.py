@@ -90,7 +90,7 @@ def loads_for(options: Options, tables: Sequence[pa.Table]) -> Model:
 def loads(text: str) -> Model:
     try:
         top = _Table(tomllib.loads(text), "")
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise _invalid(f"it is not TOML ({error})") from error
     if top.number("version", 1, math.inf) > FORMAT_VERSION:
         raise InvalidInput("This recipe was written by a newer Samegrain; upgrade it.", "NEWER_FORMAT")
