@@ -1,13 +1,20 @@
-"""Finds the command asked for, and turns errors into one clear line."""
+"""Finds the command asked for, and ends the process with one clear line for an error or a signal.
 
+Little is imported at the top: until `main` has begun, Ctrl-C gives a traceback.
+"""
+
+from __future__ import annotations
+
+import atexit
+import gc
 import os
+import signal
 import sys
 from importlib import import_module
-from typing import Any
 
-import typer
-
-from samegrain.errors import SamegrainError
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import typer
 
 # name -> (module:attribute, summary). Only the command that runs is imported. An attribute is a function or a group.
 COMMANDS = {
@@ -29,28 +36,29 @@ COMMANDS = {
     "serve": ("serve:app", "Run one service."),
     "bootstrap": ("bootstrap:app", "Run the jobs of the Helm chart."),
 }
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(version("samegrain"))
-        raise typer.Exit
-
-
-def _root(
-    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Show the version."),
-) -> None:
-    """Which records are the same real thing, what its permanent ID is, and which shard owns it."""
+SERVICES = ("up", "serve")
 
 
 def build(wanted: str | None) -> typer.Typer:
+    import typer
+
+    def print_version(asked: bool) -> None:
+        if asked:
+            from importlib.metadata import version
+
+            print(version("samegrain"))
+            raise typer.Exit
+
+    option = typer.Option(False, "--version", callback=print_version, is_eager=True, help="Show the version.")
+
+    def root(version: bool = option) -> None:
+        """Which records are the same real thing, what its permanent ID is, and which shard owns it."""
+
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.callback()(_root)
+    app.callback()(root)
     for name, (place, summary) in COMMANDS.items():
         module, attribute = place.split(":")
-        found: Any = getattr(import_module(f"samegrain.cli.{module}"), attribute) if name == wanted else lambda: None
+        found = getattr(import_module(f"samegrain.cli.{module}"), attribute) if name == wanted else lambda: None
         if isinstance(found, typer.Typer):
             app.add_typer(found, name=name, short_help=summary, no_args_is_help=True)
         else:
@@ -59,13 +67,58 @@ def build(wanted: str | None) -> typer.Typer:
 
 
 def main() -> None:
-    # gRPC's core would print its own lines among ours.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    received = _interrupt_on_signals()
+    wanted = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's core would print its own lines among ours
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads spin on the workers' cores
+    if wanted not in SERVICES:
+        gc.set_threshold(500_000)  # importing makes that many objects, and no garbage
+    atexit.register(gc.freeze)  # or the interpreter would search them all, several times, on its way out
     try:
-        build(next((word for word in sys.argv[1:] if not word.startswith("-")), None))(prog_name="samegrain")
+        try:
+            _run(wanted)
+        finally:
+            for number in (signal.SIGINT, signal.SIGTERM):  # only the exit is left, which needs no unwinding
+                signal.signal(number, signal.SIG_DFL)
+    except BaseException as error:
+        # Typer makes an exit of an interrupt, and a library that was being imported may make any error of it.
+        if not received or (isinstance(error, SystemExit) and not error.code):
+            raise
+        print("Interrupted. No file was left half written.", file=sys.stderr)
+        sys.exit(128 + received[0])
+
+
+def _run(wanted: str | None) -> None:
+    from samegrain.errors import SamegrainError
+
+    try:
+        build(wanted)(prog_name="samegrain")
     except SamegrainError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except MemoryError:
         sys.exit("error: out of memory")
+
+
+def _interrupt_on_signals() -> list[int]:
+    """Ctrl-C and SIGTERM raise KeyboardInterrupt. The list gets each one's number."""
+    received: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    def raise_again(lost: sys.UnraisableHookArgs) -> None:
+        """Python drops what is raised in a finaliser, and every import runs one."""
+        if lost.exc_type is KeyboardInterrupt:
+            signal.signal(signal.SIGALRM, interrupt)
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+        else:
+            sys.__unraisablehook__(lost)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as a shell leaves it for a command in the background
+            signal.signal(number, interrupt)
+    sys.unraisablehook = raise_again
+    return received

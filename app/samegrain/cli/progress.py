@@ -50,13 +50,9 @@ def progress_bar(quiet: bool = False) -> "Iterator[Callable[[JobStatus], None] |
 
 @contextmanager
 def stopping_cleanly() -> Iterator[None]:
-    """Say why the command ends early, and exit as a process that the signal ended would."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """When the reader of the output goes away, say so, and exit as a process that SIGPIPE ended would."""
     try:
         yield
-    except KeyboardInterrupt:
-        print("Interrupted. No file was left half written.", file=sys.stderr)
-        raise typer.Exit(128 + signal.SIGINT) from None
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush it again as it exits
         print("Stopped early: the program that was reading the output closed it.", file=sys.stderr)
