@@ -8,7 +8,7 @@ BENCHMARKS ?= explicit automatic files cluster datasets ids router shell
 # uv trusts the certificates that the system does, as pip and npm do.
 export UV_SYSTEM_CERTS := true
 
-.PHONY: install demo servers kernels test chaos bench lint format proto lock
+.PHONY: install demo servers kernels test chaos check-install bench lint format proto lock
 
 install: .venv/installed
 
@@ -19,6 +19,7 @@ $(UV):
 .venv/installed: pyproject.toml requirements.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install --quiet --python .venv --compile-bytecode --requirement requirements.txt --editable .
+	$(BIN)/python -m compileall -q libs app services
 	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt | $(UV)
@@ -38,6 +39,7 @@ servers:
 	scripts/install-servers
 
 kernels: install
+	$(BIN)/python -m compileall -q libs app services
 	$(BIN)/python -m samegrain.matching.pipeline
 
 test: kernels servers examples/node/node_modules
@@ -45,6 +47,9 @@ test: kernels servers examples/node/node_modules
 
 chaos: kernels servers
 	$(BIN)/pytest -m chaos --timeout 3600 --capture no
+
+check-install: | $(UV)
+	scripts/check-install
 
 bench: kernels servers .venv-peers/installed
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
