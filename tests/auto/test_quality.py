@@ -58,6 +58,43 @@ def test_neighbours_in_towns_named_after_people_are_not_one_business():
     assert f1(clusters(records), entities) > 0.95
 
 
+def addresses(rng):
+    streets = [[f"{samples.word(rng)} road", samples.word(rng), str(rng.randint(10_000, 99_999))] for _ in range(80)]
+    return [[f"{number} {street}", *rest] for street, *rest in streets for number in rng.sample(range(1, 99), 8)]
+
+
+def sizes(rng):
+    lines = [[samples.word(rng), f"{samples.word(rng)} shirt", f"{rng.randint(9, 99)}.99"] for _ in range(150)]
+    return [
+        [*line, size, colour]
+        for line in lines
+        for size in ("S", "M", "XL")
+        for colour in rng.sample(["red", "blue", "grey"], 2)
+    ]
+
+
+def models(rng):
+    brands = [samples.word(rng) for _ in range(12)]
+    return [
+        [brand, f"electric {good}", f"{brand[:2]}{rng.choice('abc')}-{number}", f"{rng.randint(9, 99)}.99"]
+        for brand in brands
+        for good in ("kettle", "toaster", "iron", "fan", "oven")
+        for number in rng.sample(range(1000, 9999), 10)
+    ]
+
+
+@pytest.mark.parametrize("make", [addresses, sizes, models])
+def test_things_that_differ_in_one_small_field_stay_apart(make):
+    rng = random.Random(7)
+    things = make(rng)
+
+    def vary(values, rng):
+        return [values[0], samples.mistype(values[1], rng) if rng.random() < 0.2 else values[1], *values[2:]]
+
+    records, entities = samples.repeated("abcde"[: len(things[0])], things, (1, 1, 1, 2), vary, rng)
+    assert f1(clusters(records), entities) > 0.95
+
+
 @pytest.mark.parametrize("make", [people, products, lambda copies: people(copies=copies, household=3)])
 def test_a_table_without_duplicates_is_left_alone(make):
     records, _ = make(copies=(1,))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from samegrain.jit import inline, kernel
 from samegrain.matching.auto.model import (
     CLOSE,
+    CODE,
     COMMONNESS,
     DATE,
     DETAILS,
@@ -154,7 +155,7 @@ def _level(a: Any, i: Any, b: Any, j: Any, field: Any, scorer: Any, scratch: Any
     level = DIFFERENT
     if distance == 1 and longer >= 3 + (kind == NUMBER):
         level = TYPO
-    elif (distance == 2 and longer >= 6) or (kind != NUMBER and 4 * distance <= longer):
+    elif (distance == 2 and longer >= 6) or (kind != NUMBER and (8 if kind == CODE else 4) * distance <= longer):
         level = CLOSE
     elif kind == NUMBER:
         x, y = _number(a.text, a0, a1), _number(b.text, b0, b1)

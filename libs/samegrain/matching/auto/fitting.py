@@ -15,7 +15,7 @@ from samegrain.matching.auto.keys import plan_search
 from samegrain.matching.auto.labels import learn_from_labels
 from samegrain.matching.auto.layout import lay_out
 from samegrain.matching.auto.model import CODE, DATE, LIST, PROSE, TEXT, Model
-from samegrain.matching.auto.personal import with_implications, with_personal_fields
+from samegrain.matching.auto.personal import with_implications, with_personal_fields, with_variant_fields
 from samegrain.matching.auto.profiling import count_words
 from samegrain.matching.auto.records import Records, concatenate, encode
 from samegrain.matching.auto.rivalry import infer_duplicates
@@ -57,6 +57,8 @@ def fit_index(
 
 def _learn(index: Index, runner: Runner, infer: bool) -> Index:
     """Fields are weighed before duplicates are counted. Text learns from rivals, so it must know first who they are."""
+    if not index.split:  # two sources may write one size differently, and there the right variant wins as a rival
+        index = index.under(with_variant_fields(index.model, index.records))
     if index.model.method == "fields":
         index = index.under(with_personal_fields(index.model, index.records))
         index = index.under(with_implications(index, runner))

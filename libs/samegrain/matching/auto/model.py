@@ -23,6 +23,8 @@ NAME, CODE, DATE, NUMBER, TEXT, PROSE, LIST = range(len(KINDS))
 LEVELS = ("missing", "equal", "typo", "close", "partial", "different", "moved")
 MISSING, EQUAL, TYPO, CLOSE, PARTIAL, DIFFERENT, MOVED = range(len(LEVELS))
 NO_EVIDENCE = (0.0,) * len(LEVELS)
+VETO_BITS = -60.0
+"""A weight that rules a match out. A fit leaves it as it is."""
 
 DETAILS = ("numbers", "words", "codes")
 """What is compared across a record's text, after its fields: these tell near relatives from duplicates."""

@@ -1,4 +1,4 @@
-"""Finds the fields that tell kin apart, and those that only repeat what another field says."""
+"""Finds the fields that tell kin or variants apart, and those that only repeat what another field says."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,22 @@ import numpy as np
 from samegrain.matching.auto.evidence import gather
 from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import DATE, DIFFERENT, EQUAL, MISSING, NAME, PARTIAL, TEXT, Model
+from samegrain.matching.auto.model import (
+    CODE,
+    DATE,
+    DIFFERENT,
+    EQUAL,
+    LEVELS,
+    MISSING,
+    NAME,
+    NO_EVIDENCE,
+    NUMBER,
+    PARTIAL,
+    TEXT,
+    TYPO,
+    VETO_BITS,
+    Model,
+)
 from samegrain.matching.auto.records import Records
 from samegrain.matching.work import Runner
 
@@ -34,43 +49,74 @@ _COMMON_NAMES = """
     наталья ольга сергеи татьяна محمد احمد علي فاطمة
 """
 _HOUSE_NUMBER = re.compile(r"^\d+[a-z]? |[a-z] \d+[a-h]?$|\b\d{4,6}\b")
+_SIZE = re.compile(
+    r"\d?x{0,3}[sl]|m|small|medium|large|[\d.]+ ?(m?l|cl|k?g|mg|oz|lbs?|[cm]m|in|inch|[kmgt]b|w|v|mah|pack|pcs?)"
+)
+_COLOUR = re.compile(
+    r"(\w+ )?(black|white|red|blue|green|yellow|gr[ae]y|silver|gold|pink|purple|brown|orange|beige|navy"
+    r"|schwarz|weiss|rot|blau|grun|gelb|grau|noir|blanc|rouge|bleu|vert|jaune|gris"
+    r"|negro|blanco|rojo|azul|verde|amarillo|preto|branco|vermelho|nero|bianco|rosso|blu)"
+)
+_SAMPLE_ROWS = 300
 _GIVEN_NAMES = frozenset(_COMMON_NAMES.split())
 
 
 def with_personal_fields(model: Model, records: Records) -> Model:
-    personal = _personal_fields(model, records)
+    """A person's given name and date of birth. Other things go by their name or, without one, by what varies most."""
+    values = _sample(model, records)
+    kinds = {field.name: field.kind for field in model.fields}
+    personal = {name for name in values if kinds[name] == DATE and _are_births(values[name])}
+    variety = {name: len(set(found)) / min(records.size, _SAMPLE_ROWS) for name, found in values.items()}
+    named = [name for name in values if kinds[name] == TEXT and variety[name] > 0.3 and not _are_streets(values[name])]
+    others = [name for name in values if kinds[name] in (NAME, TEXT, CODE) and variety[name] > 0.3]
+    if given := _given_name_field(model, values):
+        personal.add(given)
+    elif named or (others and not personal):
+        personal.add(max(named or others, key=lambda name: variety[name]))
     return replace(model, fields=tuple(replace(field, personal=field.name in personal) for field in model.fields))
 
 
-def _personal_fields(model: Model, records: Records) -> set[str]:
-    """A person's given name and date of birth. Other things go by the most varied field of words."""
-    rows = spread(records.size, 300)
+def with_variant_fields(model: Model, records: Records) -> Model:
+    """A product in another size or colour is another product, however much else agrees. No fit could tell."""
+    values = _sample(model, records)
+    if _given_name_field(model, values):
+        return model
+
+    def weights(name: str) -> tuple[float, ...]:
+        found = values.get(name, [])
+        for pattern, first in ((_SIZE, TYPO), (_COLOUR, PARTIAL)):
+            fitting = [value for value in found if pattern.fullmatch(value)]
+            if len(fitting) > 0.7 * len(found) and len(set(fitting)) >= min(3, len(found)) and len(values) > 1:
+                return tuple(VETO_BITS if level >= first else 0.0 for level in range(len(LEVELS)))
+        return NO_EVIDENCE
+
+    return replace(model, fields=tuple(replace(field, weights=weights(field.name)) for field in model.fields))
+
+
+def _sample(model: Model, records: Records) -> dict[str, list[str]]:
+    """Some values of each field that has any."""
+    rows = spread(records.size, _SAMPLE_ROWS)
     values = {
         field.name: [value.lower() for row in rows if (value := records.value(row, at))]
         for at, field in enumerate(model.fields)
-        if field.kind in (NAME, TEXT, DATE)
+        if field.kind <= TEXT and field.kind != NUMBER
     }
-    kinds = {field.name: field.kind for field in model.fields}
-    worded = {
-        name: found
-        for name, found in values.items()
-        if found and kinds[name] != DATE and fmean(bool(_HOUSE_NUMBER.search(value)) for value in found) < 0.5
-    }
-    if not worded:
-        return set()
-    # Over distinct values, and of some variety, or San Francisco would make a column of towns one of people.
-    given = {
-        name: sum(not _GIVEN_NAMES.isdisjoint(value.split()) for value in set(found))
+    return {name: found for name, found in values.items() if found}
+
+
+def _given_name_field(model: Model, values: dict[str, list[str]]) -> str | None:
+    """Counted over distinct values, and against some variety, or San Francisco would make towns into people."""
+    shares = {
+        field.name: sum(not _GIVEN_NAMES.isdisjoint(value.split()) for value in set(found))
         / max(len(set(found)), len(found) / 3)
-        for name, found in worded.items()
+        for field in model.fields
+        if field.kind in (NAME, TEXT) and (found := values.get(field.name)) and not _are_streets(found)
     }
-    births = {name for name, found in values.items() if kinds[name] == DATE and _are_births(found)}
-    variety = {name: len(set(found)) / len(rows) for name, found in worded.items()}
-    firm = max(worded, key=lambda name: (kinds[name] == TEXT, variety[name]))
-    best = max(given, key=lambda name: given[name])
-    if given[best] >= 0.1:
-        return {best, *births}
-    return births | ({firm} if kinds[firm] == TEXT and variety[firm] > 0.3 else set())
+    return max((name for name in shares if shares[name] >= 0.1), key=lambda name: shares[name], default=None)
+
+
+def _are_streets(values: Sequence[str]) -> bool:
+    return fmean(bool(_HOUSE_NUMBER.search(value)) for value in values) >= 0.5
 
 
 def _are_births(dates: Sequence[str]) -> bool:

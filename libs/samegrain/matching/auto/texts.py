@@ -18,7 +18,7 @@ from samegrain.matching.auto.records import Records
 from samegrain.matching.auto.regression import design, regress
 from samegrain.matching.auto.rivalry import against_rivals, ranks
 from samegrain.matching.auto.search import Pairs
-from samegrain.matching.auto.weighing import USUAL_MATCH, log_ratios, rounded, shares
+from samegrain.matching.auto.weighing import USUAL_MATCH, bounded, log_ratios, rounded, shares
 from samegrain.matching.work import Runner
 
 SLOPE_BITS = 30.0
@@ -108,7 +108,10 @@ def _from_copies(model: Model, evidence: Evidence, rows: int) -> Model:
             learned -= np.maximum((learned * m).sum(axis=1, keepdims=True), 0)
             learned[:, MISSING] = 0
             learned[main] *= (model.scorer.kinds == TEXT).sum() > 1  # a lone text is the similarity already
-            weights[:fields], commonness = learned[:fields], round(COMMONNESS_BITS * (1 - trust), 2) * (fields > 1)
+            weights[:fields], commonness = (
+                bounded(model, learned[:fields]),
+                round(COMMONNESS_BITS * (1 - trust), 2) * (fields > 1),
+            )
     return replace(_with(model, weights, SLOPE_BITS, -SLOPE_BITS * cut), commonness=commonness)
 
 

@@ -14,7 +14,20 @@ from samegrain.matching.auto.comparison import FORGIVEN
 from samegrain.matching.auto.evidence import Evidence, gather, random_pairs
 from samegrain.matching.auto.frequencies import UNSEEN_ROWS, spread
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import CLOSE, DIFFERENT, EQUAL, MISSING, MOVED, NO_KIN, PARTIAL, TEXT, TYPO, Model
+from samegrain.matching.auto.model import (
+    CLOSE,
+    CODE,
+    DIFFERENT,
+    EQUAL,
+    MISSING,
+    MOVED,
+    NO_KIN,
+    PARTIAL,
+    TEXT,
+    TYPO,
+    VETO_BITS,
+    Model,
+)
 from samegrain.matching.work import Runner
 
 USUAL_MATCH = np.array([0, 0.72, 0.1, 0.05, 0.04, 0.08, 0.01])
@@ -22,6 +35,7 @@ USUAL_MATCH = np.array([0, 0.72, 0.1, 0.05, 0.04, 0.08, 0.01])
 USUAL_PAIRS = 30
 _USUAL_STRANGERS = np.array([0, 0.1, 0.2, 0.4, 2, 30, 0.2])
 _USUAL_KIN = np.array([0, 0, 0, 0.02, 0.5, 0.48, 0])
+_MOST_FOR_CODES = np.array([0, np.inf, 0, -2, -4, -4, -4])
 MOST_CHANGED = 0.3
 """Of matches, that can disagree in a personal field. Any more are kin."""
 LEAST_BITS = -8.0
@@ -47,9 +61,11 @@ def weigh_fields(index: Index, runner: Runner) -> Model:
         return u
 
     u = strangers(np.ones(len(chance.left)), np.zeros(fields))
-    full_names = personal & (model.scorer.kinds == TEXT)
-    u = _with_kin(u, np.tile(_USUAL_KIN, (fields, 1)), full_names, personal.sum() > 1)
-    weights, prior = log_ratios(np.tile(USUAL_MATCH, (fields, 1)), u), -np.log2(index.size + UNSEEN_ROWS)
+    u = _with_kin(u, np.tile(_USUAL_KIN, (fields, 1)), model)
+    weights, prior = (
+        bounded(model, log_ratios(np.tile(USUAL_MATCH, (fields, 1)), u)),
+        -np.log2(index.size + UNSEEN_ROWS),
+    )
     kin = 0.0 if personal.any() and not personal.all() else NO_KIN
     found, _ = replace(index, model=_with(model, weights, prior, kin)).candidates(runner, "sample", probes, -1e9)
     near = gather(index, runner, "learn", found.left, found.right)
@@ -68,9 +84,16 @@ def weigh_fields(index: Index, runner: Runner) -> Model:
             unproven = USUAL_PAIRS**2 / (USUAL_PAIRS + match.sum()) * _USUAL_KIN
             kin_levels = (near.level_counts(relative)[:fields] + unproven) / (relative.sum() + USUAL_PAIRS)
             kin = np.log2((match.sum() + 1) / (relative.sum() + 1))
-            u = _with_kin(u, kin_levels, full_names, personal.sum() > 1)
-        weights, prior = log_ratios(m, u), np.log2(rate / (1 - rate))
+            u = _with_kin(u, kin_levels, model)
+        weights, prior = bounded(model, log_ratios(m, u)), np.log2(rate / (1 - rate))
     return _with(model, weights, prior, kin)
+
+
+def bounded(model: Model, weights: NDArray[Any]) -> NDArray[np.float64]:
+    """Within what is known beforehand: vetoes stay, and model numbers of one line are nearly alike by design."""
+    codes = np.array([field.personal and field.kind == CODE for field in model.fields])
+    weights = np.where(codes[:, None], np.minimum(weights, _MOST_FOR_CODES), weights)
+    return np.where(model.scorer.weights[: len(weights)] == VETO_BITS, VETO_BITS, weights)
 
 
 def _collision_rate(hashes: NDArray[np.uint32]) -> float:
@@ -79,11 +102,14 @@ def _collision_rate(hashes: NDArray[np.uint32]) -> float:
     return float(((counts * (counts - 1)).sum() + UNSEEN_ROWS) / (counts.sum() + UNSEEN_ROWS) ** 2)
 
 
-def _with_kin(u: NDArray[Any], kin: NDArray[Any], full_names: NDArray[np.bool_], births: bool) -> NDArray[np.float64]:
+def _with_kin(u: NDArray[Any], kin: NDArray[Any], model: Model) -> NDArray[np.float64]:
     """Kin share part of a full name, which strangers seldom do."""
-    u = u.copy()
-    levels = slice(CLOSE if births else PARTIAL, DIFFERENT)  # only a second personal field can tell who is merely close
-    u[full_names, levels] = np.maximum(u, kin)[full_names, levels]
+    u, several = u.copy(), sum(field.personal for field in model.fields) > 1
+    # Only a second personal field can show that a name which is merely close is another's.
+    levels = slice(CLOSE if several else PARTIAL, DIFFERENT)
+    for at, field in enumerate(model.fields):
+        if field.personal and field.kind == TEXT:
+            u[at, levels] = np.maximum(u[at], kin[at])[levels]
     return u
 
 
