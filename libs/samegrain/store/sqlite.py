@@ -26,7 +26,7 @@ from samegrain.store.documents import check_format
 
 FORMAT = 1
 BUSY_TIMEOUT_S = 30
-POLL_S = 0.25  # how soon a watch sees another process's write, or an expiry
+POLL_S = 0.1  # how soon a watch sees another process's write, or an expiry
 HISTORY_REVISIONS = 1000
 
 _TABLES = (
