@@ -30,7 +30,8 @@ def held_after(cluster, tasks):
     """A job that has finished so many tasks, and is held in the next on every worker."""
     cluster.allow(cluster.runs() + tasks)
     id = cluster.sg.jobs.submit(people(), **BY_TOWN).id
-    eventually(lambda: cluster.sg.jobs.status(id).tasks_done == tasks)
+    job = eventually(lambda: (job := cluster.sg.jobs.status(id)) and (job.finished or job.tasks_done == tasks) and job)
+    assert not job.finished, job.error
     return id
 
 

@@ -1,6 +1,8 @@
-"""Job files and records: their format, the fence, the sweep and retention."""
+"""Job files and records: their format, the fence, the sweep, retention and the queue."""
 
+import threading
 import time
+from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -9,12 +11,19 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from samegrain.er_coordinator.archive import Archive, expired
+from samegrain.er_coordinator.bodies import Body
 from samegrain.er_coordinator.bucket import Bucket
+from samegrain.er_coordinator.dispatch import Dispatcher
 from samegrain.er_coordinator.files import Folder
+from samegrain.er_coordinator.job import PrivateJob
+from samegrain.er_coordinator.office import Office
 from samegrain.er_coordinator.records import Deposed, Record, Records
 from samegrain.er_coordinator.settings import Settings
 from samegrain.errors import Internal, LimitExceeded, WrongState
 from samegrain.jobs.bundles import PIECE_BYTES, gather, pack, pieces, unpack
+from samegrain.jobs.transfer import Upload
+from samegrain.matching.options import Options
+from samegrain.proto.v1.jobs_pb2 import JobSpec
 from samegrain.store import Unchanged, encode
 
 HOUR_S = 3600
@@ -121,3 +130,24 @@ def test_whoever_keeps_the_most_loses_their_oldest():
     assert gone() == []
     assert gone(max_kept_jobs=3) == gone(max_kept_mb=3) == [1, 2]
     assert 4 not in gone(max_kept_mb=1)  # its caller may be about to fetch it
+
+
+def test_the_next_job_to_run_is_that_of_the_owner_with_the_fewest_running(store, tmp_path):
+    begun, gates = SimpleQueue(), {id: threading.Event() for id in "1234"}
+
+    class Held(Body):
+        def resolve(self, job, *_):
+            begun.put(job.id)
+            gates[job.id].wait()
+            raise WrongState("let go")
+
+    archive = Archive(Records(store, "jobs/"), Folder(tmp_path), Settings(max_running_jobs=2), shared=True)
+    office = Office("me", archive, Dispatcher(60), Held())
+    for id, owner in zip(gates, ["ann", "ann", "ann", "bob"], strict=True):
+        office.enqueue(PrivateJob(record(id, owner), Upload(JobSpec(), {}), Options()))
+    assert {begun.get(timeout=60), begun.get(timeout=60)} == {"1", "2"}
+    gates["1"].set()
+    assert begun.get(timeout=60) == "4"
+    for gate in gates.values():
+        gate.set()
+    assert begun.get(timeout=60) == "3"

@@ -1,6 +1,7 @@
 """Running a service: settings, rotation, probes, limits, traces and the drain."""
 
 import json
+import os
 import threading
 import urllib.error
 import urllib.request
@@ -16,7 +17,7 @@ from samegrain.client import Client, connect
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound, SamegrainError, Unavailable
 from samegrain.local import start
 from samegrain.proto.v1 import access_pb2, access_pb2_grpc, ids_pb2, ids_pb2_grpc, router_pb2, router_pb2_grpc
-from samegrain.rpc.certificates import Authority, write_credentials
+from samegrain.rpc.certificates import Authority, hosts_of, write_credentials
 from samegrain.rpc.remote import MAX_MESSAGE_BYTES
 from tests.jobs.cluster import EXPLICIT, people
 from tests.support.services import eventually, free_port, samegrain
@@ -87,6 +88,15 @@ def test_a_service_needs_its_own_certificate_and_a_ca_is_never_overwritten(tmp_p
     assert "already holds" in samegrain("certs", "init", "--dir", tmp_path, status=1).stderr
     assert "services' own" in samegrain("certs", "client", "service:worker", "--dir", tmp_path, status=1).stderr
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*.key")} == {0}
+
+
+def test_renewed_certificates_keep_their_hosts(tmp_path):
+    assert "a..b" in samegrain("certs", "init", "--dir", tmp_path, "--host", "a..b", status=1).stderr
+    samegrain("certs", "init", "--dir", tmp_path, "--host", "ids.example.test")
+    before = (path := tmp_path / "services/idgen/tls.crt").read_bytes()
+    samegrain("certs", "renew", "--dir", tmp_path)
+    assert path.read_bytes() != before
+    assert hosts_of(path.read_bytes()) == ["samegrain", "ids.example.test", "localhost", "127.0.0.1"]
 
 
 def test_a_whole_new_ca_takes_over_without_a_restart(tmp_path, launch):
@@ -192,6 +202,11 @@ def test_a_client_outlives_the_member_that_it_was_given(launch):
         assert [sg.acl.rules() for _ in range(4)] == [[]] * 4
     with pytest.raises(Unavailable, match="closed"):
         sg.acl.rules()
+
+
+def test_a_proxy_for_the_web_is_not_used_for_this_machine(server):
+    env = os.environ | {"https_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": ""}
+    samegrain("acl", "list", "--server", server, env=env)
 
 
 def test_a_service_waits_for_its_store_at_start(launch, etcd):

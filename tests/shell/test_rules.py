@@ -55,6 +55,7 @@ def test_a_deny_alone_opens_no_list():
     "rule",
     [
         ("", "read", "jobs"),
+        ("u\n", "read", "jobs"),
         ("u", "reed", "jobs"),
         ("u", "work", "*"),
         ("u", "read", "job/1"),
@@ -111,3 +112,4 @@ def test_rules_are_created_listed_and_deleted(sg):
 def test_the_command_keeps_rules():
     samegrain("acl", "allow", "user_42", "generate", "schemas/products")
     assert samegrain("acl", "list").stdout == "allow\tuser_42\tgenerate\tschemas/products\n"
+    assert "UTF-8" in samegrain("acl", "allow", "\udcff", "read", "jobs", status=1).stderr

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from samegrain.errors import AlreadyExists, InvalidInput
-from samegrain.rpc.certificates import Authority, write_credentials
+from samegrain.rpc.certificates import Authority, hosts_of, write_credentials
 from samegrain.rpc.identity import ROLES
 
 app = typer.Typer(help="Make a CA and certificates for a first install.")
@@ -23,18 +23,27 @@ def init(folder: Folder = DEFAULT_FOLDER, hosts: Hosts = None, days: Days = 365)
     """Make a CA, a certificate for each service, and one for the user `admin`."""
     if (folder / "ca.key").exists() or (folder / "ca.crt").exists():
         raise AlreadyExists(f"{folder} already holds a CA: use `certs renew` or `certs client`, or another --dir")
-    Authority.create().write(folder)
-    renew(folder, hosts, days)
+    authority = Authority.create()
+    _issue_to_services(authority, folder, hosts, days)  # first, so that a wrong host leaves no CA behind
+    authority.write(folder)
     client(FIRST_USER, folder, days)
 
 
 @app.command()
 def renew(folder: Folder = DEFAULT_FOLDER, hosts: Hosts = None, days: Days = 365) -> None:
-    """Replace the services' certificates. Running services take them up within seconds."""
-    authority = Authority.read(folder)
+    """Replace the services' certificates. Running services take them up within seconds.
+
+    Without --host, each keeps the names that it has.
+    """
+    _issue_to_services(Authority.read(folder), folder, hosts, days)
+
+
+def _issue_to_services(authority: Authority, folder: Path, hosts: list[str] | None, days: int) -> None:
     for role in ROLES:
-        write_credentials(authority.issue_service(role, days, hosts or ()), folder / "services" / role)
-        print(folder / "services" / role)
+        place = folder / "services" / role
+        kept = hosts_of((place / "tls.crt").read_bytes()) if (place / "tls.crt").exists() else []
+        write_credentials(authority.issue_service(role, days, hosts or kept), place)
+        print(place)
 
 
 @app.command()

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from samegrain.errors import InvalidInput
+
 _SERVER = typer.Option(envvar="SAMEGRAIN_SERVER", metavar="HOST:PORT", help="A cluster. Without it, run embedded.")
 _CERTS = typer.Option(envvar="SAMEGRAIN_CERTS", metavar="FOLDER", help="Holds ca.crt, tls.crt and tls.key.")
 _CONNECTION = [
@@ -26,7 +28,12 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
         from samegrain.local import start
 
         with connect(server, certs=certs) if server else start() as sg:
-            command(sg, **arguments)
+            try:
+                command(sg, **arguments)
+            except UnicodeEncodeError as error:  # a file's name may be any bytes, but protobuf takes only text
+                if error.encoding != "utf-8":
+                    raise
+                raise InvalidInput("an argument is not valid UTF-8 text") from None
 
     parameters = [*list(inspect.signature(command).parameters.values())[1:], *_CONNECTION]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -45,6 +45,7 @@ def up(
     processes = [launch("idgen"), launch("router"), launch("coordinator", port)]
     launch_worker = partial(launch, "worker", 0, f"--cores={max(1, cores // workers)}")
     processes += [launch_worker() for _ in range(workers)]
+    roles = ["idgen", "router", "coordinator", *["worker"] * workers]
     with ThreadPoolExecutor(1) as pool:
         starting = pool.submit(lambda: [process.stdout and process.stdout.readline().strip() for process in processes])
         announced = False
@@ -52,8 +53,9 @@ def up(
             while not stop.wait(0.1):
                 if announced:  # a worker that dies is replaced, as in a cluster
                     processes[3:] = [worker if worker.poll() is None else launch_worker() for worker in processes[3:]]
-                if any(process.poll() is not None for process in processes[: 3 if announced else None]):
-                    raise Unavailable("a service has stopped: its last line above says why")
+                for role, process in zip(roles[: 3 if announced else None], processes, strict=False):
+                    if process.poll() is not None:
+                        raise Unavailable(f"the {role} has stopped: look above for its last line")
                 if not announced and starting.done() and all(starting.result()):
                     announced = True
                     print(starting.result()[2], flush=True)

@@ -46,7 +46,7 @@ def open_store(settings: ShellSettings) -> Store:
         settings.etcd,
         prefix=settings.etcd_prefix,
         user=settings.etcd_user,
-        password=settings.etcd_password and settings.etcd_password.get_secret_value(),
+        password=settings.etcd_password.get_secret_value() if settings.etcd_password else None,
         dial=lambda endpoint, options: dial([endpoint], options, settings.store_certs),
     )
 

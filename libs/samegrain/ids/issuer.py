@@ -31,7 +31,7 @@ class Issuer:
         # Why the last proposal took up no namespace, as a stable reason.
         self.obstacle: str | None = None
         self.wide = False
-        self._started_ms = monotonic_ms
+        self._started_ms, self._shift = monotonic_ms, generator.layout.time_shift
         self._shortest_lead_ms = shortest_lead_ms
         self._written_ms = monotonic_ms
         # The ceiling that each namespace had when this instance last tried to take it up.
@@ -47,8 +47,13 @@ class Issuer:
     def serving(self, monotonic_ms: int) -> bool:
         return bool(self.generator.windows) and self.now_ms(monotonic_ms) <= self.generator.ceiling_ms
 
-    def issue(self, sequence: Hashable, count: int, monotonic_ms: int, above: int = 0) -> list[range]:
-        return self.generator.issue(sequence, count, self.now_ms(monotonic_ms), above)
+    def issue(self, sequence: Hashable, count: int, monotonic_ms: int, above: int = 0, after: int = 0) -> list[range]:
+        """Up to `count` IDs larger than `above`, and than `after` unless that would mean waiting."""
+        if self.clock.offset_ms is None:
+            return []
+        now_ms = self.now_ms(monotonic_ms)
+        near = after >> self._shift <= now_ms + LOOKAHEAD_MS
+        return self.generator.issue(sequence, count, now_ms, max(above, after) if near else above)
 
     def propose(self, stored: Ledger, live: Container[str], unix_ms: int, monotonic_ms: int) -> Ledger | None:
         """The ledger to write in place of `stored`, or None if it can stay. `live` names those with a lease."""

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -23,10 +24,17 @@ _PEM = serialization.Encoding.PEM
 
 
 def _host(name: str) -> x509.GeneralName:
-    try:
+    with suppress(ValueError):
         return x509.IPAddress(ipaddress.ip_address(name))
-    except ValueError:
+    try:
         return x509.DNSName(name.encode("idna").decode())
+    except UnicodeError:
+        raise InvalidInput(f"{name!r} is neither a host name nor an IP address") from None
+
+
+def hosts_of(certificate: bytes) -> list[str]:
+    extensions = x509.load_pem_x509_certificate(certificate).extensions
+    return [str(name.value) for name in extensions.get_extension_for_class(x509.SubjectAlternativeName).value]
 
 
 def _private_bytes(key: ec.EllipticCurvePrivateKey) -> bytes:
@@ -99,7 +107,7 @@ class Authority:
     def issue_service(self, role: str, days: float = 365, hosts: Sequence[str] = ()) -> Credentials:
         """Nobody dials a worker, so its certificate does not carry the name that clients trust."""
         trusted_as = [] if role == "worker" else [SERVER_NAME, *hosts]
-        return self.issue(SERVICE_PREFIX + role, days, [*trusted_as, "localhost", "127.0.0.1"])
+        return self.issue(SERVICE_PREFIX + role, days, [*dict.fromkeys([*trusted_as, "localhost", "127.0.0.1"])])
 
 
 def write_credentials(credentials: Credentials, folder: Path) -> None:

@@ -117,6 +117,8 @@ class Channel:
 
     def _build(self, target: str, tls: Credentials | None) -> grpc.Channel:
         options = {"grpc.use_local_subchannel_pool": 1, **dict(self._options)}
+        if all(map(is_loopback, self._addresses)):
+            options["grpc.enable_http_proxy"] = 0  # or `https_proxy` would send even these calls to another machine
         if tls is None:
             return grpc.insecure_channel(target, list(options.items()))
         options.setdefault("grpc.ssl_target_name_override", split_address(self._addresses[0])[0])

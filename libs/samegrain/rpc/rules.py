@@ -41,9 +41,10 @@ class Rule:
     def check(self) -> None:
         """Refuse a rule that could never apply: a misspelt deny would silently protect nothing."""
         for part, pattern in (("principal", self.principal), ("action", self.action), ("resource", self.resource)):
-            if not 0 < len(pattern) <= MAX_PATTERN_CHARS or "*" in pattern[:-1]:
+            if not 0 < len(pattern) <= MAX_PATTERN_CHARS or "*" in pattern[:-1] or not pattern.isprintable():
                 raise InvalidInput(
-                    f"a rule's {part} is 1 to {MAX_PATTERN_CHARS} characters, with * only at the end", "INVALID_RULE"
+                    f"a rule's {part} is 1 to {MAX_PATTERN_CHARS} printable characters, with * only at the end",
+                    "INVALID_RULE",
                 )
         possible = dict.fromkeys(action for form in ACTIONS if self._fits(form) for action in ACTIONS[form])
         if not possible:

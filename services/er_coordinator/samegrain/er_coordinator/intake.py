@@ -1,6 +1,5 @@
 """A submitted job's specification and files, checked on their way in."""
 
-import dataclasses
 import hashlib
 import itertools
 import json
@@ -16,7 +15,7 @@ from samegrain.er_coordinator.records import Record
 from samegrain.er_coordinator.settings import Settings
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
 from samegrain.jobs.bundles import PIECE_BYTES
-from samegrain.matching.options import FORMAT_VERSION, Options, suggest
+from samegrain.matching.options import Options
 from samegrain.proto.v1.jobs_pb2 import JobSpec, SubmitJobRequest
 from samegrain.rpc.service import Call
 
@@ -26,14 +25,7 @@ MAX_PATH_CHARS = 4096
 
 
 def parse_options(text: str) -> Options:
-    try:
-        given = json.loads(text or "{}")
-        known = [field.name for field in dataclasses.fields(Options)]
-        if unknown := sorted(given.keys() - {"version", *known}):
-            raise InvalidInput(f"Unknown option {unknown[0][:80]!r}. {suggest(unknown[0], known)}", "INVALID_OPTIONS")
-        return Options.from_json(json.dumps({"version": FORMAT_VERSION} | given))
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        raise InvalidInput("options_json is not a JSON object of options.", "INVALID_OPTIONS") from None
+    return Options.from_json(text or "{}")
 
 
 def draft(spec: JobSpec, options: Options, call: Call) -> Record:

@@ -9,7 +9,7 @@ from random import Random
 from samegrain.errors import LimitExceeded, SamegrainError, Unavailable, WrongState
 from samegrain.idgen import metrics, records
 from samegrain.idgen.records import Reading
-from samegrain.ids.generator import LOOKAHEAD_MS, Generator
+from samegrain.ids.generator import Generator
 from samegrain.ids.issuer import SHORTEST_LEAD_MS, Issuer
 from samegrain.ids.layout import Layout
 from samegrain.ids.ledger import Ledger, State
@@ -80,12 +80,10 @@ class Keeper:
         runs: list[range] = []
         while True:
             with self._lock:
-                now_ms = issuer.now_ms(monotonic_ms())
-                if issuer.clock.offset_ms is not None:
-                    near = after >> shift <= now_ms + LOOKAHEAD_MS
-                    more = issuer.generator.issue(sequence, missing, now_ms, max(above, after) if near else above)
-                    runs += more
-                    missing -= sum(map(len, more))
+                at_ms = monotonic_ms()
+                more, now_ms = issuer.issue(sequence, missing, at_ms, above, after), issuer.now_ms(at_ms)
+            runs += more
+            missing -= sum(map(len, more))
             if issuer.generator.pressed_at_ms == now_ms and not issuer.wide:
                 self._wake.set()
             if not missing:
