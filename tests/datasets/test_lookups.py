@@ -53,8 +53,9 @@ def test_bad_lookups_are_refused_clearly(dataset):
         dataset.resolve({"name": " "}, source="web")
     with pytest.raises(InvalidInput, match="A source's name"):
         dataset.resolve(NEWCOMER, source="")
-    with pytest.raises(InvalidInput):
-        dataset.match({})
+    for record in ({}, {"name": "\ud800"}, "name"):
+        with pytest.raises(InvalidInput):
+            dataset.match(record)
     with pytest.raises(NotFound, match="no source 'erp'"):
         dataset.match(NEWCOMER, source="erp")
     with pytest.raises(LimitExceeded):

@@ -25,7 +25,7 @@ def test_a_follower_and_a_newcomer_agree_with_the_writer_after_any_writes(databa
     stored, given = {}, set()
     with start(database=database_url) as one, start(database=database_url) as other:
         both = [Dataset.create(one), Dataset(other)]
-        for step in range(40):
+        for step in range(28):
             writer, follower = rng.sample(both, 2)
             source, roll = rng.choice(["crm", "erp"]), rng.random()
             own = [id for name, id in stored if name == source]

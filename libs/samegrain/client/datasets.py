@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from samegrain.errors import InvalidInput
+from samegrain.hashing.messages import message
 from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub, MatchServiceStub
 from samegrain.rpc.transport import Transport
@@ -40,10 +41,10 @@ class Datasets:
         self._stub, self._lookups = transport.stub(DatasetServiceStub), transport.stub(MatchServiceStub)
 
     def create(self, name: str) -> pb.Dataset:
-        return self._stub.CreateDataset(pb.CreateDatasetRequest(dataset=name)).dataset
+        return self._stub.CreateDataset(message(pb.CreateDatasetRequest, dataset=name)).dataset
 
     def get(self, name: str) -> pb.Dataset:
-        return self._stub.GetDataset(pb.GetDatasetRequest(dataset=name)).dataset
+        return self._stub.GetDataset(message(pb.GetDatasetRequest, dataset=name)).dataset
 
     def list(self) -> builtins.list[pb.Dataset]:
         """Those that the caller may describe, by name."""
@@ -51,7 +52,7 @@ class Datasets:
         return [dataset for page in pages for dataset in page.datasets]
 
     def delete(self, name: str) -> None:
-        self._stub.DeleteDataset(pb.DeleteDatasetRequest(dataset=name), timeout=WRITE_TIMEOUT_S)
+        self._stub.DeleteDataset(message(pb.DeleteDatasetRequest, dataset=name), timeout=WRITE_TIMEOUT_S)
 
     def match(self, name: str, record: Mapping[str, Any], **options: Any) -> builtins.list[pb.MatchCandidate]:
         """The entities most like a record, best first, near misses included. Takes the options of `match_many`."""
@@ -68,17 +69,12 @@ class Datasets:
         with_values: bool = False,
     ) -> builtins.list[builtins.list[pb.MatchCandidate]]:
         """`match` of each record of a list, a frame or a file."""
-        if not 0 < limit < 1 << 31:
+        if limit < 1:
             raise InvalidInput(f"The limit is a number of entities, from 1, not {limit}.", "INVALID_OPTIONS")
-        found = []
-        for batch in _batches(_records(records), RECORDS_AT_ONCE):
-            request = pb.MatchRequest(
-                dataset=name, source=source, limit=limit, shard_by=shard_by, with_values=with_values
-            )
-            for values in batch:
-                request.records.add(values=values)
-            found += [result.candidates[:] for result in self._lookups.Match(request).results]
-        return found
+        asked = {"dataset": name, "source": source, "limit": limit, "shard_by": shard_by, "with_values": with_values}
+        batches = _batches(({"values": values} for values in _records(records)), RECORDS_AT_ONCE)
+        replies = (self._lookups.Match(message(pb.MatchRequest, records=batch, **asked)) for batch in batches)
+        return [result.candidates[:] for reply in replies for result in reply.results]
 
     def resolve(
         self, name: str, record: Mapping[str, Any], *, source: str, id: object = None, shard_by: str = ""
@@ -90,16 +86,16 @@ class Datasets:
         self, name: str, records: Any, *, source: str, ids: Sequence[object] | None = None, shard_by: str = ""
     ) -> builtins.list[pb.ResolvedRecord]:
         """`resolve` of up to 10,000 records of a list, a frame or a file, as one write."""
-        request, rows = pb.ResolveRequest(dataset=name, source=source, shard_by=shard_by), [*_records(records)]
+        rows = [*_records(records)]
         if ids is not None and len(ids) != len(rows):
             raise InvalidInput(f"There are {len(rows)} records, but {len(ids)} ids.", "INVALID_OPTIONS")
-        for values, id in zip(rows, [None] * len(rows) if ids is None else ids, strict=True):
-            request.records.add(id=_text(id), values=values)
-        return self._stub.Resolve(request, timeout=WRITE_TIMEOUT_S).results[:]
+        given = [{"id": "" if ids is None else _text(ids[at]), "values": values} for at, values in enumerate(rows)]
+        request = message(pb.ResolveRequest, dataset=name, source=source, records=given, shard_by=shard_by)
+        return self._stub.Resolve(request, timeout=WRITE_TIMEOUT_S).results[:] if given else []
 
     def entity(self, name: str, which: int | str | Key, *, shard_by: str = "") -> pb.GetEntityResponse:
         """An entity's records and golden record, by any ID that it has had or by one of its (source, id)."""
-        request = pb.GetEntityRequest(dataset=name, shard_by=shard_by)
+        request = message(pb.GetEntityRequest, dataset=name, shard_by=shard_by)
         if isinstance(which, tuple):
             request.record.CopyFrom(_key(which))
         else:
@@ -109,7 +105,7 @@ class Datasets:
     def follow(self, name: str, ids: Iterable[Any], *, shard_by: str = "") -> builtins.list[pb.FollowedId]:
         """What has become of each entity ID."""
         requests = (
-            pb.FollowIdsRequest(dataset=name, entity_ids=batch, shard_by=shard_by)
+            message(pb.FollowIdsRequest, dataset=name, entity_ids=batch, shard_by=shard_by)
             for batch in _batches(map(_entity_id, ids), IDS_AT_ONCE)
         )
         return [result for request in requests for result in self._lookups.FollowIds(request).results]
@@ -119,20 +115,21 @@ class Datasets:
     ) -> pb.DatasetChange:
         """Erase records of a source, or `all` of it."""
         texts = [ids] if isinstance(ids, str) else map(_text, ids)
-        request = pb.DeleteRecordsRequest(dataset=name, source=source, ids=texts, all=all, missing_ok=missing_ok)
+        request = message(
+            pb.DeleteRecordsRequest, dataset=name, source=source, ids=texts, all=all, missing_ok=missing_ok
+        )
         return self._stub.DeleteRecords(request, timeout=WRITE_TIMEOUT_S).change
 
     def decide(self, name: str, decisions: Iterable[tuple[Key, Key, bool | None]]) -> pb.DatasetChange:
         """Each is two records and whether they are the same thing, or None to leave that to the model again."""
-        request = pb.DecideRequest(dataset=name)
-        for first, second, same in decisions:
-            request.decisions.add(first=_key(first), second=_key(second), verdict=VERDICTS.get(same))
+        given = [{"first": _key(a), "second": _key(b), "verdict": VERDICTS.get(same)} for a, b, same in decisions]
+        request = message(pb.DecideRequest, dataset=name, decisions=given)
         return self._stub.Decide(request, timeout=WRITE_TIMEOUT_S).change
 
     def decisions(self, name: str) -> builtins.list[tuple[Key, Key, bool]]:
         return [
             ((each.first.source, each.first.id), (each.second.source, each.second.id), each.verdict == pb.VERDICT_SAME)
-            for page in _pages(self._stub.ListDecisions, pb.ListDecisionsRequest(dataset=name))
+            for page in _pages(self._stub.ListDecisions, message(pb.ListDecisionsRequest, dataset=name))
             for each in page.decisions
         ]
 
@@ -143,14 +140,12 @@ class Datasets:
 
             options["recipe"] = read_text(options["recipe"])
         text = json.dumps(options | ({"raw": False} if options.get("raw", False) is None else {}))
-        request = pb.RetrainDatasetRequest(dataset=name, options_json=text, dry_run=dry_run)
+        request = message(pb.RetrainDatasetRequest, dataset=name, options_json=text, dry_run=dry_run)
         return self._stub.RetrainDataset(request, timeout=WRITE_TIMEOUT_S)
 
     def feed(self, name: str, after: int = 0, *, wait: bool = False) -> Iterator[pb.FeedEvent]:
         """The merges, splits and removals after a position. With `wait`, it never ends."""
-        if not 0 <= after < 1 << 63:
-            raise InvalidInput(f"A position is 0 or more, not {after}.", "INVALID_OPTIONS")
-        while (events := self._stub.ReadFeed(pb.ReadFeedRequest(dataset=name, after=after)).events) or wait:
+        while (events := self._stub.ReadFeed(message(pb.ReadFeedRequest, dataset=name, after=after)).events) or wait:
             yield from events
             after += len(events)
             time.sleep(0 if events else POLL_S)
@@ -161,7 +156,9 @@ class Datasets:
         from samegrain.jobs.transfer import decode_table
 
         rules = [rules] if isinstance(rules, str) else rules
-        request = pb.ExportDatasetRequest(dataset=name, golden=golden, rules=rules, shard_by=shard_by, format="arrow")
+        request = message(
+            pb.ExportDatasetRequest, dataset=name, golden=golden, rules=rules, shard_by=shard_by, format="arrow"
+        )
         return decode_table(gather(reply.data for reply in self._stub.ExportDataset(request)))
 
     def dump(self, name: str, path: FilePath) -> None:
@@ -169,14 +166,14 @@ class Datasets:
         from samegrain.tables.destination import check_outputs, save
 
         check_outputs([path])
-        replies = self._stub.DumpDataset(pb.DumpDatasetRequest(dataset=name))
+        replies = self._stub.DumpDataset(message(pb.DumpDatasetRequest, dataset=name))
         save({path: lambda file: file.writelines(reply.data for reply in replies)})
 
     def restore(self, name: str, path: FilePath) -> pb.Dataset:
         """Make a new dataset from a dump, with its IDs, redirects and decisions."""
         with Path(path).expanduser().open("rb") as file:
             pieces = (pb.RestoreDatasetRequest(data=piece) for piece in iter(partial(file.read, PIECE_BYTES), b""))
-            return self._stub.RestoreDataset(chain([pb.RestoreDatasetRequest(dataset=name)], pieces)).dataset
+            return self._stub.RestoreDataset(chain([message(pb.RestoreDatasetRequest, dataset=name)], pieces)).dataset
 
 
 def _pages(method: Any, request: Any) -> Iterator[Any]:
@@ -211,15 +208,13 @@ def _records(records: Any) -> Iterator[Mapping[str, str]]:
 def _text(value: object) -> str:
     if value is None or isinstance(value, str) or type(value) is int:
         return "" if value is None else str(value)
-    import pyarrow as pa
-
-    from samegrain.tables.stored import stored_text
-
-    return stored_text(pa.chunked_array([pa.array([value])]))[0].as_py() or ""
+    return next(_records({"value": [value]}))["value"]
 
 
 def _key(key: Key) -> pb.RecordKey:
-    return pb.RecordKey(source=key[0], id=_text(key[1]))
+    if isinstance(key, str) or len(key) != 2:
+        raise InvalidInput(f"Name a record as (source, id), not as {key!r:.80}.", "INVALID_OPTIONS")
+    return message(pb.RecordKey, source=key[0], id=_text(key[1]))
 
 
 def _entity_id(value: Any) -> int:

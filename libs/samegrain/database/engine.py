@@ -61,6 +61,13 @@ class Database:
         self._migrate()
         return self._transaction(writing=False)
 
+    @contextmanager
+    def glance(self) -> Iterator[sa.Connection]:
+        """For a single SELECT, which needs no transaction and is spared its two round trips."""
+        self._migrate()
+        with self._errors(), self._engine.connect() as connection:
+            yield connection if self.path else connection.execution_options(isolation_level="AUTOCOMMIT")
+
     def write(self) -> AbstractContextManager[sa.Connection]:
         """A transaction that commits when the block ends.
 

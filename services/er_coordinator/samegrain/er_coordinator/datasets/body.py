@@ -24,7 +24,7 @@ _ONE_AT_A_TIME = "A dataset takes one file at a time: `dedupe` each into it unde
 
 class DatasetBody(Body):
     def __init__(self, host: Host, settings: Settings, office: Callable[[], Office]) -> None:
-        self._host, self.settings, self._office = host, settings, office
+        self.host, self.settings, self._office = host, settings, office
         self._keeper: Keeper | None = None
         self._opening = threading.Lock()
 
@@ -34,7 +34,7 @@ class DatasetBody(Body):
             if not self._keeper:
                 from samegrain.er_coordinator.datasets.keeper import Keeper
 
-                self._keeper = Keeper(self._host, self.settings, self._office)
+                self._keeper = Keeper(self.host, self.settings, self._office)
             return self._keeper
 
     def close(self) -> None:

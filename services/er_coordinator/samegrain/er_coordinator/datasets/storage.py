@@ -29,7 +29,7 @@ class Storage:
             return sorted(connection.scalars(sa.select(datasets.c.name)))
 
     def stamp(self, name: str) -> str:
-        with self._database.read() as connection:
+        with self._database.glance() as connection:
             return _one(connection, _STAMP, name)
 
     def head(self, name: str) -> Head:
