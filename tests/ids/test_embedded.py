@@ -23,6 +23,11 @@ def first_ids(count=1, **settings):
         return sg.ids.generate("samegrain", "a", count)
 
 
+def distinct(ids):
+    """Many times quicker than `np.unique`."""
+    return 1 + np.count_nonzero(np.diff(np.sort(ids)))
+
+
 def test_the_commands():
     samegrain("schema", "create", "shop")
     assert samegrain("schema", "list").stdout == "shop\n"
@@ -66,7 +71,7 @@ with start() as sg:
         process.stdin.close()
     assert [process.wait() for process in processes] == [0] * 8
     ids = np.concatenate([np.load(file).ravel() for file in files])
-    assert len(np.unique(ids)) == 8 * 300_000
+    assert distinct(ids) == 8 * 300_000
 
 
 def test_more_short_runs_than_namespaces_repeat_nothing_and_leave_nothing_behind():
@@ -121,7 +126,7 @@ def test_a_layout_that_cannot_work_is_not_stored(settings, error):
 def test_datacenters_never_collide(tmp_path):
     with start(tmp_path / "a", datacenter=0) as one, start(tmp_path / "b", datacenter=1) as other:
         ids = [sg.ids.sequence("samegrain", "a").take(100_000) for _ in range(3) for sg in (one, other)]
-    assert len(np.unique(np.concatenate(ids))) == 600_000
+    assert distinct(np.concatenate(ids)) == 600_000
 
 
 def test_raised_ceilings_stop_all_issuing_with_a_clear_error(monkeypatch):

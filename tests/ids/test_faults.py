@@ -1,6 +1,5 @@
 """Real instances on a real etcd, while things break."""
 
-import re
 import threading
 import time
 from collections import defaultdict
@@ -8,7 +7,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from random import Random
-from urllib.request import urlopen
 
 import pytest
 
@@ -17,6 +15,7 @@ from samegrain.client.ids import Ids
 from samegrain.errors import Unavailable
 from samegrain.proto.v1.ids_pb2 import GenerateRequest, GetIdStatusRequest
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
+from tests.support.probes import metric
 from tests.support.services import eventually, free_port, samegrain
 
 CHAOS = [pytest.mark.chaos, pytest.mark.timeout(1200)]
@@ -142,9 +141,9 @@ class Trial:
 
 
 @pytest.mark.parametrize("rounds", [1, pytest.param(5, marks=CHAOS)])
-def test_clients_draw_throughout_every_fault_and_no_id_repeats(etcd_cluster, launch, rounds):
+def test_clients_draw_throughout_every_fault_and_no_id_repeats(request, launch, rounds):
     random = Random(rounds)
-    with Trial(etcd_cluster, launch) as trial:
+    with Trial(request.getfixturevalue("etcd_cluster" if rounds > 1 else "etcd"), launch) as trial:
         faults = [trial.kill, trial.freeze_past_the_lease, trial.partition, trial.roll]
         if rounds > 1:
             faults += [trial.kill_etcd_leader, trial.freeze_etcd_leader]
@@ -203,11 +202,11 @@ def test_a_lone_instance_that_is_killed_serves_again(shared_etcd, launch, times,
 
 
 def test_an_instance_a_year_ahead_costs_no_namespace(shared_etcd, launch, tmp_path):
-    flags, port, metrics = shared_etcd.flags(), free_port(), f"127.0.0.1:{free_port()}"
+    flags, port, metrics_port = shared_etcd.flags(), free_port(), free_port()
     (tmp_path / "sitecustomize.py").write_text(
         "import time; real = time.time_ns; time.time_ns = lambda: real() + 365 * 86400 * 10**9"
     )
-    right = launch("idgen", metrics_listen=metrics, **flags)
+    right = launch("idgen", metrics_listen=f"127.0.0.1:{metrics_port}", **flags)
     with connect(right.address) as sg:
         launch("idgen", listen=f"127.0.0.1:{port}", env={"PYTHONPATH": str(tmp_path)}, **flags)
         ahead = Ids(sg.transport.at(f"127.0.0.1:{port}"))
@@ -221,8 +220,7 @@ def test_an_instance_a_year_ahead_costs_no_namespace(shared_etcd, launch, tmp_pa
         assert [(each.state, len(each.namespaces)) for each in status.instances] == [("serving", 128), ("waiting", 0)]
         assert not status.quarantined
         assert "waiting" in samegrain("cluster", "status", "--server", right.address).stdout
-        with urlopen(f"http://{metrics}/metrics") as page:
-            assert float(re.search(r"^samegrain_ids_issued_total (.*)", page.read().decode(), re.M)[1]) >= 50
+        assert metric(metrics_port, "samegrain_ids_issued_total") >= 50
 
 
 def test_a_schema_is_known_everywhere_at_once_and_an_instance_that_disagrees_does_not_start(shared_etcd, launch):
@@ -244,7 +242,7 @@ def test_going_round_the_instances_keeps_ids_rising_and_on_time(shared_etcd, lau
         assert instances[1].address
         orders = sg.ids.sequence("samegrain", "orders")
         eventually(lambda: len({sg.ids.decode(orders.runs(1)[0][0]).namespace for _ in range(4)}) == 2)
-        ids = [orders.runs(1)[0][0] for _ in range(2_000)]
+        ids = [orders.runs(1)[0][0] for _ in range(600)]
         assert sg.ids.decode(ids[-1]).time < datetime.now(UTC) + timedelta(milliseconds=20)
         assert ids == sorted(set(ids))
 

@@ -1,7 +1,6 @@
 """Real processes on a real etcd, with each fault placed in mid-job."""
 
 import json
-import urllib.request
 from dataclasses import replace
 
 import grpc
@@ -17,6 +16,7 @@ from samegrain.local import start
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
 from tests.jobs.cluster import BY_TOWN, EVERY_TASK, EXPLICIT, TOWNS, Cluster, people, same
+from tests.support.probes import metric
 from tests.support.services import eventually, free_port
 
 
@@ -120,20 +120,16 @@ def test_a_new_leader_collects_what_the_old_one_left(tmp_path, expected):
 
 
 def test_rows_travel_once_and_leave_with_their_job(tmp_path):
-    def metric(name):
-        with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as page:
-            return next(float(line.split()[1]) for line in page.read().decode().splitlines() if line.startswith(name))
-
     with Cluster(tmp_path, workers=0) as cluster:
         port = free_port()
         assert cluster.add_worker(metrics_listen=f"127.0.0.1:{port}").address
         id = held_after(cluster, 1)
-        received = metric("samegrain_worker_received_bytes_total")
-        assert 0 < metric("samegrain_worker_cached_bytes") == received
+        received = metric(port, "samegrain_worker_received_bytes_total")
+        assert 0 < metric(port, "samegrain_worker_cached_bytes") == received
         cluster.allow(EVERY_TASK)
         cluster.sg.jobs.wait(id)
-        assert metric("samegrain_worker_received_bytes_total") == received
-        eventually(lambda: metric("samegrain_worker_cached_bytes") == 0)
+        assert metric(port, "samegrain_worker_received_bytes_total") == received
+        eventually(lambda: metric(port, "samegrain_worker_cached_bytes") == 0)
 
 
 def test_a_job_that_keeps_killing_coordinators_is_given_up(tmp_path):

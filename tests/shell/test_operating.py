@@ -3,8 +3,6 @@
 import json
 import os
 import threading
-import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -20,18 +18,9 @@ from samegrain.proto.v1 import access_pb2, access_pb2_grpc, ids_pb2, ids_pb2_grp
 from samegrain.rpc.certificates import Authority, hosts_of, write_credentials
 from samegrain.rpc.remote import MAX_MESSAGE_BYTES
 from tests.jobs.cluster import EXPLICIT, people
+from tests.support.probes import http, metric
 from tests.support.services import eventually, free_port, samegrain
 from tests.support.tls import Certs
-
-
-def http(port, path):
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            f"http://127.0.0.1:{port}{path}"
-        ) as reply:
-            return reply.status, reply.read().decode()
-    except urllib.error.HTTPError as failure:
-        return failure.code, ""
 
 
 def failure_of(attempt):
@@ -107,7 +96,7 @@ def test_a_whole_new_ca_takes_over_without_a_restart(tmp_path, launch):
     assert idgen.address
     with connect(router.address, certs=certs.user("admin")) as sg:
         sg.ids.create_schema("shop")
-        assert "samegrain_certificate_left_ratio 0.99" in http(port, "/metrics")[1]
+        assert 0.99 < metric(port, "samegrain_certificate_left_ratio") < 1
         old, certs.authority = certs.authority.issue_user("admin"), Authority.create()
         for role in ("router", "idgen"):
             write_credentials(certs.authority.issue_service(role), certs.service(role))
