@@ -5,6 +5,7 @@ import os
 import pty
 import random
 import resource
+import shlex
 import signal
 import subprocess
 import unicodedata
@@ -188,3 +189,26 @@ def test_real_files_give_the_same_bytes_whoever_does_the_work(tmp_path_factory):
             clusters = column(done.stdout, "cluster_id")
             assert len(set(clusters)) < len(clusters) == rows
         assert cluster.stop() == 0
+
+
+def shell(redirections):
+    command = shlex.join([*COMMAND, "dedupe", "shops.csv", *JARO])
+    return subprocess.run(f"{command} {redirections}", shell=True, capture_output=True, text=True)
+
+
+def test_with_standard_error_closed_the_output_is_only_rows():
+    done = shell("<&- 2>&-")
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, len(SHOPS.splitlines()))
+
+
+@pytest.mark.parametrize(("output", "cause"), [(">> shops.csv", "also an input"), ("-o new/", "a folder")])
+def test_an_output_that_cannot_be_meant_is_refused(output, cause):
+    before = files()
+    assert cause in shell(output).stderr
+    assert files() == before
+
+
+def test_an_installed_pandas_is_not_imported(monkeypatch, folder):
+    Path("pandas.py").write_text("raise SystemExit('imported')")
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    assert samegrain("dedupe", "shops.csv", *JARO).stdout.count("\n") == SHOPS.count("\n")

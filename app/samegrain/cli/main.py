@@ -69,11 +69,7 @@ def build(wanted: str | None) -> typer.Typer:
 def main() -> None:
     received = _interrupt_on_signals()
     wanted = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's core would print its own lines among ours
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads spin on the workers' cores
-    if wanted not in SERVICES:
-        gc.set_threshold(500_000)  # importing makes that many objects, and no garbage
-    atexit.register(gc.freeze)  # or the interpreter would search them all, several times, on its way out
+    _prepare_process(serving=wanted in SERVICES)
     try:
         try:
             _run(wanted)
@@ -86,6 +82,26 @@ def main() -> None:
             raise
         print("Interrupted. No file was left half written.", file=sys.stderr)
         sys.exit(128 + received[0])
+
+
+def _prepare_process(serving: bool) -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed; `print` would send what is meant for standard error among the results
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's core would print its own lines among ours
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads spin on the workers' cores
+    sys.meta_path.insert(0, _WithoutPandas())
+    if not serving:
+        gc.set_threshold(500_000)  # importing makes that many objects, and no garbage
+    atexit.register(gc.freeze)  # or the interpreter would search them all, several times, on its way out
+
+
+class _WithoutPandas:
+    """Arrow imports pandas wherever it is installed, which is slow and serves no command."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name, name=name)
 
 
 def _run(wanted: str | None) -> None:

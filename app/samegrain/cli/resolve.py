@@ -1,6 +1,7 @@
 """`samegrain dedupe` and `samegrain link`."""
 
 import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, confirm
@@ -81,6 +82,7 @@ def _resolve(
     except WrongState as error:
         if error.reason != "MANY_DELETIONS" or not sys.stdin.isatty():
             raise
-        confirm(f"{error}\nDelete them?", abort=True, err=True)
+        with redirect_stdout(sys.stderr):  # Typer leaves the prompt's last space to `input`
+            confirm(f"{error}\nDelete them?", abort=True, err=True)
         result = run(yes=True)
     outputs.write(result)

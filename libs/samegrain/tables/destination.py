@@ -24,15 +24,16 @@ def check_outputs(outputs: Iterable[FilePath], inputs: Iterable[FilePath] = ()) 
         target = None if os.fspath(output) == STANDARD_STREAM else located(output)
         if target and _is_stream(target):
             continue
-        if (resolved := target and target.resolve()) in written:
+        if (resolved := target and _real(target)) in written:
             raise _refusal(output, "two outputs go there. Give each its own file.")
         written.append(resolved)
+        existing = resolved or Path("/dev/stdout")
+        if existing.is_file() and any(path.exists() and path.samefile(existing) for path in read):
+            raise _refusal(output, "it is also an input. Choose another name.")
         if resolved is None:
             continue
-        if resolved.is_dir():
+        if resolved.is_dir() or os.fspath(output).endswith(os.sep):
             raise _refusal(output, "it is a folder. Name a file.")
-        if resolved.exists() and any(path.exists() and path.samefile(resolved) for path in read):
-            raise _refusal(output, "it is also an input. Choose another name.")
         if not resolved.parent.is_dir():
             raise _refusal(output, f"there is no folder {resolved.parent}.")
         if not os.access(resolved.parent, os.W_OK) or (resolved.exists() and not os.access(resolved, os.W_OK)):
@@ -49,7 +50,7 @@ def save(writers: Mapping[FilePath, Writer]) -> None:
             if os.fspath(path) == STANDARD_STREAM or _is_stream(target):
                 streams.append((path, write))
                 continue
-            target = target.resolve()
+            target = _real(target)
             drafts[target] = draft = target.with_name(f".samegrain-{secrets.token_hex(8)}.tmp")
             with _explaining(path), draft.open("xb") as file:
                 if target.exists():
@@ -73,6 +74,11 @@ def save(writers: Mapping[FilePath, Writer]) -> None:
         else:
             with _explaining(path), located(path).open("wb") as stream:
                 write(stream)
+
+
+def _real(path: Path) -> Path:
+    """Past any symbolic links. `Path.resolve` raises a RuntimeError for a loop of them."""
+    return Path(os.path.realpath(path))
 
 
 def _is_stream(path: Path) -> bool:

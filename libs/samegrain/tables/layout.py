@@ -143,15 +143,17 @@ def distinct_names(names: Sequence[str], reading: Reading) -> list[str]:
     """A name for each column: `column_3` for a third that has none, `name_2` for the second called `name`."""
     taken = set(names)
     chosen: dict[str, None] = {}
+    last_number: dict[str, int] = {}
     for at, name in enumerate(names):
         if name and name not in chosen:
             chosen[name] = None
             continue
-        stem, number = (name, 2) if name else ("column", at + 1)
+        stem, number = (name, last_number.get(name, 2)) if name else ("column", at + 1)
         while (free := f"{stem}_{number}") in taken:
             number += 1
         if name:
             reading.note(f"Several columns are called {name!r}; column {at + 1} is now {free!r}.")
+        last_number[name] = number
         taken.add(free)
         chosen[free] = None
     return list(chosen)

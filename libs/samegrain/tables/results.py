@@ -54,10 +54,8 @@ def stacked(inputs: Sequence[pa.Table]) -> pa.Table:
     if len(inputs) == 1:
         return inputs[0]
     names = list(dict.fromkeys(name for table in inputs for name in table.column_names))
-    columns = [
-        _end_to_end([t[name] if name in t.column_names else pa.chunked_array([pa.nulls(len(t))]) for t in inputs])
-        for name in names
-    ]
+    sides = [(dict(zip(t.column_names, t.columns, strict=True)), pa.chunked_array([pa.nulls(len(t))])) for t in inputs]
+    columns = [_end_to_end([own.get(name, absent) for own, absent in sides]) for name in names]
     return pa.table(columns, names)
 
 
@@ -126,6 +124,5 @@ def review_table(inputs: Sequence[pa.Table], pairs: pa.Table, id_column: str | N
         first_row = len(inputs[0]) if side == "right" and len(inputs) == 2 else 0
         records = take(source, pa.array(pairs[f"{side}_row"].to_numpy() - first_row))
         shown += [(at, f"{side}.{name}", records[at]) for at, name in enumerate(source.column_names) if at != id_at]
-    for _, name, column in sorted(shown, key=lambda entry: entry[0]):
-        table = table.append_column(name, column)
-    return table
+    _, names, columns = zip(*sorted(shown, key=lambda entry: entry[0]), strict=True) if shown else ((), (), ())
+    return pa.table([*table.columns, *columns], [*table.column_names, *names])
