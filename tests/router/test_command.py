@@ -61,6 +61,12 @@ def test_key_files_give_what_python_gives(tmp_path, file, content, options):
     assert route(f"lookup m {options} --file", tmp_path / file) == route("lookup m", *KEYS) == expected
 
 
+def test_an_empty_line_between_keys_is_a_key_so_that_the_output_stays_in_step(tmp_path):
+    route("create m --shards a,b,c,d,e")
+    (tmp_path / "keys.txt").write_bytes(b"-5\r\n\r\nacme\r\n\r\n")
+    assert route("lookup m --file", tmp_path / "keys.txt") == route("lookup m --", "-5", "", "acme")
+
+
 def test_a_first_line_that_may_be_a_key_is_not_dropped(tmp_path):
     route("create m --shards a,b")
     (tmp_path / "keys.csv").write_text("acme\nglobex\n")

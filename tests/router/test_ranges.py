@@ -126,3 +126,10 @@ def test_a_shard_that_holds_a_range_cannot_just_go():
         apply(DATES, Change.of(remove=["spring"]))
     merged = apply(DATES, Change.of(remove=["spring"], assign={"old": "2026-01..2026-03"}))
     assert plan(DATES, merged).moves == (Move("spring", "old", span="2026-01-01..2026-03-31"),)
+
+
+@pytest.mark.parametrize(("strategy", "one", "other"), [("numbers", "0..20", "15.."), ("initials", "A-F", "F-H")])
+def test_ranges_that_are_assigned_together_may_not_overlap(strategy, one, other):
+    before = new_map(["a", "b"], strategy=strategy, ranges={"a": ".."})
+    with pytest.raises(InvalidInput, match="overlap"):
+        apply(before, Change.of(assign={"a": one, "b": other}))

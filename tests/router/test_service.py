@@ -139,6 +139,8 @@ def test_moving_most_keys_needs_confirmation(sg, name):
         with pytest.raises(WrongState, match="80% of all keys where 20% would do"):
             sg.router.add(name, "e", stage=stage)
     assert sg.router.get(name) == made
+    with pytest.raises(WrongState, match=r"67% of all keys\. To go ahead"):
+        sg.router.change(name, add=range(8))
     sg.router.add(name, "e", confirm=True)
     assert sg.router.change(name, to_slots=True).plan.share == 0
     assert sg.router.add(name, "f").plan.share == pytest.approx(1 / 6, abs=1e-3)
@@ -229,3 +231,52 @@ def test_channel_for_reaches_the_owner(sg, name):
         local.channel_for("k")
     with pytest.raises(WrongState, match="no address"):
         local.channel_for("j")
+
+
+def test_channel_for_knows_a_shard_that_a_directory_names_before_the_watch_does():
+    with start() as admin, start() as app:
+        admin.router.create("m", [Shard("old", "127.0.0.1:1")], strategy="directory", slot_count=64)
+        watched = app.router.map("m")
+        watched.watch.pause()
+        admin.router.change("m", add=["new"], remove=["old"])
+        app.router.maps()  # brings its router up to date
+        with pytest.raises(WrongState, match="shard new has no address"):
+            watched.channel_for("k")
+
+
+def test_a_closed_map_is_not_handed_out_again():
+    with start() as admin, start() as app:
+        admin.router.create("m", ["a"], slot_count=64)
+        app.router.map("m").close()
+        reopened = app.router.map("m")
+        admin.router.isolate("m", "k", "own")
+        eventually(lambda: reopened.shard("k") == "own")
+        assert app.router.map("m") is reopened
+
+
+def test_a_pinned_key_that_no_range_could_hold_is_answered_everywhere(sg, name):
+    sg.router.create(name, strategy="dates", ranges={"a": ".."})
+    sg.router.pin(name, "undated", "a")
+    assert sg.router.preview(name, unpin=["undated"], keys=["undated"]).moved == [("undated", "a", "")]
+    sg.router.change(name, unpin=["undated"], stage=True)
+    stub = sg.transport.stub(RouterServiceStub)
+    reply = stub.Route(pb.RouteRequest(map=name, key="undated"))
+    assert (reply.shard, reply.next_shard, reply.tier) == ("a", "", "")
+    assert stub.RouteBatch(pb.RouteBatchRequest(map=name, keys=["undated", "2026-01-01"])).next_owners == [-1, 0]
+    assert sg.router.map(name).owners("undated") == ("a", "")
+
+
+def test_shards_may_be_numbers_wherever_they_are_named(sg, name):
+    sg.router.create(name, range(3), slot_count=64)
+    changed = sg.router.change(name, add=[3], remove=[0], weights={1: 2}, pin={"k": 2}, assign={3: "0..3"})
+    assert changed.map.current.weights == {"1": 2, "2": 1, "3": 1}
+    assert sg.router.route(name, ["k"]) == ["2"]
+
+
+def test_bad_reports_are_refused(sg, name):
+    with pytest.raises(NotFound):
+        sg.router.report(name, [])
+    sg.router.create(name, ["a"], slot_count=64)
+    for load in (None, "5", -1, 10**400):
+        with pytest.raises(InvalidInput):
+            sg.router.report(name, ["k"], [load])

@@ -143,3 +143,13 @@ def test_a_plan_predicts_what_keys_do(strategy, change):
 def test_bad_maps_are_refused(shards, options, message):
     with pytest.raises((InvalidInput, LimitExceeded), match=message):
         new_map(shards, **options)
+
+
+@pytest.mark.parametrize("options", [{"hash": "redis"}, {"bits": 8}, {"bits": 16, "sign": "abs"}], ids=str)
+@pytest.mark.parametrize("strategy", ["slots", "modulo"])
+def test_a_hash_that_reaches_few_slots_still_spreads_keys(strategy, options):
+    made = new_map(list("abc"), strategy=strategy, **options)
+    grown = apply(made, Change.of(add=["d"], to_slots=strategy == "modulo"))
+    for shard_map in (made, grown):
+        counts = Counter(Placement(shard_map).shards(range(4000)))
+        assert [counts[name] for name in shard_map.names] == [pytest.approx(4000 / len(counts), rel=0.2)] * len(counts)

@@ -113,41 +113,34 @@ def test_through_a_router_kill_an_etcd_restart_and_recreation(etcd, launch):
             eventually(lambda: watched.age_s < 3)
 
 
-def test_a_router_that_is_behind_tells_a_newer_client_nothing(shared_etcd, launch):
+def test_routers_share_load_and_one_that_falls_behind_tells_a_newer_client_nothing(shared_etcd, launch):
     flags, link = shared_etcd.flags(), shared_etcd.link()
-    current, behind = launch("router", **flags), launch("router", **flags | {"etcd": link.endpoints})
-    with connect(current.address) as sg:
-        admin = Client(sg.transport.at(current.address))
-        stub = sg.transport.at(behind.address).stub(RouterServiceStub)
-        admin.router.create("old", ["a"])
-        stub.GetMap(pb.GetMapRequest(map="old"))
+    routers = launch("router", **flags), launch("router", **flags | {"etcd": link.endpoints})
+    with connect(routers[0].address) as sg:
+        admin = Client(sg.transport.at(routers[0].address))
+        current, behind = (sg.transport.at(router.address).stub(RouterServiceStub) for router in routers)
+
+        def heaviest(stub):
+            return [each.key for each in stub.GetLoad(pb.GetLoadRequest(map="busy")).advice.heaviest]
+
+        admin.router.create("old", ["a"], slot_count=64)
+        admin.router.create("busy", ["a", "b"], slot_count=64)
+        current.ReportLoad(pb.ReportLoadRequest(map="busy", keys=[b"both", b"first"], loads=[600, 1000]))
+        behind.ReportLoad(pb.ReportLoadRequest(map="busy", keys=[b"both", b"second"], loads=[600, 800]))
+        eventually(lambda: heaviest(current) == heaviest(behind) == [b"both", b"first", b"second"])
 
         link.cut()
-        newer = [admin.router.add("old", "b").map, admin.router.create("new", ["a"])]
-        streams = [stub.Watch(pb.WatchRequest(map=held.name, after_version=held.version)) for held in newer]
+        newer = [admin.router.add("old", "b").map, admin.router.create("new", ["a"], slot_count=64)]
+        streams = [behind.Watch(pb.WatchRequest(map=held.name, after_version=held.version)) for held in newer]
         for stream in streams:
             with pytest.raises(Unavailable):
                 next(stream)
         with pytest.raises(Unavailable):
-            stub.Route(pb.RouteRequest(map="old", key="k", min_version=newer[0].version))
-        assert stub.Route(pb.RouteRequest(map="old", key="k")).version == newer[0].version - 1
+            behind.Route(pb.RouteRequest(map="old", key="k", min_version=newer[0].version))
+        assert behind.Route(pb.RouteRequest(map="old", key="k")).version == newer[0].version - 1
 
-
-def test_load_is_gathered_across_routers(shared_etcd, launch):
-    flags = shared_etcd.flags()
-    routers = [launch("router", **flags) for _ in range(2)]
-    with connect(routers[0].address) as sg:
-        sg.router.create("m", ["a", "b"])
-        stubs = [sg.transport.at(router.address).stub(RouterServiceStub) for router in routers]
-        stubs[0].ReportLoad(pb.ReportLoadRequest(map="m", keys=[b"both", b"first"], loads=[600, 1000]))
-        stubs[1].ReportLoad(pb.ReportLoadRequest(map="m", keys=[b"both", b"second"], loads=[600, 800]))
-
-        def heaviest(stub):
-            return [each.key for each in stub.GetLoad(pb.GetLoadRequest(map="m")).advice.heaviest]
-
-        eventually(lambda: heaviest(stubs[0]) == heaviest(stubs[1]) == [b"both", b"first", b"second"])
-        routers[0].kill()
-        assert heaviest(stubs[1]) == [b"both", b"first", b"second"]
+        routers[1].kill()
+        assert heaviest(current) == [b"both", b"first", b"second"]
 
 
 FORKING = """

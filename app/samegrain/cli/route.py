@@ -22,6 +22,7 @@ from samegrain.cli.route_input import (
 from samegrain.cli.route_output import bar, columns, key_text
 from samegrain.errors import InvalidInput
 from samegrain.hashing.batches import COMPILED_FROM_KEYS, as_list
+from samegrain.hashing.creation import holders
 from samegrain.hashing.functions import HASHES
 from samegrain.hashing.maps import STRATEGIES, Range, Shard, ShardMap
 from samegrain.hashing.placement import Placement
@@ -65,9 +66,7 @@ def create(
 ) -> None:
     """Create a map."""
     spans = [Range(*pair) for pair in by_shard("--range", ranges)]
-    names = listed(shards) or list(
-        dict.fromkeys([each.shard for each in spans] + [default_shard] * bool(default_shard))
-    )
+    names = listed(shards) or holders(spans, default_shard)
     details = by_shard("--weight", weights), by_shard("--address", addresses), by_shard("--label", labels, names)
     made = sg.router.create(
         name,

@@ -38,7 +38,7 @@ def _run(
     column: KeyColumn = None,
     encoding: Encoding = None,
     stage: Stage = False,
-    confirm: Annotated[bool, typer.Option("--confirm", help="Go ahead even if most keys move needlessly.")] = False,
+    confirm: Annotated[bool, typer.Option("--confirm", help="Go ahead even if most keys move.")] = False,
     expected: Expected = 0,
 ) -> None:
     if preview or file:

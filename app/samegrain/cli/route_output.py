@@ -38,7 +38,7 @@ def describe_plan(plan: "Plan") -> str:
         return "No key moves."
     headline = f"{plan.share:.2%} of keys move" if plan.share else "These keys move"
     if plan.needs_confirmation:
-        headline += f", where {plan.least_share:.2%} would do; that needs --confirm"
+        headline += f", where {plan.least_share:.2%} would do" * plan.wasteful + "; that needs --confirm"
     table = columns((" ", what, old or "nowhere", "->", new or "nowhere") for what, old, new in rows[:LISTED_MOVES])
     more = f"\n   and {len(rows) - LISTED_MOVES:,} more" if len(rows) > LISTED_MOVES else ""
     return f"{headline}:\n{table}{more}"

@@ -1,5 +1,7 @@
 """`sg.router`: shard maps."""
 
+import os
+import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,6 +22,9 @@ from samegrain.hashing.plans import Plan
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
 from samegrain.rpc.transport import Transport
+
+_lock = threading.Lock()  # never held across a call to a router
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class MovedKey(NamedTuple):
@@ -58,18 +63,24 @@ class Router:
     def map(self, name: str, *, report_load: bool = True) -> WatchedMap:
         """A copy of the map that follows its changes and answers lookups locally. Each call gives the same one."""
         found = self._watched.get((name, report_load))
-        if found is None or found.deleted:
-            held, age_s = self._fetch(name)
-            made = WatchedMap(self._transport, name, report_load=report_load)
-            made.watch.offer(held.version, held, age_s)
-            found = self._watched.setdefault((name, report_load), made)
-            if found is made:
-                found.watch.start()
-            found.watch.offer(held.version, held, age_s)
+        if found and not found.deleted and not found.watch.closed:
+            return found
+        # A caller who may only describe the map could fetch it, but not watch it, and would route by it for ever.
+        self._stub.RouteRange(message(pb.RouteRangeRequest, map=name))
+        reply = self._fetch(name)
+        made = WatchedMap(self._transport, name, report_load=report_load)
+        made.watch.offer_fetched(reply)
+        with _lock:
+            found = self._watched.get((name, report_load))
+            if found is None or found.watch.closed:
+                self._watched[name, report_load] = made
+                made.watch.start()
+                return made
+        found.watch.offer_fetched(reply)
         return found
 
     def get(self, name: str) -> MapVersion:
-        return self._fetch(name)[0]
+        return parsed(MapVersion, self._fetch(name).map)
 
     def maps(self) -> list[str]:
         return list(self._stub.ListMaps(pb.ListMapsRequest()).maps)
@@ -137,17 +148,14 @@ class Router:
     def preview(self, name: str, change: Change | None = None, *, keys: Iterable[Any] = (), **edits: Any) -> Preview:
         """What a change would move, and which of `keys`. With no change, what the staged one moves."""
         reply = self._stub.PreviewChange(message(pb.PreviewChangeRequest, map=name, change=_one(change, edits)))
-        before, after, listed = (
-            parsed(MapVersion, reply.before),
-            Placement(parsed(ShardMap, reply.after)),
-            as_list(keys),
-        )
+        before, after = parsed(MapVersion, reply.before), Placement(parsed(ShardMap, reply.after))
+        listed = as_list(keys)
         old = self._holders(before, listed)
         if before.current.strategy == "directory":
             # A key that was never looked up is nowhere, so it does not move.
             new = [shard and after.honouring(after.encode(key), shard) for key, shard in zip(listed, old, strict=True)]
         else:
-            new = after.covering(listed)
+            new = after.holders(listed)
         moved = [MovedKey(*each) for each in zip(listed, old, new, strict=True) if each[1] != each[2]]
         return Preview(parsed(Plan, reply.plan), before.version, moved)
 
@@ -167,16 +175,15 @@ class Router:
 
     def load(self, name: str) -> Advice:
         """The load per shard, the hot keys, and a proposal for `apply`. This client's latest samples are in it."""
-        for (watched, _), each in self._watched.copy().items():
-            if watched == name:
-                each.report()
+        for each in self._copies(name):
+            each.report()
         return parsed(Advice, self._stub.GetLoad(message(pb.GetLoadRequest, map=name)).advice)
 
     def report(self, name: str, keys: Iterable[Any], loads: Iterable[float] | None = None) -> None:
         """Add load that was measured elsewhere. A key counts 1 each time it comes, or else by its load."""
         totals = tally(map(encode, as_list(keys)), loads)
         heaviest_first = sorted((key for key in totals if len(key) <= MAX_STORED_KEY_BYTES), key=lambda k: -totals[k])
-        for start in range(0, len(heaviest_first), MAX_REPORTED_KEYS):
+        for start in range(0, max(len(heaviest_first), 1), MAX_REPORTED_KEYS):
             part = heaviest_first[start : start + MAX_REPORTED_KEYS]
             self._stub.ReportLoad(message(pb.ReportLoadRequest, map=name, keys=part, loads=[totals[k] for k in part]))
 
@@ -190,16 +197,20 @@ class Router:
         while self._watched:
             self._watched.popitem()[1].close()
 
-    def _fetch(self, name: str) -> tuple[MapVersion, float]:
-        reply = self._stub.GetMap(message(pb.GetMapRequest, map=name, min_version=self._seen(name)))
+    def _copies(self, name: str) -> list[WatchedMap]:
+        return [found for report_load in (True, False) if (found := self._watched.get((name, report_load)))]
+
+    def _fetch(self, name: str) -> pb.GetMapResponse:
+        reply: pb.GetMapResponse = self._stub.GetMap(message(pb.GetMapRequest, map=name, min_version=self._seen(name)))
         self._seen(name, reply.map.version)
-        return parsed(MapVersion, reply.map), reply.age_s
+        return reply
 
     def _seen(self, name: str, version: int = 0) -> int:
         """The newest version that this client has met. Calls carry it, so that no router answers from an older."""
-        watches = (found.version for reports in (True, False) if (found := self._watched.get((name, reports))))
-        if newest := max(version, self._versions.get(name, 0), *watches):
-            self._versions[name] = newest
+        watched = [each.version for each in self._copies(name)]
+        with _lock:
+            if newest := max(version, self._versions.get(name, 0), *watched):
+                self._versions[name] = newest
         return newest
 
     def _holders(self, held: MapVersion, keys: list[Any]) -> list[str]:
@@ -215,9 +226,8 @@ class Router:
     def _offer(self, name: str, version: int, held: MapVersion | None) -> None:
         """A client sees its own writes at once, without waiting for the watch."""
         self._seen(name, version)
-        for report_load in (True, False):
-            if found := self._watched.get((name, report_load)):
-                found.watch.offer(version, held)
+        for each in self._copies(name):
+            each.watch.offer(version, held)
 
 
 def _one(change: Change | None, edits: Mapping[str, Any]) -> Change | None:

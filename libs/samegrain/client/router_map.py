@@ -70,13 +70,13 @@ class WatchedMap:
 
     def replicas(self, key: Key, count: int) -> list[str]:
         """`count` distinct shards, the owner first."""
-        routing, owners = self._owners(key)
-        return routing.current.replicas(key, count, owners.old)
+        routing, owner = self._owner(key)
+        return routing.current.replicas(key, count, owner)
 
     def write_shard(self, key: Key, spread_by: Key | None = None) -> str:
         """Where to write a row of a key that may be salted: at random, or always the same for one `spread_by`."""
-        routing, owners = self._owners(key)
-        shards = routing.current.fan_out(key, owners.old)
+        routing, owner = self._owner(key)
+        shards = routing.current.fan_out(key, owner)
         return random.choice(shards) if spread_by is None else shards[murmur3(encode(spread_by)) % len(shards)]
 
     def read_shards(self, key: Key) -> list[str]:
@@ -100,7 +100,10 @@ class WatchedMap:
 
         from samegrain.rpc.channels import is_loopback
 
-        shard = self.describe(self.shard(key))
+        routing, owner = self._owner(key)
+        if owner not in routing.shards:  # a directory answered by a version that the watch has yet to bring
+            self.watch.offer_fetched(self._stub.GetMap(pb.GetMapRequest(map=self.name)))
+        shard = routing.shards.get(owner) or self.describe(owner)
         if not shard.address:
             raise WrongState(f"shard {shard.name} has no address: see `samegrain route set --help`", "NO_ADDRESS")
         if not (credentials or insecure or shard.address.startswith("unix:") or is_loopback(shard.address)):
@@ -157,6 +160,7 @@ class WatchedMap:
             self._stub.ReportLoad(request, timeout=REPORT_TIMEOUT_S)
 
     def close(self) -> None:
+        """Stop following the map, for everyone who holds this copy. `sg.router.map` then makes a new one."""
         self.watch.close()
         self._report_quietly()
         for channel in self._channels.values():
@@ -188,10 +192,21 @@ class WatchedMap:
     def _owners(self, key: Key) -> tuple[Routing, Owners]:
         routing, directory = self._now()
         owners = directory.owners([key])[0] if directory else routing.owners(key)
+        self._count(key)
+        return routing, owners
+
+    def _owner(self, key: Key) -> tuple[Routing, str]:
+        """With the version that it came from, since the map may change at any moment."""
+        routing, directory = self._now()
+        owner = directory.shard(key) if directory else routing.current.shard(key)
+        self._count(key)
+        return routing, owner
+
+    def _count(self, key: Key) -> None:
+        """`shard` repeats this, to spare itself a call."""
         self._sampler.until_next -= 1
         if self._sampler.until_next <= 0:
             self._sample(key)
-        return routing, owners
 
     def _sample(self, key: Key) -> None:
         self._resume()

@@ -43,13 +43,20 @@ class Watch:
                 self.version = version
             self._confirm(version, age_s)
 
+    def offer_fetched(self, reply: pb.GetMapResponse) -> None:
+        self.offer(reply.map.version, parsed(MapVersion, reply.map), reply.age_s)
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
     def _confirm(self, version: int, age_s: float) -> None:
         if version == self.version:
             self.current_at_s = max(self.current_at_s, time.monotonic() - age_s)
 
     def start(self) -> None:
         """Does nothing if it runs already. A forked child has lost the threads, and must call this again."""
-        if self._pid != os.getpid() and not self._closed.is_set():
+        if self._pid != os.getpid() and not self.closed:
             self._pid, self._stream, self._listening, self.paused = os.getpid(), None, False, False
             self._lock, self._closed = threading.Lock(), threading.Event()
             threading.Thread(target=self._follow, name=f"watch {self._name}", daemon=True).start()
@@ -78,7 +85,7 @@ class Watch:
                 for _ in () if self.paused else self._listen():
                     retry_s, self._heard_at_s = 0.0, time.monotonic()
             except (SamegrainError, ValueError) as error:  # gRPC raises ValueError on a channel that was just closed
-                if retry_s < LAST_RETRY_S <= 2 * retry_s and not self._closed.is_set():
+                if retry_s < LAST_RETRY_S <= 2 * retry_s and not self.closed:
                     log.warning("routing by version %d of map %s for now: %s", self.version, self._name, error)
             self._hang_up()
             self._listening, retry_s = False, min(2 * retry_s or FIRST_RETRY_S, LAST_RETRY_S)
@@ -87,7 +94,7 @@ class Watch:
         """Yields after each message that it has taken in."""
         self._stream = self._stub.Watch(pb.WatchRequest(map=self._name, after_version=self.version))
         for reply in self._stream:
-            if self._closed.is_set():
+            if self.closed:
                 return
             if reply.HasField("map") or reply.deleted:
                 self.offer(reply.version, None if reply.deleted else parsed(MapVersion, reply.map), reply.age_s)

@@ -1,5 +1,6 @@
 """MurmurHash3 of many keys at once, in a compiled kernel."""
 
+import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,8 +35,8 @@ def _lay_out_list(keys: list[Any]) -> Laid:
     try:
         joined = "\0".join(keys).encode()
     except (TypeError, UnicodeError):
-        if set(map(type, keys)) == {int} and min(keys) >= -(2**63) and max(keys) < 2**63:
-            return _lay_out_integers(np.array(keys, np.int64))
+        if (numbers := _as_integers(keys)) is not None:
+            return _lay_out_integers(numbers)
         joined = b"\0".join(map(encode, keys))
     data = np.frombuffer(joined, np.uint8)
     separators = np.flatnonzero(data == 0)
@@ -44,9 +45,18 @@ def _lay_out_list(keys: list[Any]) -> Laid:
     return data, np.cumsum([0, *(len(encode(key)) + 1 for key in keys)]), 1
 
 
+def _as_integers(keys: list[Any]) -> NDArray[np.int64] | None:
+    """Packing checks and converts in one pass. It lets booleans by, but those can only be a 0 or a 1."""
+    try:
+        numbers = np.frombuffer(struct.Struct(f"{len(keys)}q").pack(*keys), np.int64)
+    except (struct.error, TypeError):
+        return None
+    doubtful = np.flatnonzero(numbers.view(np.uint64) <= 1).tolist()
+    return None if bool in map(type, map(keys.__getitem__, doubtful)) else numbers
+
+
 def _lay_out_integers(numbers: NDArray[np.int64]) -> Laid:
     data, starts = np.empty(20 * len(numbers), np.uint8), np.empty(len(numbers) + 1, np.int64)
-    numbers.flags.writeable = False
     _spell(numbers, data, starts)
     return data, starts, 0
 

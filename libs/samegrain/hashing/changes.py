@@ -7,8 +7,15 @@ from typing import Any
 from samegrain.errors import AlreadyExists, NotFound, WrongState
 from samegrain.hashing import slots
 from samegrain.hashing.checks import check_count, check_known, check_shards, checked, invalid
-from samegrain.hashing.creation import DEFAULT_SLOTS, as_ranges, as_shards, assign_slots, check_tiers, with_owners
-from samegrain.hashing.functions import UNMIXED
+from samegrain.hashing.creation import (
+    DEFAULT_SLOTS,
+    as_ranges,
+    as_shards,
+    assign_slots,
+    check_tiers,
+    needs_scatter,
+    with_owners,
+)
 from samegrain.hashing.keys import encode, encode_folded, shown
 from samegrain.hashing.maps import ORDERED, RANGED, SLOTTED, Pin, Range, Restriction, Salt, Shard, ShardMap
 from samegrain.hashing.ranges import overlay
@@ -62,20 +69,22 @@ class Change:
     def of(cls, **edits: Any) -> "Change":
         """From plain values: `add=["d"]`, `weights={"a": 2}`, `pin={"acme": "b"}`, `assign={"d": "A-C"}`."""
         if weights := edits.pop("weights", None):
-            reweighted = (ShardUpdate(name, weight=weight) for name, weight in weights.items())
+            reweighted = (ShardUpdate(str(name), weight=weight) for name, weight in weights.items())
             edits["update"] = (*edits.get("update", ()), *reweighted)
-        by_key = {"pin": Pin, "isolate": Pin, "salt": Salt, "restrict": Restriction, "unrestrict": Restriction}
+        by_key: dict[str, Any] = {"pin": Pin, "isolate": Pin, "salt": Salt}
+        by_key |= {"restrict": Restriction, "unrestrict": Restriction}
         for name, value in edits.items():
             if name == "add":
                 edits[name] = as_shards(value)
             elif name in ("ranges", "assign"):
                 edits[name] = as_ranges(value)
             elif name in by_key and isinstance(value, Mapping):
-                edits[name] = tuple(by_key[name](encode(key), each) for key, each in value.items())
+                rules = ((encode(key), each if name == "salt" else str(each)) for key, each in value.items())
+                edits[name] = tuple(by_key[name](*rule) for rule in rules)
             elif name in ("update", "remove", "unpin", *by_key):
                 if isinstance(value, str | bytes):
                     raise invalid(f"{name} takes a list or a dict, not one value")
-                edits[name] = tuple(map(encode, value) if name == "unpin" else value)
+                edits[name] = tuple(encode(v) if name == "unpin" else str(v) if name == "remove" else v for v in value)
         return cls(**edits)
 
 
@@ -191,5 +200,5 @@ def _with_slots(before: ShardMap, after: ShardMap, change: Change) -> ShardMap:
     tuned = (before.tuned or bool(change.assign)) and not change.rebalance
     if change.rebalance or old != new:
         old = {} if change.rebalance else old
-        owners = slots.reassign(owners, old, new, tuned=tuned, scatter=after.hash in UNMIXED)
+        owners = slots.reassign(owners, old, new, tuned=tuned, scatter=needs_scatter(after))
     return with_owners(replace(after, tuned=tuned), owners)

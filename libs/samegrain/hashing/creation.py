@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from samegrain.hashing import slots
 from samegrain.hashing.checks import MAX_SLOTS, check_known, check_shards, checked, invalid
-from samegrain.hashing.functions import REDIS_SLOTS, UNMIXED
+from samegrain.hashing.functions import HASHES, REDIS_SLOTS, UNMIXED, hash_function
 from samegrain.hashing.keys import Key, as_text, encode
 from samegrain.hashing.maps import NUMBERED, RANGED, SLOTTED, STRATEGIES, Range, Shard, ShardMap
 from samegrain.hashing.ranges import split_alphabet
@@ -52,10 +52,15 @@ def as_ranges(ranges: Spans) -> tuple[Range, ...]:
     if not isinstance(ranges, Mapping):
         return tuple(ranges)
     return tuple(
-        Range(shard, as_text(encode(span)))
+        Range(str(shard), as_text(encode(span)))
         for shard, spans in ranges.items()
         for span in (spans if isinstance(spans, list | tuple | set) else [spans])
     )
+
+
+def holders(ranges: Iterable[Range], default_shard: str) -> list[str]:
+    """The shards of a map that is given by its ranges alone."""
+    return list(dict.fromkeys([each.shard for each in ranges] + ([default_shard] if default_shard else [])))
 
 
 def new_map(shards: Shards = (), *, ranges: Spans = (), **options: Any) -> ShardMap:
@@ -68,11 +73,11 @@ def complete(draft: ShardMap) -> ShardMap:
     if draft.pins or draft.restrictions or draft.salts:
         raise invalid("create the map first, then add its pins, restrictions and salts in a change")
     if not draft.shards:
-        named = [each.shard for each in draft.ranges] + ([draft.default_shard] if draft.default_shard else [])
-        draft = replace(draft, shards=as_shards(list(dict.fromkeys(named))))
+        draft = replace(draft, shards=as_shards(holders(draft.ranges, draft.default_shard)))
     draft = _with_defaults(replace(draft, slot_count=draft.slot_count or len(draft.slots)))
     check_shards(draft)
     if draft.strategy in SLOTTED:
+        hash_function(draft.hash, bits=draft.bits)  # sharing slots out needs the hash to be a real one
         return checked(with_owners(replace(draft, tuned=bool(draft.slots or draft.ranges)), _first_owners(draft)))
     if draft.strategy == "initials" and not draft.ranges:
         draft = replace(draft, ranges=split_alphabet(list(draft.weights)))
@@ -134,7 +139,13 @@ def _first_owners(draft: ShardMap) -> list[str]:
         return owners
     if draft.strategy == "redis":
         return slots.in_listed_order(draft.weights, count)
-    return slots.reassign([""] * count, {}, draft.weights, scatter=draft.hash in UNMIXED)
+    return slots.reassign([""] * count, {}, draft.weights, scatter=needs_scatter(draft))
+
+
+def needs_scatter(shard_map: ShardMap) -> bool:
+    """Whether keys may crowd into one part of the table: the hash is unmixed, or too narrow to reach every slot."""
+    bits = (shard_map.bits or HASHES[shard_map.hash].usual_bits) - (shard_map.sign != "unsigned")
+    return shard_map.hash in UNMIXED or 1 << bits < shard_map.slot_count
 
 
 def assign_slots(owners: Sequence[str], ranges: Iterable[Range]) -> list[str]:

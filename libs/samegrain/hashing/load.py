@@ -138,9 +138,10 @@ def tally(keys: Iterable[bytes], loads: Iterable[float] | None = None) -> Mappin
     if loads is None:
         return Counter(keys)
     listed, amounts = list(keys), as_list(loads)
-    if len(listed) != len(amounts) or not all(0 <= amount <= MAX_LOAD for amount in amounts):
+    usable = (hasattr(amount, "__float__") and 0 <= amount <= MAX_LOAD for amount in amounts)
+    if len(listed) != len(amounts) or not all(usable):
         raise InvalidInput("give one load for each key: a number of 0 or more", "INVALID_LOAD")
     totals = dict.fromkeys(listed, 0.0)
     for key, amount in zip(listed, amounts, strict=True):
-        totals[key] += amount
+        totals[key] += float(amount)
     return totals

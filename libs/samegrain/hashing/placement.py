@@ -17,7 +17,7 @@ from samegrain.hashing.batches import COMPILED_FROM_KEYS, Batch, as_batch, as_li
 from samegrain.hashing.keys import Key
 from samegrain.hashing.maps import ORDERED, ShardMap
 from samegrain.hashing.ranges import Categories, Ranges
-from samegrain.hashing.rendezvous import rank
+from samegrain.hashing.rendezvous import Ranking
 from samegrain.hashing.strategies import Hashed, Table, hashed
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ class Placement:
         for rule in shard_map.restrictions:
             (self._prefix_labels if rule.prefix else self._key_labels).setdefault(rule.key, set()).add(rule.label)
         self._prefixes = tuple(self._prefix_labels)
-        self._labelled: dict[frozenset[str], dict[str, float]] = {frozenset(): self.weights}
+        self._unrestricted = Ranking(self.weights)
+        self._labelled = {frozenset[str](): self._unrestricted}
         plain = (shard_map.hash, shard_map.sign, shard_map.fold_case) == ("murmur3", "unsigned", False)
         self._plain_murmur3 = plain and shard_map.bits in (0, 32) and not self._prefixes
 
@@ -82,7 +83,7 @@ class Placement:
         if data in self.pins:
             return self.pins[data]
         if data in self._key_labels or data.startswith(self._prefixes):
-            return rank(data, self.eligible(data))[0]
+            return self._ranking(data).of(data)[0]
         return self.names[self.strategy.position(data)]
 
     def shards(self, keys: Iterable[Any], *, compiled: bool = True) -> list[str]:
@@ -149,10 +150,15 @@ class Placement:
 
     def eligible(self, key: bytes, *, as_prefix: bool = False) -> dict[str, float]:
         """The shards, with their weights, that may hold this encoded key unless it is pinned."""
-        labels = self.labels(key, as_prefix=as_prefix) if self.map.restrictions else frozenset()
+        return self._ranking(key, as_prefix).weights
+
+    def _ranking(self, key: bytes, as_prefix: bool = False) -> Ranking:
+        if key not in self._key_labels and not key.startswith(self._prefixes):
+            return self._unrestricted
+        labels = self.labels(key, as_prefix=as_prefix)
         if labels not in self._labelled:
             fitting = (shard for shard in self.map.shards if labels.issubset(shard.labels) and not shard.dedicated)
-            self._labelled[labels] = {shard.name: shard.weight for shard in fitting}
+            self._labelled[labels] = Ranking({shard.name: shard.weight for shard in fitting})
         return self._labelled[labels]
 
     def honouring(self, key: bytes, recorded: str | None) -> str:
@@ -160,6 +166,20 @@ class Placement:
         if recorded and key not in self.pins and recorded in self.eligible(key):
             return recorded
         return self.shard(key)
+
+    def holder(self, key: bytes, recorded: str | None = None) -> str:
+        """`honouring`, but empty if there is none: a pin in another version can place a key that ranges refuse."""
+        try:
+            return self.honouring(key, recorded)
+        except (OutOfRange, InvalidInput):
+            return ""
+
+    def holders(self, keys: list[Any]) -> list[str]:
+        """`holder` of each of the keys that another version of the map has accepted."""
+        try:
+            return self.shards(keys, compiled=False)
+        except (OutOfRange, InvalidInput):
+            return [self.holder(self.encode(key)) for key in keys]
 
     def replicas(self, key: Key, count: int, owner: str | None = None) -> list[str]:
         """`count` distinct shards, the owner first. All of them honour the key's restrictions."""
@@ -176,7 +196,10 @@ class Placement:
         return self._preferred(data, owner)[: self.salts[data]] if data in self.salts else [owner or self.shard(data)]
 
     def _preferred(self, key: bytes, owner: str | None) -> list[str]:
-        return list(dict.fromkeys([owner or self.shard(key), *rank(key, self.eligible(key))]))
+        owner, others = owner or self.shard(key), self._ranking(key).of(key)
+        if owner in others:
+            others.remove(owner)
+        return [owner, *others]
 
     def between(self, low: Key | None, high: Key | None) -> list[str]:
         """Every shard that may hold a key from `low` to `high`, inclusive. None leaves an end open."""

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from samegrain.errors import InvalidInput, OutOfRange
 from samegrain.hashing.functions import HASHES
 from samegrain.hashing.maps import NUMBERED, ShardMap
 from samegrain.hashing.placement import Placement
@@ -47,6 +46,10 @@ class Plan:
     """The least that any strategy would move to give the shards their new shares."""
     needs_confirmation: bool = False
 
+    @property
+    def wasteful(self) -> bool:
+        return self.share > self.least_share + NEEDLESS_SHARE
+
 
 def plan(before: ShardMap, after: ShardMap) -> Plan:
     old, new = Placement(before), Placement(after)
@@ -62,14 +65,14 @@ def plan(before: ShardMap, after: ShardMap) -> Plan:
 def plan_of_flows(
     flows: Mapping[tuple[str, str], int], total: int, keys: tuple[KeyMove, ...], *, guarded: bool = False
 ) -> Plan:
-    """From how many of `total` keys go from one shard to another. If `guarded`, needless moves need confirming."""
+    """From how many of `total` keys go from one shard to another. A `guarded` map asks before many move."""
     moves = tuple(Move(source, to, count / total) for (source, to), count in sorted(flows.items()) if source != to)
     gains: dict[str, float] = {}
     for move in moves:
         gains[move.source] = gains.get(move.source, 0) - move.share
         gains[move.target] = gains.get(move.target, 0) + move.share
     share, least = math.fsum(move.share for move in moves), math.fsum(max(gain, 0) for gain in gains.values())
-    return Plan(moves, keys, share, least, guarded and share > least + NEEDLESS_SHARE)
+    return Plan(moves, keys, share, least, guarded and share > min(least, 0.5) + NEEDLESS_SHARE)
 
 
 def shares(shard_map: ShardMap) -> dict[str, float]:
@@ -117,10 +120,8 @@ def key_moves(old: Placement, new: Placement, recorded: Mapping[bytes, str]) -> 
 
 
 def _holders(placement: Placement, key: bytes, recorded: str | None) -> tuple[str, ...]:
-    try:
-        return tuple(placement.fan_out(key, placement.honouring(key, recorded)))
-    except (OutOfRange, InvalidInput):  # a pin can give a shard to a key that the strategy would refuse
-        return ()
+    owner = placement.holder(key, recorded)
+    return tuple(placement.fan_out(key, owner)) if owner else ()
 
 
 def _span_moves(old: Placement, new: Placement) -> Iterator[Move]:

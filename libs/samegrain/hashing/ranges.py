@@ -23,12 +23,18 @@ class Stretch(NamedTuple):
     span: str
 
 
-def stretches(axis: Axis, ranges: Iterable[Range]) -> list[Stretch]:
-    """In order. Gaps and overlaps are refused."""
+def _disjoint(axis: Axis, ranges: Iterable[Range]) -> list[Stretch]:
     ordered = sorted(Stretch(*axis.parse(each.span), each.shard, each.span) for each in ranges)
     for one, following in pairwise(ordered):
         if following.first <= one.last:
             raise InvalidInput(f"the ranges {one.span} and {following.span} overlap", "RANGE_OVERLAP")
+    return ordered
+
+
+def stretches(axis: Axis, ranges: Iterable[Range]) -> list[Stretch]:
+    """In order. Gaps and overlaps are refused."""
+    ordered = _disjoint(axis, ranges)
+    for one, following in pairwise(ordered):
         if axis.gap(int(one.last), int(following.first)):
             missing = axis.span(one.last + 1, following.first - 1)
             raise InvalidInput(f"there is a gap between {one.span} and {following.span}: {missing}", "RANGE_GAP")
@@ -36,17 +42,17 @@ def stretches(axis: Axis, ranges: Iterable[Range]) -> list[Stretch]:
 
 
 def overlay(axis: Axis, ranges: Sequence[Range], given: Sequence[Range]) -> tuple[Range, ...]:
-    """`ranges` with the `given` ones laid over them in turn, and cut where those begin and end."""
+    """`ranges` with the `given` ones laid over them, and cut where those begin and end."""
     laid = stretches(axis, ranges)
-    for each in given:
-        first, last = axis.parse(each.span)
+    for new in _disjoint(axis, given):
+        first, last = new.first, new.last
         kept = [old for old in laid if old.last < first or old.first > last]
         for old in laid:
             if old.first < first <= old.last:
                 kept.append(Stretch(old.first, first - 1, old.shard, axis.span(old.first, first - 1)))
             if old.first <= last < old.last:
                 kept.append(Stretch(last + 1, old.last, old.shard, axis.span(last + 1, old.last)))
-        laid = [*kept, Stretch(first, last, each.shard, each.span)]
+        laid = [*kept, new]
     return tuple(Range(each.shard, each.span) for each in sorted(laid))
 
 

@@ -6,14 +6,23 @@ from collections.abc import Mapping
 import mmh3
 
 
-def rank(key: bytes, weights: Mapping[str, float]) -> list[str]:
-    """The nodes in the key's order of preference. Each comes first for a share of keys that follows its weight."""
-    suffix = b"\0" + key
-    draws = zip(map(mmh3.mmh3_x64_128_utupledigest, [node.encode() + suffix for node in weights]), weights, strict=True)
-    if len(set(weights.values())) == 1:  # the same order, without the logarithms
-        return [node for _, node in sorted(draws, reverse=True)]
-    distances = [(-math.log(((h1 >> 12) + 0.5) * 2.0**-52) / weights[node], node) for (h1, _), node in draws]
-    return [node for _, node in sorted(distances)]
+class Ranking:
+    """Orders nodes by a key's preference. Each comes first for a share of keys that follows its weight."""
+
+    def __init__(self, weights: Mapping[str, float]) -> None:
+        self.weights = dict(weights)
+        self._prefixes = {node: node.encode() + b"\0" for node in weights}
+        self._even = len(set(weights.values())) == 1
+
+    def of(self, key: bytes) -> list[str]:
+        digest, prefixes, weights = mmh3.mmh3_x64_128_utupledigest, self._prefixes, self.weights
+        if self._even:  # the same order, without the logarithms
+            return sorted(prefixes, key=lambda node: digest(prefixes[node] + key)[0], reverse=True)
+
+        def distance(node: str) -> float:
+            return -math.log(((digest(prefixes[node] + key)[0] >> 12) + 0.5) * 2.0**-52) / weights[node]
+
+        return sorted(prefixes, key=distance)
 
 
 def bounded_owner(
@@ -30,4 +39,5 @@ def bounded_owner(
     """
     sizes = {node: weights[node] if weights else 1.0 for node in loads}
     ceiling = slack * (sum(loads.values()) + cost) / sum(sizes.values())
-    return min(rank(key.encode(), sizes), key=lambda node: max((loads[node] + cost) / sizes[node], ceiling))
+    preferred = Ranking(sizes).of(key.encode())
+    return min(preferred, key=lambda node: max((loads[node] + cost) / sizes[node], ceiling))

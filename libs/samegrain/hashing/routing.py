@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from samegrain.errors import OutOfRange
 from samegrain.hashing.keys import Key
 from samegrain.hashing.maps import MapVersion
 from samegrain.hashing.placement import Placement
@@ -27,10 +26,7 @@ class Routing:
     def owners(self, key: Key, recorded: str | None = None) -> Owners:
         data = self.current.encode(key)
         old = self.current.honouring(data, recorded)
-        try:
-            return Owners(old, self.staged.honouring(data, recorded) if self.staged else old)
-        except OutOfRange:
-            return Owners(old, "")
+        return Owners(old, self.staged.holder(data, recorded) if self.staged else old)
 
     def read_shards(self, key: Key, owners: Owners) -> list[str]:
         """Every shard that may hold data of the key: its salts, before and after a staged change."""

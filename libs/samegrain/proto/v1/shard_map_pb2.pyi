@@ -515,7 +515,7 @@ class Plan(_message.Message):
     least_share: _builtins.float
     """The least that any strategy would move to give the shards their new shares."""
     needs_confirmation: _builtins.bool
-    """The change renumbers shards and so moves far more than it has to."""
+    """The change renumbers shards, and so moves most keys or more than it has to."""
     @_builtins.property
     def moves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Move]:
         """Between each pair of shards."""

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +45,8 @@ class Lookups:
         if key in routing.current.salts:
             reply.fan_out.extend(routing.current.fan_out(key, owners.old))
         if routing.current.map.strategy == "dates":
-            reply.tier = routing.current.tier(key, datetime.now(UTC).date())
+            with suppress(InvalidInput):  # a pinned key need not be a date
+                reply.tier = routing.current.tier(key, datetime.now(UTC).date())
         self._loads.add(routing, [(key, 1.0, owners.old)])
         metrics.KEYS_ROUTED.labels(routing.current.map.strategy).inc()
         return reply
@@ -65,7 +67,7 @@ class Lookups:
             old, new = [each.old for each in owners], [each.new for each in owners if routing.staged]
         else:
             old = routing.current.shards(keys, compiled=False)
-            new = routing.staged.covering(keys) if routing.staged else []
+            new = routing.staged.holders(keys) if routing.staged else []
         if not request.skip_load and not request.peek:
             count = min(LEAST_BATCH_SAMPLES + len(keys) // BATCH_KEYS_PER_SAMPLE, MAX_SAMPLES)
             rows = sample(range(len(keys)), count, self._chance)

@@ -170,9 +170,9 @@ class RouterService(Service):
             plan = self._plan(routing, after)
             if plan.needs_confirmation and not request.confirm:
                 way_out = "" if after.strategy == "jump" else "; converting the map to slots first would avoid that"
+                waste = f" where {plan.least_share:.0%} would do{way_out}" if plan.wasteful else ""
                 raise WrongState(
-                    f"this would move {plan.share:.0%} of all keys where {plan.least_share:.0%} would do{way_out}. "
-                    "To go ahead, confirm it (--confirm)",
+                    f"this would move {plan.share:.0%} of all keys{waste}. To go ahead, confirm it (--confirm)",
                     "NEEDS_CONFIRMATION",
                 )
             return replace(routing.held, staged=after) if request.stage else replace(routing.held, current=after)

@@ -1,0 +1,61 @@
+"""Each call needs its own right on the map."""
+
+import pytest
+
+from tests.support.services import eventually
+from tests.support.tls import allowed, secure_cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with secure_cluster(tmp_path_factory.mktemp("secure")) as running:
+        running.admin.router.create("other", ["a"], slot_count=64)
+        yield running
+
+
+def calls(router, name):
+    return {
+        "route": [
+            lambda: router.map(name).shard("k"),
+            lambda: router.route(name, ["k"]),
+            lambda: router.report(name, ["k"]),
+        ],
+        "describe": [lambda: router.preview(name, add=["z"]), lambda: router.load(name)],
+        "update": [
+            lambda: router.add(name, "b", stage=True),
+            lambda: router.abort(name),
+            lambda: router.add(name, "b", stage=True),
+            lambda: router.commit(name),
+        ],
+        "delete": [lambda: router.delete(name)],
+        "create": [lambda: router.create(name, ["a"], slot_count=64)],
+    }
+
+
+def granted(cluster, action, name):
+    cluster.admin.acl.allow(name, action, f"maps/{name}")
+    return cluster.client(name).router
+
+
+@pytest.mark.parametrize("action", ["route", "describe", "update", "delete", "create"])
+def test_one_right_gives_only_its_own_calls_on_its_own_map(cluster, name, action):
+    router = granted(cluster, action, name)
+    if action != "create":
+        cluster.admin.router.create(name, ["a"], slot_count=64)
+    eventually(lambda: allowed(calls(router, name)[action][0]))  # once the rule has reached the router
+    assert all(map(allowed, calls(router, name)[action][1:]))
+
+    for needed, attempts in calls(router, name).items():
+        assert needed == action or not any(map(allowed, attempts)), needed
+    assert not any(allowed(attempt) for attempts in calls(router, "other").values() for attempt in attempts)
+    assert allowed(router.get, name) == (action in ("route", "describe"))
+    assert not allowed(router.get, "other")
+    assert action != "describe" or router.maps() == [name]
+
+
+def test_the_right_to_route_is_enough_to_follow_changes(cluster, name):
+    router = granted(cluster, "route", name)
+    cluster.admin.router.create(name, ["a"], slot_count=64)
+    eventually(lambda: allowed(router.map, name))
+    cluster.admin.router.isolate(name, "k", "own")
+    eventually(lambda: router.map(name).shard("k") == "own")
