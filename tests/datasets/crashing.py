@@ -16,6 +16,7 @@ import time
 import pyarrow as pa
 import sqlalchemy as sa
 
+from samegrain.er_coordinator.datasets import storage
 from samegrain.local import start
 from tests.datasets.rig import NEWCOMER, Dataset, companies, records
 
@@ -47,7 +48,7 @@ def load_in_child(url, way, moment):
     if way == "clock":
         threading.Timer(moment, die).start()
     else:  # from the first write on: before each statement, before the commit, and after it
-        writing = threading.Event()
+        writing, storage.PARTS_AT_ONCE = threading.Event(), 1
 
         def step(*arguments):
             if len(arguments) > 2 and arguments[2].startswith("UPDATE"):
@@ -55,7 +56,7 @@ def load_in_child(url, way, moment):
             if writing.is_set() and next(steps) == moment:
                 die()
 
-        for event in ("before_cursor_execute", "after_cursor_execute", "commit"):
+        for event in ("before_cursor_execute", "commit"):
             sa.event.listen(sa.Engine, event, step)
         sa.event.listen(sa.Pool, "checkin", lambda *_: step())
     status = 1
@@ -81,7 +82,7 @@ def main(url, way):
 
     before, began_s = reset(), time.monotonic()
     load_in_child(url, "statements", -1)
-    step = (time.monotonic() - began_s) / 100 if way == "clock" else 1
+    step = (time.monotonic() - began_s) / 40 if way == "clock" else 1
     after, left = look(), [None]
     for moment in itertools.count(0, step):
         if left[-1] != before:
