@@ -1,6 +1,7 @@
 """`samegrain dedupe` and `samegrain link`."""
 
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
@@ -73,7 +74,8 @@ def _resolve(
     outputs.check_rows(sum(map(len, tables)))
 
     def run(**more: bool) -> "Result":
-        job, names = sg.dedupe if len(tables) == 1 else sg.link, [*map(display_name, paths)]
+        job: Callable[..., Result] = sg.dedupe if len(tables) == 1 else sg.link
+        names = [*map(display_name, paths)]
         with progress_bar(outputs.quiet) as progress:
             return job(*tables, options=options, names=names, progress=progress, **vars(running), **more)
 
