@@ -128,6 +128,32 @@ def test_row_numbers_noise_and_repeated_columns_do_not_mislead():
     assert "'name' is not compared: it repeats 'given' and 'family'." in result.summary["notes"]
 
 
+def test_an_earlier_result_is_no_evidence():
+    records, _ = people()
+    wrong = [str(row // 2) for row in range(len(records))]
+    assert clusters(table(**records.to_pydict(), cluster_id=wrong, match_score=wrong)) == clusters(records)
+
+
+def test_recurring_titles_are_not_duplicates():
+    rng = random.Random(8)
+    words, authors = ([samples.word(rng) for _ in range(count)] for count in (1500, 300))
+
+    def paper(title, author, year):
+        return [title, f"{author} {author[::-1]}", str(year)]
+
+    papers = [
+        paper(" ".join(rng.sample(words, rng.randint(3, 12))), rng.choice(authors), rng.randint(1990, 2020))
+        for _ in range(1500)
+    ]
+    columns = [
+        paper(title, authors[at], year)
+        for at, title in enumerate(["editors notes", "chairs message", "book reviews"])
+        for year in range(1990, 2020)
+    ]
+    result = run(from_rows("abc", papers + columns))
+    assert result.summary["clusters"] > 0.99 * 1590
+
+
 def test_a_record_like_two_others_does_not_chain_them():
     rng = random.Random(5)
     everyone = samples.population(300, rng)

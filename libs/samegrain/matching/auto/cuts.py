@@ -40,20 +40,18 @@ def dedupe_cut(closeness: NDArray[Any], weights: NDArray[Any], clean: NDArray[np
     shape = np.exp(GRID / ROUGH_SCALE) * (GRID < NEAR)
     expected = weights[~rough].sum() * ROUGH_SHARE * shape / shape.sum()
     cut = min(_best_cut(2 * np.minimum(expected, seen) - seen), NEAR)
-    total = weights.sum() + USUAL_MERGES
     if (valley := _valley(closeness, weights)) is not None:
         cut = min(valley, cut + 0.15)
     else:
         # Records that all have their own wording are seldom near, but too many are alike for it to be chance.
-        alike = weights[clean & rough & (closeness >= USUAL_CUT)].sum() / total
+        alike = weights[clean & rough & (closeness >= USUAL_CUT)].sum() / (weights.sum() + USUAL_MERGES)
         cut = min(cut, float(np.interp(alike, ALIKE_SHARES, (cut, USUAL_CUT))))
         # With no bank of relatives below, the pairs just under the cut are still the duplicates' own slope.
         above = np.cumsum(_density(closeness, weights, 0.001)[::-1])[::-1]
         cut = float(GRID[np.argmax(above <= (1 + SLOPE_SHARE) * above[int(cut * STEPS)])]) if cut < NEAR - 0.1 else cut
-    cut += (USUAL_CUT - cut) * USUAL_MERGES / total
-    return max(
-        _past_variants(cut, closeness[rough], weights[rough], clean[rough], _density(closeness, weights, 0.02)), LOWEST
-    )
+    cut += (USUAL_CUT - cut) / (1 + (weights.sum() / USUAL_MERGES) ** 2)
+    cut = _past_variants(cut, closeness[rough], weights[rough], clean[rough], _density(closeness, weights, 0.02))
+    return max(cut, LOWEST)
 
 
 def _past_variants(

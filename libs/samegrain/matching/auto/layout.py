@@ -1,5 +1,6 @@
 """Decides which fields a model has, and where each table keeps them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from samegrain.matching.auto.profiling import Column, kind_of, profile, repeated
 from samegrain.matching.columns import find_columns
 from samegrain.matching.options import Options
 
+_RESULT_COLUMNS = ("cluster_id", "match_score", "entity_id", "shard")
 MAX_COLUMNS = 200
 """Of one table, that are looked at."""
 
@@ -61,12 +63,18 @@ def _usable(table: pa.Table, sample: pa.Table, id_position: int, linking: bool, 
         raise LimitExceeded(message, "TOO_MANY_COLUMNS")
     columns = [profile(sample, Reading((name,))) for name in names]
     idle = {column.name: reason for column in columns if (reason := why_idle(table, column, linking))}
+    if {"cluster_id", "match_score"} <= {_unprefixed(name) for name in names}:
+        idle |= {name: "it is an earlier result" for name in names if _unprefixed(name) in _RESULT_COLUMNS}
     if len(idle) == len(columns):
         return columns
     columns = [column for column in columns if column.name not in idle]
     idle |= {name: f"it repeats {' and '.join(map(repr, parts))}" for name, parts in repeated_columns(columns).items()}
     notes += [f"{name!r} is not compared: {reason}." for name, reason in idle.items()]
     return [column for column in columns if column.name not in idle]
+
+
+def _unprefixed(name: str) -> str:
+    return re.sub("^(input_)+", "", name)
 
 
 def _paired(samples: Sequence[pa.Table], usable: Sequence[list[Column]], notes: list[str]) -> list[list[Column]]:

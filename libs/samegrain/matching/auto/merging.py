@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from samegrain.jit import inline, kernel
+from samegrain.jit import kernel, step
 from samegrain.matching.auto.comparison import add_up, compare
 from samegrain.matching.auto.model import CUT, Scorer
 from samegrain.matching.auto.records import Records
@@ -79,7 +79,7 @@ def _merge(
                 delegates[min(a, b), seat] = delegates[a, seat]
 
 
-@inline
+@step
 def _pooled_score(a: Any, b: Any, records: Any, scorer: Any, scratch: Any, sums: Any) -> Any:
     """Each term is averaged over the pairs of delegates that have it, so one member's date and another's town add up.
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.matching.auto.cuts import dedupe_cut, link_cut, merge_weights
+from samegrain.matching.auto.cuts import USUAL_CUT, dedupe_cut, link_cut, merge_weights
 from samegrain.matching.auto.evidence import Evidence, gather
 from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.index import Index, distinct_pairs, join_pairs
@@ -89,12 +89,12 @@ def _from_copies(model: Model, evidence: Evidence, rows: int) -> Model:
     fields, main = len(model.fields), model.main_field
     weights = model.scorer.weights.astype(np.float64)
     clean = evidence.levels[:, fields:].max(axis=1) < PARTIAL
-    commonness = 0.0
+    commonness, trust = 0.0, 1.0
     for turn in range(ROUNDS + 1):
         terms = sum(weights[at][levels] for at, levels in enumerate(evidence.levels.T))
         closeness = evidence.similarity + (terms + commonness * evidence.rarity[:, main]) / SLOPE_BITS
         stakes = merge_weights(evidence.left, closeness)
-        cut = dedupe_cut(closeness, stakes, clean)
+        cut = max(dedupe_cut(closeness, stakes, clean), USUAL_CUT * (1 - trust))
         if turn < ROUNDS:
             match = Model.probability(SLOPE_BITS * (closeness - cut))
             trust = _trust((stakes * match).sum(), rows)
@@ -107,7 +107,8 @@ def _from_copies(model: Model, evidence: Evidence, rows: int) -> Model:
             # An average match gains nothing, so that 1 stays the top of the scale.
             learned -= np.maximum((learned * m).sum(axis=1, keepdims=True), 0)
             learned[:, MISSING] = 0
-            learned[main] *= (model.scorer.kinds == TEXT).sum() > 1  # a lone text is the similarity already
+            # A lone text is the similarity already, and with few duplicates equal titles would vouch for themselves.
+            learned[main] *= trust > 0.7 and (model.scorer.kinds == TEXT).sum() > 1
             weights[:fields], commonness = (
                 bounded(model, learned[:fields]),
                 round(COMMONNESS_BITS * (1 - trust), 2) * (fields > 1),
