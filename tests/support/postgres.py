@@ -19,11 +19,11 @@ class Postgres:
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="samegrain-postgres-"))
         self._password = secrets.token_hex(8)
-        # PostgreSQL refuses to run as root.
-        self._popen = {"cwd": self.folder, **({"user": "nobody"} if os.geteuid() == 0 else {})}
+        # PostgreSQL refuses to run as root. Popen's own `user` needs a full fork, which can crash while gRPC is busy.
+        self._as_nobody = ["setpriv", "--reuid=nobody"] if os.geteuid() == 0 else []
         port = steady_port()
         command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
-        self._server = Daemon(command, port, self.folder / "log", **self._popen)
+        self._server = Daemon([*self._as_nobody, *command], port, self.folder / "log", cwd=self.folder)
 
     def url(self, database="postgres"):
         return f"postgresql://samegrain:{self._password}@{self._server.address}/{database}"
@@ -54,13 +54,12 @@ class Postgres:
 
     def __enter__(self):
         (self.folder / "password").write_text(self._password)
-        if "user" in self._popen:
+        if self._as_nobody:
             for path in (self.folder, self.folder / "password"):
-                shutil.chown(path, self._popen["user"])
+                shutil.chown(path, "nobody")
         options = ["--username=samegrain", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-sync"]
-        subprocess.run(
-            [program("initdb"), "--no-locale", *options, "data"], check=True, stdout=subprocess.DEVNULL, **self._popen
-        )
+        command = [*self._as_nobody, program("initdb"), "--no-locale", *options, "data"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=self.folder)
         self.start()
         return self
 
