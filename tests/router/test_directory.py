@@ -1,8 +1,9 @@
 """The directory, on SQLite and on PostgreSQL."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -126,6 +127,17 @@ def test_the_migration_makes_the_table_that_the_code_expects(database):
         assert compare_metadata(context, table.metadata) == []
 
 
+@contextmanager
+def shut_out(postgres, url):
+    """Drops and refuses the connections to one database, which is quicker than restarting the shared server."""
+    name = sa.make_url(url).database
+    with psycopg.connect(postgres.url(), autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        admin.execute("SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname = %s", [name])
+        yield
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+
 def test_two_routers_on_etcd_and_postgres(shared_etcd, postgres, launch):
     flags, url = shared_etcd.flags(), postgres.new_database()
     routers = [launch("router", env={"SAMEGRAIN_DATABASE": url}, **flags) for _ in range(2)]
@@ -138,13 +150,10 @@ def test_two_routers_on_etcd_and_postgres(shared_etcd, postgres, launch):
             one.router.add("users", shard)
         assert racing[0].result() == racing[1].result() == one.router.map("users").shards(KEYS[:150])
 
-        postgres.kill()
-        try:
+        with shut_out(postgres, url):
             assert one.router.map("users").shards(KEYS[:150]) == racing[0].result()
             with pytest.raises(Unavailable):
                 one.transport.at(routers[0].address).stub(RouterServiceStub).Route(RouteRequest(map="users", key="new"))
-        finally:
-            postgres.start()
         assert other.router.route("users", KEYS[:150]) == racing[0].result()
 
 
