@@ -9,7 +9,7 @@ import pytest
 from samegrain.errors import InvalidInput
 from samegrain.matching.auto.explanation import explain_rows
 from samegrain.matching.options import Options
-from tests.auto.samples import catalogue, clusters, f1, people, products, run, table
+from tests.auto.samples import catalogue, clusters, f1, people, products, run, table, word
 from tests.support.runner import RecordingRunner
 
 
@@ -17,7 +17,14 @@ def halves(records):
     return records.slice(0, len(records) // 2), records.slice(len(records) // 2)
 
 
+def with_notes(records):
+    rng = random.Random(1)
+    words = [word(rng) for _ in range(50)]
+    return records.append_column("note", [[" ".join(rng.sample(words[:8], 2)) for _ in range(len(records))]])
+
+
 CASES = {
+    "products with notes": lambda: [with_notes(products()[0])],
     "people": lambda: [people()[0]],
     "products": lambda: [products()[0]],
     "linked people": lambda: halves(people()[0]),

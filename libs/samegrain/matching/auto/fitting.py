@@ -26,10 +26,6 @@ from samegrain.matching.options import Options
 from samegrain.matching.work import Runner
 
 
-def fit(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Model:
-    return fit_index(tables, options, runner).model
-
-
 def fit_index(
     tables: Sequence[pa.Table], options: Options, runner: Runner, blocks: NDArray[Any] | None = None
 ) -> Index:

@@ -40,18 +40,18 @@ def plan_search(model: Model, rows: int) -> Search:
     """A small table gets a thorough search. In a large one each record gets a fixed effort, so time grows linearly."""
     small = rows <= _SMALL_ROWS
     if model.method == "text":
-        naming = [model.fields[at].name for at in _by_importance(model, 0.5)]
+        naming = [model.fields[at].name for at in _by_importance(model, TEXT)]
         keys = [((name, length),) for name in naming[:4] for length in (WHOLE, 6, -6)]
         keys += [((field.name, WHOLE),) for field in model.fields if field.kind == CODE][:4]
         return Search(tuple(keys), "stems" if small else "words", 1500 if small else 150, 15 if small else 5)
     return Search(_field_keys(model, rows), "words" if small else "none", 200 if small else 40, 12 if small else 3)
 
 
-def _by_importance(model: Model, least_share: float) -> list[int]:
-    worded = [at for at, field in enumerate(model.fields) if field.share >= least_share]
-    return sorted(
-        worded, key=lambda at: (at != model.main_field, -model.fields[at].share, -model.frequencies.typical[at])
-    )
+def _by_importance(model: Model, *kinds: int) -> list[int]:
+    """Nothing that a fit learns may count here: a replay has to build the index that the fit searched."""
+    worded = [at for at, field in enumerate(model.fields) if field.kind in kinds]
+    typical = model.frequencies.typical
+    return sorted(worded, key=lambda at: (at != model.main_field, model.fields[at].kind != TEXT, -typical[at]))
 
 
 def _field_keys(model: Model, rows: int) -> tuple[Key, ...]:
@@ -78,7 +78,7 @@ def key_plan(model: Model, blocks: NDArray[Any] | None = None) -> KeyPlan:
     position = {field.name: at for at, field in enumerate(model.fields)}
     parts = [(number, position[name], length) for number, key in enumerate(model.search.keys) for name, length in key]
     if model.method == "text":
-        worded = _by_importance(model, 0.2)
+        worded = _by_importance(model, TEXT, NAME)
     else:
         worded = [at for at, field in enumerate(model.fields) if field.kind in (NAME, TEXT, PROSE)]
     words = WORD_KEYS.index(model.search.words)

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import json
 import math
 import zipfile
 import zlib
@@ -192,14 +191,6 @@ class Model:
         if not (tables and counted.typical.dtype == np.float32 and counted.typical.shape == (len(model.fields),)):
             raise ValueError("the frequencies have the wrong shape")
         return replace(model, frequencies=counted)
-
-
-def dump_alignment(alignment: Alignment) -> str:
-    return json.dumps(dict(alignment))
-
-
-def load_alignment(text: str) -> Alignment:
-    return {name: Reading(tuple(columns), form) for name, (columns, form) in json.loads(text).items()}
 
 
 def frozen(arrays: Tuple) -> Tuple:

@@ -26,6 +26,9 @@ SHARES = {TEXT: 1.0, NAME: 0.25, CODE: 0.125, DATE: 0.0625, NUMBER: 0.0625, PROS
 PROBES = 5000
 NEIGHBOURS = 6
 _DOUBTFUL_BITS = -9.0
+_LEAST_PROBES = 50
+_CENTRE = 0.6
+"""The similarity at which a link's regression starts from even odds."""
 ROUNDS = 3
 DAMPING, MOST_SUPPORT = 0.7, 2.0
 """A field's evidence overlaps the similarity's, so it counts in part, and for a match only up to these bits."""
@@ -33,6 +36,7 @@ COMMON_SHARE = 0.15
 """Of records that have a duplicate. Well below it, a few look-alikes could pass for the typical match."""
 COMMONNESS_BITS = 3.0
 MOST_LIFT_BITS = 5.5
+"""That a link's score gains for having no rival."""
 
 # For each of DETAILS. Two records that each have a figure or a word of their own are usually two things.
 _USUAL_DETAILS = (0, 0, 0, -0.6, -9, -9, 0), (0, 0, 0, -0.3, -3, -3, 0), (0, 0, 0, 0, -1.5, -1.5, 0)
@@ -98,31 +102,35 @@ def _from_copies(model: Model, evidence: Evidence, rows: int) -> Model:
         if turn < ROUNDS:
             match = Model.probability(SLOPE_BITS * (closeness - cut))
             trust = _trust((stakes * match).sum(), rows)
-            # All of a record's matches count alike, or the fields that rank them would vouch for themselves.
-            m = _match_shares(
-                evidence, match / np.maximum(np.bincount(evidence.left, match), 1)[evidence.left] / 2, trust
-            )
-            u = shares(evidence.level_counts(stakes * (1 - match)) + 20 * _USUAL_OTHERS)
-            learned = np.minimum((1.5 - (1.5 - DAMPING) * trust) * log_ratios(m, u), MOST_SUPPORT)
-            # An average match gains nothing, so that 1 stays the top of the scale.
-            learned -= np.maximum((learned * m).sum(axis=1, keepdims=True), 0)
-            learned[:, MISSING] = 0
-            # A lone text is the similarity already, and with few duplicates equal titles would vouch for themselves.
-            learned[main] *= trust > 0.7 and (model.scorer.kinds == TEXT).sum() > 1
-            weights[:fields], commonness = (
-                bounded(model, learned[:fields]),
-                round(COMMONNESS_BITS * (1 - trust), 2) * (fields > 1),
-            )
+            weights[:fields] = _field_weights(model, evidence, match, stakes, trust)
+            commonness = round(COMMONNESS_BITS * (1 - trust), 2) * (fields > 1)
     return replace(_with(model, weights, SLOPE_BITS, -SLOPE_BITS * cut), commonness=commonness)
+
+
+def _field_weights(
+    model: Model, evidence: Evidence, match: NDArray[Any], stakes: NDArray[Any], trust: float
+) -> NDArray[np.float64]:
+    """Matches against near misses. The less the matches are trusted, the more a disagreement counts."""
+    # All of a record's matches count alike, or the fields that rank them would vouch for themselves.
+    matches_of_row = np.maximum(np.bincount(evidence.left, match), 1)[evidence.left]
+    m = _match_shares(evidence, match / matches_of_row / 2, trust)
+    u = shares(evidence.level_counts(stakes * (1 - match)) + 20 * _USUAL_OTHERS)
+    weights = np.minimum((1.5 - (1.5 - DAMPING) * trust) * log_ratios(m, u), MOST_SUPPORT)
+    # An average match gains nothing, so that 1 stays the top of the scale.
+    weights -= np.maximum((weights * m).sum(axis=1, keepdims=True), 0)
+    weights[:, MISSING] = 0
+    # A lone text is the similarity already, and with few duplicates equal titles would vouch for themselves.
+    weights[model.main_field] *= trust > 0.7 and (model.scorer.kinds == TEXT).sum() > 1
+    return bounded(model, weights[: len(model.fields)])
 
 
 def _from_rivals(model: Model, evidence: Evidence, probes: NDArray[np.int32], size_ratio: float) -> Model:
     """Where a record has one partner, its other candidates are known not to match: regression learns from those.
 
-    It gives the odds of any candidate. Those of one without a rival are higher, the more of the tables is matched.
+    It gives the odds of any candidate. Those of one without a rival are lifted, the more of the tables is matched.
     """
     asking = np.isin(evidence.left, probes)
-    features = design(evidence.levels, evidence.similarity - 0.6, np.ones(len(asking)))
+    features = design(evidence.levels, evidence.similarity - _CENTRE, np.ones(len(asking)))
     start = np.append(model.scorer.weights, [SLOPE_BITS, 0])
     free = np.ones_like(model.scorer.weights)
     free[:, MISSING] = free[model.main_field] = 0
@@ -132,18 +140,16 @@ def _from_rivals(model: Model, evidence: Evidence, probes: NDArray[np.int32], si
     weights, most = start, np.inf
     for turn in range(ROUNDS + 1):
         scores = features @ weights
-        lift = min(
-            SLOPE_BITS * (0.6 - link_cut(evidence.left, evidence.right, 0.6 + scores / SLOPE_BITS, asking)), most
-        )
-        if turn < ROUNDS and len(probes) >= 50:
-            match = Model.probability(
-                against_rivals(Pairs(evidence.left, evidence.right, (scores + lift).astype(np.float32)), duplicates)
-            )
+        cut = link_cut(evidence.left, evidence.right, _CENTRE + scores / SLOPE_BITS, asking)
+        lift = min(SLOPE_BITS * (_CENTRE - cut), most)
+        if turn < ROUNDS and len(probes) >= _LEAST_PROBES:
+            lifted = Pairs(evidence.left, evidence.right, (scores + lift).astype(np.float32))
+            match = Model.probability(against_rivals(lifted, duplicates))
             weights = start + regress(features[asking], (features @ start)[asking], match[asking], variance)
             matched = np.minimum(np.bincount(evidence.left, match * asking), 1).sum() / (len(probes) + 5)
             most = min(0.8 - 0.75 * np.log2((1 - matched) * (1 - min(matched * size_ratio, 0.99))), MOST_LIFT_BITS)
     slope = max(weights[-2], 1)
-    return _with(model, weights[:-2].reshape(model.scorer.weights.shape), slope, weights[-1] - 0.6 * slope + lift)
+    return _with(model, weights[:-2].reshape(model.scorer.weights.shape), slope, weights[-1] - _CENTRE * slope + lift)
 
 
 def _trust(matches: float, rows: int) -> float:
