@@ -60,7 +60,8 @@ def _past_variants(
     """Raise the cut over a heap of pairs that nearly all conflict: the sizes or the colours of one product."""
     conflicts = _density(closeness, weights * (LEAST_CLEAN - clean), 0.001) * (cut - 0.005 <= GRID)
     passed = np.cumsum(conflicts) - conflicts
-    dips = np.flatnonzero((density[1:-1] < density[:-2]) & (density[1:-1] <= density[2:]) & (passed[1:-1] > 3)) + 1
+    heap = 3 + 0.003 * density.sum()
+    dips = np.flatnonzero((density[1:-1] < density[:-2]) & (density[1:-1] <= density[2:]) & (passed[1:-1] > heap)) + 1
     start = dips[np.argmax(passed[dips])] if len(dips) else np.searchsorted(GRID, cut - 0.005)
     return float(GRID[start + np.argmax(conflicts.sum() - passed[start:] <= 1e-6)])
 

@@ -14,7 +14,7 @@ from samegrain.matching.auto.similarity import new_scratch
 from samegrain.matching.clustering.forest import join, may_join, plant, root
 from samegrain.matching.work import Arrays
 
-DELEGATES = 5
+DELEGATES = 9
 """The members that speak for a cluster."""
 POOLING_BITS = 3.0
 PASSES = 3
