@@ -372,3 +372,11 @@ def test_any_bytes_give_a_table_or_one_of_our_errors(data, name):
     else:
         table.validate(full=True)
         assert table.num_rows
+
+
+@pytest.mark.filterwarnings("ignore:.*quotation marks")
+def test_stray_quotation_marks_that_pair_up_between_tabs_hide_no_row():
+    stray = b'id\tname\tsize\n1\t"Big pipe\t5\n2\tElbow\t6\n3\tPipe 3"\t7\n'
+    assert read_bytes(stray, "in.tsv")["name"].to_pylist() == ['"Big pipe', "Elbow", 'Pipe 3"']
+    quoted = b'id\tname\tsize\n1\t"Big\npipe"\t5\n2\tElbow\t6\n'
+    assert read_bytes(quoted, "in.tsv")["name"].to_pylist() == ["Big\npipe", "Elbow"]

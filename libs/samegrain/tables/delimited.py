@@ -39,7 +39,8 @@ def read_delimited(text: bytes, reading: Reading, usual: str = ",") -> pa.Table:
 
     regular = _quoted_properly(text, delimiter)
     # Exports with tabs or bars seldom quote, so there a stray quotation mark is part of its value.
-    quoted = regular or delimiter in ",;"
+    seldom_quotes = delimiter not in ",;"
+    quoted = regular or not seldom_quotes
     dialect: dict[str, Any] = {"delimiter": delimiter, "quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
     rows = csv.reader(lines, **dialect)
     sample, ends = [], [0]
@@ -54,7 +55,13 @@ def read_delimited(text: bytes, reading: Reading, usual: str = ",") -> pa.Table:
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     columns = None
     if (regular or not quoted) and not spaced:
-        columns = _read_regular(pa.py_buffer(text)[start:], len(header), delimiter, quoted and b'"' in text)
+        body, has_quotes = pa.py_buffer(text)[start:], quoted and b'"' in text
+        columns = _read_regular(body, len(header), delimiter, has_quotes)
+        if columns and has_quotes and seldom_quotes and len(header) > 1:
+            # Two stray marks can pair up and hide the rows between them. A real quoted line break leaves ragged lines.
+            plain = _read_regular(body, len(header), delimiter, False)
+            if plain and len(plain[0]) > len(columns[0]):
+                columns, quoted = plain, False
     if columns is None:
         text.decode()  # so that an error has its line
         rest = itertools.islice(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=""), ends[rows_above], None)
