@@ -34,9 +34,11 @@ def installed(tmp_path_factory):
 
 
 @pytest.fixture
-def release(installed):
+def release(installed, request):
+    failures = request.session.testsfailed
     yield installed
-    installed.describe()  # pytest shows it if the test failed
+    if request.session.testsfailed > failures:
+        installed.describe()
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import re
 import string
 from base64 import b64encode
 from contextlib import closing, suppress
+from datetime import datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -23,6 +24,7 @@ from tests.support.services import ROOT, eventually
 pytestmark = pytest.mark.e2e
 
 COMPANIES = ROOT / "examples/companies.csv"
+LONGEST_LEAD = timedelta(seconds=50)
 KEYS = [f"tenant-{n}" for n in range(500)]
 
 
@@ -60,6 +62,90 @@ def test_a_client_that_cannot_reach_the_pods_uses_every_service_through_one_addr
             assert set(sg.router.map("tenants").shards(KEYS)) == {"a", "b", "c"}
             assert sg.dedupe(COMPANIES, id="id").table.num_rows == 1000
             assert sg.datasets.create("outside").name == "outside"
+    for pod in release.pods("coordinator", "worker"):
+        compiled_here = release.kubectl("exec", pod, "--", "find", "/tmp", "-path", "*/kernels/*")
+        assert not compiled_here, "the image lacks some kernels"
+
+
+def test_maps_and_datasets_survive_every_pod_an_upgrade_and_being_applied_twice(release):
+    def state():
+        with release.client() as sg:
+            records = answered(lambda: sg.datasets.export("companies"))
+            [record] = records.select(["name", "street", "city", "phone"]).slice(0, 1).to_pylist()
+            return (
+                {name: (sg.router.get(name).version, sg.router.route(name, KEYS)) for name in ("tenants", "homes")},
+                records,
+                sg.datasets.match("companies", record)[0].entity_id,
+                sg.acl.rules(),
+                release.secret("client-admin"),
+            )
+
+    with release.client() as sg:
+        sg.router.add("tenants", "d")
+        sg.router.create("homes", ["x", "y"], strategy="directory")
+        sg.acl.delete("billing", "route", "maps")
+        sg.datasets.create("companies")
+        sg.dedupe(COMPANIES, id="id", dataset="companies", source="crm")
+    before = state()
+    assert before[1].num_rows == 1000
+
+    release.kubectl("delete", "pods", labelled())
+    release.settle()
+    assert state() == before
+
+    release.upgrade(
+        schemas=[{"name": "shop"}, {"name": "added"}], clients=[*release.values["clients"], {"name": "new"}]
+    )
+    assert state() == before
+    with release.client() as sg:
+        assert "added" in sg.ids.schemas()
+    assert release.secret("client-new")["tls.key"]
+
+    pods = release.pods()
+    for _ in range(2):
+        release.kubectl("apply", "--filename=-", input=release.with_values("template", "--skip-tests"))
+        release.settle()
+    assert release.pods() == pods
+    assert state() == before
+
+
+def test_restoring_old_backups_brings_the_data_back_and_repeats_no_id(release, tmp_path):
+    """The steps of docs/kubernetes.md."""
+    postgresql = ["exec", "--stdin", f"{NAME}-postgresql-0", "--"]
+    with release.client() as sg:
+        sg.datasets.create("backed-up")
+        sg.dedupe(COMPANIES, id="id", dataset="backed-up", source="crm")
+        records = sg.datasets.export("backed-up")
+        certs = release.certs("etcd-client")
+        with release.forward(f"pod/{NAME}-etcd-0", 2379) as address:
+            tls = [f"--cacert={certs}/ca.crt", f"--cert={certs}/tls.crt", f"--key={certs}/tls.key"]
+            endpoint = f"--endpoints=https://localhost:{address.split(':')[1]}"
+            run(program("etcdctl"), endpoint, *tls, "snapshot", "save", tmp_path / "etcd.snapshot")
+        dump = release.kubectl(*postgresql, "pg_dump", "-U", "samegrain", "--format=custom", input=b"")
+        sg.ids.create_schema("after-the-backup")
+        sg.datasets.delete("backed-up")
+        forgotten = sg.ids.sequence("shop", "restored").take(5_000_000)
+
+    release.upgrade(restore={"step": "snapshot"})
+    for pod in release.pods("restore"):
+        release.kubectl("wait", "--for=jsonpath={.status.initContainerStatuses[0].started}=true", f"pod/{pod}")
+        receive = ["sh", "-c", "cat >/tmp/part && mv /tmp/part /tmp/snapshot"]
+        snapshot = (tmp_path / "etcd.snapshot").read_bytes()
+        release.kubectl("exec", "--stdin", pod, "--container=receive", "--", *receive, input=snapshot)
+        release.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", f"pod/{pod}", f"--timeout={WAIT_S}s")
+    restore = ["pg_restore", "-U", "samegrain", "-d", "samegrain", "--clean", "--if-exists", "--single-transaction"]
+    release.kubectl(*postgresql, *restore, input=dump)
+    release.upgrade(restore={"step": "ceilings"})
+    [raised] = release.get("jobs", labelled("ceilings"))["items"]
+    release.upgrade(restore={"step": ""})
+
+    with release.client() as sg:
+        assert "after-the-backup" not in sg.ids.schemas()
+        assert answered(lambda: sg.datasets.export("backed-up")) == records
+        first = answered(lambda: sg.ids.sequence("shop", "restored").take(100_000)).min()
+        assert first > forgotten.max()
+        # With sound clocks, time alone could give that. IDs must also lie past any ceiling that was forgotten.
+        assert sg.ids.decode(int(first)).time > datetime.fromisoformat(raised["status"]["startTime"]) + LONGEST_LEAD
 
 
 def test_a_caller_without_credentials_is_refused_everywhere(release):
@@ -137,48 +223,6 @@ def test_a_job_that_loses_a_worker_and_its_coordinator_gives_the_embedded_result
     assert len(set(result["cluster_id"].to_pylist())) < table.num_rows
 
 
-def test_maps_and_datasets_survive_every_pod_an_upgrade_and_being_applied_twice(release):
-    def state():
-        with release.client() as sg:
-            records = answered(lambda: sg.datasets.export("companies"))
-            record = records.drop_columns(["entity_id", "source"]).slice(0, 1).to_pylist()[0]
-            return (
-                {name: (sg.router.get(name).version, sg.router.route(name, KEYS)) for name in ("tenants", "homes")},
-                records,
-                sg.datasets.match("companies", record)[0].entity_id,
-                sg.acl.rules(),
-                release.secret("client-admin"),
-            )
-
-    with release.client() as sg:
-        sg.router.add("tenants", "d")
-        sg.router.create("homes", ["x", "y"], strategy="directory")
-        sg.acl.delete("billing", "route", "maps")
-        sg.datasets.create("companies")
-        sg.dedupe(COMPANIES, id="id", dataset="companies", source="crm")
-    before = state()
-    assert before[1].num_rows == 1000
-
-    release.kubectl("delete", "pods", labelled())
-    release.settle()
-    assert state() == before
-
-    release.upgrade(
-        schemas=[{"name": "shop"}, {"name": "added"}], clients=[*release.values["clients"], {"name": "new"}]
-    )
-    assert state() == before
-    with release.client() as sg:
-        assert "added" in sg.ids.schemas()
-    assert release.secret("client-new")["tls.key"]
-
-    pods = release.pods()
-    for _ in range(2):
-        release.kubectl("apply", "--filename=-", input=release.with_values("template", "--skip-tests"))
-        release.settle()
-    assert release.pods() == pods
-    assert state() == before
-
-
 def test_certificates_that_are_due_are_renewed_and_taken_up_without_a_restart(release):
     def served():
         script = "openssl s_client -starttls postgres -connect 127.0.0.1:5432 </dev/null 2>/dev/null || true"
@@ -197,42 +241,6 @@ def test_certificates_that_are_due_are_renewed_and_taken_up_without_a_restart(re
     assert release.secret("etcd") == untouched
     release.kubectl("annotate", "pod", *pods, "remount=now")  # or the kubelet takes up to two minutes
     eventually(lambda: renewed in served(), WAIT_S)
-
-
-def test_restoring_old_backups_brings_the_data_back_and_repeats_no_id(release, tmp_path):
-    """The steps of docs/kubernetes.md."""
-    postgresql = ["exec", "--stdin", f"{NAME}-postgresql-0", "--"]
-    with release.client() as sg:
-        sg.datasets.create("backed-up")
-        sg.dedupe(COMPANIES, id="id", dataset="backed-up", source="crm")
-        records = sg.datasets.export("backed-up")
-        certs = release.certs("etcd-client")
-        with release.forward(f"pod/{NAME}-etcd-0", 2379) as address:
-            tls = [f"--cacert={certs}/ca.crt", f"--cert={certs}/tls.crt", f"--key={certs}/tls.key"]
-            endpoint = f"--endpoints=https://localhost:{address.split(':')[1]}"
-            run(program("etcdctl"), endpoint, *tls, "snapshot", "save", tmp_path / "etcd.snapshot")
-        dump = release.kubectl(*postgresql, "pg_dump", "-U", "samegrain", "--format=custom", input=b"")
-        sg.ids.create_schema("after-the-backup")
-        sg.datasets.delete("backed-up")
-        forgotten = sg.ids.sequence("shop", "restored").take(5_000_000)
-
-    release.upgrade(restore={"step": "snapshot"})
-    for pod in release.pods("restore"):
-        release.kubectl("wait", "--for=jsonpath={.status.initContainerStatuses[0].started}=true", f"pod/{pod}")
-        receive = ["sh", "-c", "cat >/tmp/part && mv /tmp/part /tmp/snapshot"]
-        snapshot = (tmp_path / "etcd.snapshot").read_bytes()
-        release.kubectl("exec", "--stdin", pod, "--container=receive", "--", *receive, input=snapshot)
-        release.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", f"pod/{pod}", f"--timeout={WAIT_S}s")
-    restore = ["pg_restore", "-U", "samegrain", "-d", "samegrain", "--clean", "--if-exists", "--single-transaction"]
-    release.kubectl(*postgresql, *restore, input=dump)
-    release.upgrade(restore={"step": "ceilings"})
-    assert b"Raised every ceiling in etcd" in release.kubectl("logs", labelled("ceilings"))
-    release.upgrade(restore={"step": ""})
-
-    with release.client() as sg:
-        assert "after-the-backup" not in sg.ids.schemas()
-        assert answered(lambda: sg.datasets.export("backed-up")) == records
-        assert sg.ids.sequence("shop", "restored").take(100_000).min() > forgotten.max()
 
 
 def test_volumes_and_trust_survive_an_uninstall(release):
