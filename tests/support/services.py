@@ -92,11 +92,12 @@ class Running:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self.kill()
         self.process.stdin.close()
         self.process.stdout.close()
-        print(self.log()[-6000:], file=sys.stderr)  # pytest shows it if the test failed
+        if failure or "PYTEST_CURRENT_TEST" in os.environ:  # pytest shows it only if the test failed
+            print(self.log()[-6000:], file=sys.stderr)
         self._log.unlink()
 
 
