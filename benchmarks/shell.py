@@ -109,7 +109,7 @@ def revocation(table, admin, user):
 
 
 def main():
-    with benchmark("The shell") as (table, scratch), Etcd(scratch / "etcd") as etcd:
+    with benchmark("The shell") as (table, scratch), Etcd() as etcd:
         certs = Certs(scratch / "certs")
         flags = {"certs": certs.service("router"), "superuser": "admin", "etcd": etcd.endpoints}
         with (
