@@ -65,7 +65,7 @@ def overload(table, certs, router, admin):
     request = router_pb2.RouteBatchRequest(map="load", keys=[f"key-{n}" for n in range(5000)]).SerializeToString()
     call = certs.channel(router.address, Credentials.read(certs.user("admin"))).unary_unary(HEAVY)
     call_s = best_s(lambda: [call(request) for _ in range(20)]) / 20
-    codes, memory, seconds = collections.Counter(), [], 3 if SMALL else 45
+    codes, memory, seconds = collections.Counter(), [], 3 if SMALL else 60
     lock = threading.Lock()
 
     def count(future):

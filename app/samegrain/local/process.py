@@ -17,6 +17,9 @@ from samegrain.rpc.server import Server
 from samegrain.rpc.settings import ShellSettings, gather
 from samegrain.store import Store
 
+SWITCH_S = 0.0002
+"""A call lets go of the GIL many times. Beside a busy thread it would wait Python's usual 5 ms to get it back."""
+
 
 def read_config(path: Path, role: str) -> dict[str, Any]:
     """Top-level keys are for every role that has them, and a table such as [worker] is for that role alone."""
@@ -96,6 +99,7 @@ def serve(name: str, flags: Mapping[str, Any], config: Path | None) -> None:
     role, file = ROLES[name], read_config(config, name) if config else {}
     shell, own = gather(ShellSettings, flags, file), gather(role.settings(), flags, file)
     instance, stop = instance_name(), Stop(shell.supervised)
+    sys.setswitchinterval(SWITCH_S)
     logs.configure(shell.log_level, role=name, instance=instance)
     with open_store(shell) as store:
         if not _await_store(store, shell.store_wait_s, stop):

@@ -37,12 +37,13 @@ class ClusterService(Service):
 
     def _load(self, snapshot: Snapshot, _: set[str]) -> None:
         documents = {key.removeprefix(PREFIX): decode(entry) for key, entry in sorted(snapshot.entries.items())}
-        self._members = [
+        members = [
             pb.Member(instance=instance, role=found["role"], address=found["address"], services=found["services"])
             for instance, found in documents.items()
         ]
-        self.rota.follow(self._members)
+        self._listing = pb.ListMembersResponse(members=members, instance=self._instance)
+        self.rota.follow(members)
 
     @rpc_within("")
     def ListMembers(self, request: pb.ListMembersRequest, call: Call) -> pb.ListMembersResponse:
-        return pb.ListMembersResponse(members=self._members, instance=self._instance)
+        return self._listing

@@ -38,6 +38,7 @@ _OPTIONS = {
     "grpc.min_reconnect_backoff_ms": 4000,  # despite its name, the time allowed for connecting
     "grpc.dns_min_time_between_resolutions_ms": 1000,
     "grpc.enable_retries": 0,
+    "grpc.enable_channelz": 0,
 }
 
 

@@ -77,6 +77,7 @@ class Rules:
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.all = sorted(rules)
         self._of = lru_cache(maxsize=4096)(self._select)
+        self.allow_within = lru_cache(maxsize=4096)(self._allow_within)
 
     def _select(self, principal: str, action: str | None) -> list[Rule]:
         return [
@@ -94,5 +95,5 @@ class Rules:
                 allowed = True
         return allowed
 
-    def allow_within(self, principal: str, prefix: str) -> bool:
+    def _allow_within(self, principal: str, prefix: str) -> bool:
         return any(not rule.deny and rule.reaches(prefix) for rule in self._of(principal, None))

@@ -39,6 +39,7 @@ SPARE_THREADS = 16  # so that health checks and refusals are answered when every
 
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or two servers would share a port in silence
+    ("grpc.enable_channelz", 0),  # nobody reads it, and it is kept up on every call
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 10_000),

@@ -11,10 +11,11 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Histogram
 
 from samegrain import errors
 from samegrain.rpc import status
+from samegrain.rpc.admission import Room, Turns
 from samegrain.rpc.context import REQUEST_ID_HEADER, current
 from samegrain.rpc.forwarding import Forwarder, kind_of
 from samegrain.rpc.guard import Guard, GuardedCall
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from samegrain.rpc.tracing import Tracer
 
 MAX_DETAIL_CHARS = 1500  # the message travels percent-encoded in a trailer, which clients cap at 8 KB
+BATCH_BYTES = 16 << 10
 
 _SECONDS = Histogram(
     "samegrain_rpc_seconds",
@@ -34,28 +36,7 @@ _SECONDS = Histogram(
     buckets=(0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 30),
 )
 _REFUSALS = Counter("samegrain_rpc_refusals", "Calls refused for want of identity or permission")
-_ACTIVE = Gauge("samegrain_rpc_active", "Calls and streams in progress", ["kind"])
 _seconds = cache(_SECONDS.labels)
-
-
-class Room:
-    """A bound on work in progress, which refuses instead of queueing."""
-
-    def __init__(self, kind: str, size: int) -> None:
-        self._kind, self._size = kind, size
-        self._inside: set[GuardedCall] = set()
-        self._lock = threading.Lock()
-        self.leave = self._inside.discard
-        _ACTIVE.labels(kind).set_function(lambda: len(self._inside))
-
-    def enter(self, call: GuardedCall) -> None:
-        with self._lock:
-            if len(self._inside) >= self._size:
-                raise errors.LimitExceeded(
-                    f"this instance is at its limit of {self._size} {self._kind} at once: call again later",
-                    "OVERLOADED",
-                )
-            self._inside.add(call)
 
 
 class Shell:
@@ -63,6 +44,7 @@ class Shell:
         self._guard, self._forwarder, self._tracer = guard, forwarder, tracer
         self._calls, self._streams = Room("calls", settings.max_calls), Room("streams", settings.max_streams)
         self._upload_wait_s = settings.upload_wait_s
+        self._turns = Turns()
 
     def handler(self, method: MethodDescriptor, service: Service | None) -> Any:
         """For `method`, answered by `service` or else forwarded. Messages cross it as bytes."""
@@ -140,6 +122,9 @@ class Shell:
             else:
                 request = first = parse(raw)
             call.admit(needs, first)
+            if not (uploads or streams) and len(raw) > BATCH_BYTES:
+                with self._turns.take():
+                    return handler(request, call).SerializeToString()
             answer = handler(request, call)
             return (reply.SerializeToString() for reply in answer) if streams else answer.SerializeToString()
 

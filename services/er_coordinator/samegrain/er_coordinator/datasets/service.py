@@ -1,6 +1,5 @@
 """The RPCs of datasets. Each imports what it needs, since an embedded process builds these for any job."""
 
-import sys
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -13,7 +12,6 @@ from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.rpc.service import Call, Service, rpc, rpc_within
 
 PAGE = 100
-SWITCH_S = 0.0005
 
 
 def _named(request: Any) -> str:
@@ -25,11 +23,6 @@ class MatchService(Service):
 
     def __init__(self, body: DatasetBody) -> None:
         self._body = body
-
-    def start(self) -> None:
-        if not self._body.host.embedded:
-            # A lookup lets go of the GIL dozens of times, and beside a load would wait 5 ms to get it back each time.
-            sys.setswitchinterval(SWITCH_S)
 
     @rpc("match", _named)
     def Match(self, request: pb.MatchRequest, call: Call) -> pb.MatchResponse:
