@@ -66,6 +66,10 @@ def test_contradictions_are_refused_by_name(local):
         local.decide([(A, C, False)])
     with pytest.raises(InvalidInput, match="'crm:a' twice"):
         local.decide([(A, A, False)])
+    with pytest.raises(InvalidInput, match="'crm:a' and 'crm:b' are given two"):
+        local.decide([(A, B, True), (B, A, False)])
+    with pytest.raises(InvalidInput, match="'crm:x' and 'crm:y' are given two"):
+        local.load(records(x=NEWCOMER, y=OTHER), must_match=[("x", "y")], never_match=[("y", "x")])
     with pytest.raises(NotFound, match="no record 'x'"):
         local.decide([(A, B, False), (A, X, True)])
     assert counts(local.decide([(B, A, True)])) == {} and local.get().version == 3

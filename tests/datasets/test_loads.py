@@ -67,6 +67,14 @@ def test_a_second_source_is_lined_up_and_may_use_the_same_ids(local):
     assert "Notiz" in local.export(golden=True).column_names and "Firma" in local.export().column_names
 
 
+def test_a_column_that_is_not_yet_compared_still_joins_its_namesake(local):
+    local.load(companies()[:50].set_column(5, "phone", pa.nulls(50, pa.string())))
+    assert "phone" not in local.get().sources[0].fields
+    local.load(companies().rename_columns([name.upper() for name in companies().column_names]), source="erp")
+    assert local.export(golden=True).column_names[2:] == companies().column_names[1:]
+    assert local.get().sources[1].fields["phone"] == "PHONE"
+
+
 def test_columns_can_be_paired_by_hand(local):
     local.load(companies())
     theirs = pa.table({"id": ["x"], "a": ["Marlwick Bakery Corp"], "b": ["402-555-0119"]})

@@ -110,6 +110,20 @@ def test_a_training_that_falls_due_is_not_put_off_by_callers_who_give_up(local, 
         local.retrain()
 
 
+@pytest.mark.parametrize(("column", "id"), [({}, " "), ({"id": " "}, None)])
+def test_records_with_blank_ids_do_not_replace_each_other(local, column, id):
+    local.load(companies()[:20])
+    for record in (NEWCOMER, OTHER):
+        local.resolve(record | column, source="crm", id=id)
+    assert local.get().records == 22
+
+
+def test_an_id_that_is_given_alone_is_one_id(local):
+    entity = local.resolve_many([NEWCOMER], source="web", ids="42")[0].entity_id
+    assert [found.entity_id for alone in (entity, str(entity)) for found in local.follow(alone)] == [entity] * 2
+    assert local.delete_records("web", 42).deleted == 1
+
+
 def test_shards_follow_the_entity_id(dataset):
     name = dataset.name
     dataset.sg.router.create(name, ["a", "b", "c"])

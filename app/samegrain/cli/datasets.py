@@ -190,7 +190,7 @@ def entity(
     json: AsJson = False,
 ) -> None:
     """Show an entity's ID as it is now, and its records."""
-    found = sg.datasets.entity(name, _key(which) if ":" in which else which, shard_by=shard_by)
+    found = sg.datasets.entity(name, which if which.strip().isdecimal() else _key(which), shard_by=shard_by)
     if json:
         return print_json(as_json(found))
     print(f"entity {found.entity_id}{f' on {found.shard}' * bool(found.shard)}, {found.size:,} records")

@@ -86,7 +86,7 @@ class Datasets:
         self, name: str, records: Any, *, source: str, ids: Sequence[object] | None = None, shard_by: str = ""
     ) -> builtins.list[pb.ResolvedRecord]:
         """`resolve` of up to 10,000 records of a list, a frame or a file, as one write."""
-        rows = [*_records(records)]
+        rows, ids = [*_records(records)], None if ids is None else [*_several(ids)]
         if ids is not None and len(ids) != len(rows):
             raise InvalidInput(f"There are {len(rows)} records, but {len(ids)} ids.", "INVALID_OPTIONS")
         given = [{"id": "" if ids is None else _text(ids[at]), "values": values} for at, values in enumerate(rows)]
@@ -106,7 +106,7 @@ class Datasets:
         """What has become of each entity ID."""
         requests = (
             message(pb.FollowIdsRequest, dataset=name, entity_ids=batch, shard_by=shard_by)
-            for batch in _batches(map(_entity_id, ids), IDS_AT_ONCE)
+            for batch in _batches(map(_entity_id, _several(ids)), IDS_AT_ONCE)
         )
         return [result for request in requests for result in self._lookups.FollowIds(request).results]
 
@@ -114,7 +114,7 @@ class Datasets:
         self, name: str, source: str, ids: Iterable[object] = (), *, all: bool = False, missing_ok: bool = False
     ) -> pb.DatasetChange:
         """Erase records of a source, or `all` of it."""
-        texts = [ids] if isinstance(ids, str) else map(_text, ids)
+        texts = map(_text, _several(ids))
         request = message(
             pb.DeleteRecordsRequest, dataset=name, source=source, ids=texts, all=all, missing_ok=missing_ok
         )
@@ -155,9 +155,13 @@ class Datasets:
         from samegrain.jobs.bundles import gather
         from samegrain.jobs.transfer import decode_table
 
-        rules = [rules] if isinstance(rules, str) else rules
         request = message(
-            pb.ExportDatasetRequest, dataset=name, golden=golden, rules=rules, shard_by=shard_by, format="arrow"
+            pb.ExportDatasetRequest,
+            dataset=name,
+            golden=golden,
+            rules=_several(rules),
+            shard_by=shard_by,
+            format="arrow",
         )
         return decode_table(gather(reply.data for reply in self._stub.ExportDataset(request)))
 
@@ -182,6 +186,11 @@ def _pages(method: Any, request: Any) -> Iterator[Any]:
         if not page.next_page_token:
             return
         request.page_token = page.next_page_token
+
+
+def _several(items: Any) -> Iterable[Any]:
+    """One given alone stands for itself, not for its characters."""
+    return [items] if isinstance(items, str) or not isinstance(items, Iterable) else items
 
 
 def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -86,11 +86,17 @@ class Draft:
             self.bereft |= {self.version.head.sources[at].name for at in np.unique(self.version.sources[rows])}
 
     def decide(self, pairs: NDArray[np.int64], verdicts: Sequence[bool | None]) -> None:
-        """Whether each pair of rows is the same thing; None withdraws a decision. The last word on a pair counts."""
+        """Whether each pair of rows is the same thing; None withdraws a decision. It replaces one made earlier."""
         if len(twice := pairs[pairs[:, 0] == pairs[:, 1]]):
             raise InvalidInput(f"A decision names {self._named(twice[0, 0])} twice.", "CONTRADICTORY_PAIRS")
         before = {(first, second): same for first, second, same in self.version.decisions.tolist()}
-        given = dict(zip(map(tuple, np.sort(pairs).tolist()), verdicts, strict=True))
+        given: dict[tuple[int, int], bool | None] = {}
+        for (first, second), verdict in zip(np.sort(pairs).tolist(), verdicts, strict=True):
+            if given.setdefault((first, second), verdict) != verdict:
+                raise InvalidInput(
+                    f"{self._named(first)} and {self._named(second)} are given two different verdicts. Keep one.",
+                    "CONTRADICTORY_PAIRS",
+                )
         news = {pair: verdict for pair, verdict in given.items() if before.get(pair) != verdict}
         if not news:
             return

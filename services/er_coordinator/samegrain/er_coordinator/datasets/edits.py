@@ -40,7 +40,9 @@ def resolve(keeper: Keeper, request: pb.ResolveRequest, call: Call) -> pb.Resolv
         for record, id, row in zip(request.records, own, pa.table(values, source.columns).to_pylist(), strict=True):
             if not (filled := sorted(item for item in row.items() if item[1])):
                 raise InvalidInput(f"Record number {len(ids) + 1:,} has no values.", "EMPTY_RECORD")
-            ids.append(record.id or id or hashlib.sha256(json.dumps(filled).encode()).hexdigest()[:24])
+            # A blank id is none: as an id, it would make unrelated records replace each other.
+            named = next((each for each in (record.id, id) if each and each.strip()), None)
+            ids.append(named or hashlib.sha256(json.dumps(filled).encode()).hexdigest()[:24])
         draft.put(source, pa.array(ids, TEXT), values)
 
     def answer(draft: Draft) -> pb.ResolveResponse:

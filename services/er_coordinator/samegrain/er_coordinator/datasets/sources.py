@@ -81,9 +81,10 @@ def for_file(
     readings = _aligned(index, table.select(columns), chosen) if index else {}
     source = Source(name=_new_name(head, name), id_column=id_column, columns=columns, from_file=True)
     used = {column for reading in readings.values() for column in reading.columns}
-    for column in columns:
-        if column not in used or column in head.columns:
-            free = column if column not in readings else f"{name}.{column}" if column not in used else None
+    # A column that the model does not compare today may be compared after a training, so it too joins its namesake.
+    for column, namesake in zip(columns, respelled(table.select(columns), head.columns).column_names, strict=True):
+        if column not in used or namesake in head.columns:
+            free = namesake if namesake not in readings else f"{name}.{column}" if column not in used else None
             readings |= {free: Reading((column,))} if free else {}
     return _checked(replace(source, readings=readings)), table
 
@@ -143,7 +144,7 @@ def _aligned(index: Index, table: pa.Table, chosen: Mapping[str, Reading]) -> di
         found = align(table, index)
     except InvalidInput as error:
         if not chosen:
-            raise InvalidInput(f"{error} Or pair them with --on THEIRS=YOURS.", error.reason) from None
+            raise InvalidInput(f"{error} Or pair them with --on DATASET=FILE.", error.reason) from None
         found = {}
     readings = {
         # How dates and numbers are spelled is kept apart, since it is looked at again as the source grows.
