@@ -170,7 +170,7 @@ def test_a_file_without_a_header():
         ('a,b\n1,2\n3,"cut sho', "in.csv", "quotation mark in line 3"),
         ('{"a": 1}\n{"a": \n', "in.jsonl", "is not JSON"),
         ('{"a": 1}\n"b"\n', "in.jsonl", "see line 2"),
-        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "in.csv.gz", "cut short"),
+        (gzip.compress(b"a,b\n1,2\n" * 99, mtime=0)[:-9], "in.csv.gz", "cut short"),
         (b"PAR1 and no more", "in.parquet", "not Parquet"),
         (b"PK\x03\x04 and no more", "in.xlsx", "not a workbook"),
     ],
@@ -380,3 +380,18 @@ def test_stray_quotation_marks_that_pair_up_between_tabs_hide_no_row():
     assert read_bytes(stray, "in.tsv")["name"].to_pylist() == ['"Big pipe', "Elbow", 'Pipe 3"']
     quoted = b'id\tname\tsize\n1\t"Big\npipe"\t5\n2\tElbow\t6\n'
     assert read_bytes(quoted, "in.tsv")["name"].to_pylist() == ["Big\npipe", "Elbow"]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("remark", ["plain", "a, b", 'two\n"lines"\nmore'])
+def test_odd_rows_deep_in_a_file_keep_their_place_and_line(monkeypatch, ending, remark):
+    monkeypatch.setattr("samegrain.tables.delimited.PIECE_BYTES", 40)
+    rows = [["id", "remark"], *(["\ufeff" * (number % 7 == 3) + f"r{number}", remark] for number in range(600))]
+    rows[400], rows[500] = ["short"], ["shorter"]
+    line = spelled(rows[:400]).count("\n") + 1
+    found, notes = read(spelled(rows, lineterminator=ending))
+    assert found == [[*row, ""][:2] for row in rows]
+    assert f"2 rows with too few values, the first in line {line:,}." in notes
+    rows[400] = ["one", "too", "many"]
+    with pytest.raises(InvalidInput, match=f"line {line:,} has 3 values"):
+        read(spelled(rows, lineterminator=ending))
