@@ -79,10 +79,15 @@ BATCHES = {
 }
 
 
+COMPILED = [
+    *({}, {"seed": 9}, {"slot_count": 1000}, {"strategy": "ring"}, {"strategy": "jump"}, {"strategy": "kafka"}),
+    *({"hash": "fnv1a", "strategy": strategy} for strategy in ("slots", "ring", "jump")),
+    *({"hash": name, "strategy": "modulo", "sign": "mask"} for name in ("murmur3", "fnv1a", "fnv1a_32")),
+]
+
+
 @pytest.mark.parametrize("batch", BATCHES)
-@pytest.mark.parametrize(
-    "options", [{}, {"seed": 9}, {"slot_count": 1000}, {"strategy": "ring"}, {"strategy": "jump"}], ids=str
-)
+@pytest.mark.parametrize("options", COMPILED, ids=str)
 def test_bulk_agrees_with_single_lookups(batch, options):
     keys = BATCHES[batch]
     overrides = Change.of(pin={keys[-1]: "g"}, restrict={keys[5]: "pci"} if keys[5] != keys[-1] else {})

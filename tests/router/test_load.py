@@ -128,6 +128,13 @@ def test_analysis_tells_good_from_bad():
         assert trial.peak_to_mean == pytest.approx(max(Counter(placement.shards(keys)).values()) / 500)
 
 
+def test_analysis_is_the_same_through_the_kernels(monkeypatch):
+    keys = [f"租户-{number**3}" for number in range(2000)]
+    one_by_one = analyze(keys, 7, strategies=["modulo", "ring", "jump", "kafka"])
+    monkeypatch.setattr("samegrain.hashing.analysis.KERNELS_PAY_FROM_KEYS", 1)
+    assert analyze(keys, 7, strategies=["modulo", "ring", "jump", "kafka"]) == one_by_one
+
+
 def test_analysis_weighs_load_and_warns():
     result = analyze(range(-15, 15), 4, loads=[100] + [1] * 29)
     assert min(trial.peak_to_mean for trial in result.trials) >= 4 * 100 / 129

@@ -12,7 +12,7 @@ from samegrain.hashing.batches import as_list
 from samegrain.hashing.changes import Change, apply
 from samegrain.hashing.checks import MAX_SHARDS
 from samegrain.hashing.creation import new_map
-from samegrain.hashing.functions import hash_function
+from samegrain.hashing.functions import has_kernel, hash_function
 from samegrain.hashing.keys import encode, encode_folded, shown
 from samegrain.hashing.load import tally
 from samegrain.hashing.maps import ShardMap
@@ -23,6 +23,8 @@ COMPARED_STRATEGIES = ("slots", "ring", "jump", "modulo", "kafka", "redis", "ket
 OWN_HASH = ("kafka", "redis", "ketama")
 KEYS_PER_SHARD = 20
 """With fewer distinct keys than this, chance alone leaves the fullest of ten shards about a third over."""
+KERNELS_PAY_FROM_KEYS = 100_000
+"""Fewer are hashed one by one in less time than the kernels take to load."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,12 @@ def analyze(
     trials: list[Trial] = []
     for name, drafts in _maps_by_hash(shards, hashes, strategies or COMPARED_STRATEGIES).items():
         values = _values(drafts[0], distinct)
-        spread = len(np.unique(values))
+        order = values.argsort()  # a ring is searched far faster for values in order
+        values, ordered_weights = values[order], weights[order]
+        spread = 1 + np.count_nonzero(values[1:] != values[:-1])
         if spread < KEYS_PER_SHARD * shards and spread < 0.9 * len(distinct):
             warnings.append(f"{name} gives these {len(distinct):,} keys only {spread:,} distinct values")
-        trials += [_trial(draft, values, weights) for draft in drafts]
+        trials += [_trial(draft, values, ordered_weights) for draft in drafts]
     return Analysis(len(encoded), len(distinct), 1 / (shards + 1), tuple(trials), tuple(warnings))
 
 
@@ -99,9 +103,16 @@ def _maps_by_hash(shards: int, hashes: Sequence[str], strategies: Sequence[str])
     return maps
 
 
-def _values(shard_map: ShardMap, keys: Sequence[bytes]) -> NDArray[Any]:
+def _values(shard_map: ShardMap, keys: list[bytes]) -> NDArray[Any]:
+    if len(keys) >= KERNELS_PAY_FROM_KEYS and has_kernel(shard_map.hash, shard_map.bits, shard_map.sign):
+        from samegrain.hashing.bulk import hash_chunks
+
+        return np.concatenate(list(hash_chunks(keys, shard_map)), dtype=np.uint64)
     values = list(map(hash_function(shard_map.hash, sign=shard_map.sign), keys))
-    return np.array(values, np.uint64 if min(values) >= 0 and max(values) < 2**64 else object)
+    try:
+        return np.array(values, np.uint64)
+    except OverflowError:
+        return np.array(values, object)
 
 
 def _trial(before: ShardMap, values: NDArray[Any], weights: NDArray[Any]) -> Trial:

@@ -1,4 +1,4 @@
-"""MurmurHash3 of many keys at once, in a compiled kernel."""
+"""Hashes of many keys at once, in compiled kernels."""
 
 import struct
 from collections.abc import Iterator
@@ -8,22 +8,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.hashing.batches import Batch
+from samegrain.hashing.functions import FNV_CONSTANTS, HASHES, fnv1a_from
 from samegrain.hashing.keys import encode
+from samegrain.hashing.maps import ShardMap
 from samegrain.jit import inline, kernel
 
 CHUNK_KEYS = 16384  # whose bytes stay in the processor's cache from being joined to being hashed
 
-Hashes = NDArray[np.uint32]
+Hashes = NDArray[np.unsignedinteger[Any]]
 
 
-def murmur3_chunks(keys: Batch, seed: int) -> Iterator[Hashes]:
+def hash_chunks(keys: Batch, shard_map: ShardMap) -> Iterator[Hashes]:
+    """For a map whose hash `functions.has_kernel`. Case is not folded here."""
+    name, bits = shard_map.hash, HASHES[shard_map.hash].widest_bits
     for start in range(0, len(keys), CHUNK_KEYS):
         chunk = keys[start : start + CHUNK_KEYS]
         data, starts, gap = _lay_out_list(chunk) if isinstance(chunk, list) else _lay_out_arrow(chunk)
-        hashes = np.empty(len(chunk), np.uint32)
+        hashes = np.empty(len(chunk), f"uint{bits}")
         data.flags.writeable = starts.flags.writeable = False  # so that one compilation serves every source
-        _hash_each(data, starts, gap, seed, hashes)
-        yield hashes
+        if name == "murmur3":
+            _murmur3_each(data, starts, gap, shard_map.seed, hashes)
+        elif name == "murmur2":
+            _murmur2_each(data, starts, gap, hashes)
+        else:
+            _fnv1a_each(data, starts, gap, np.array(FNV_CONSTANTS[name], np.uint64), hashes)
+        yield hashes & (2 ** (bits - 1) - 1) if shard_map.sign == "mask" else hashes
 
 
 Laid = tuple[NDArray[np.uint8], NDArray[np.int64], int]
@@ -37,7 +46,7 @@ def _lay_out_list(keys: list[Any]) -> Laid:
     except (TypeError, UnicodeError):
         if (numbers := _as_integers(keys)) is not None:
             return _lay_out_integers(numbers)
-        joined = b"\0".join(map(encode, keys))
+        joined = b"\0".join(keys if set(map(type, keys)) == {bytes} else map(encode, keys))
     data = np.frombuffer(joined, np.uint8)
     separators = np.flatnonzero(data == 0)
     if len(separators) == len(keys) - 1:
@@ -116,7 +125,7 @@ def _word(data: NDArray[np.uint8], at: int, size: int) -> Any:
 
 
 @kernel
-def _hash_each(data: NDArray[np.uint8], starts: NDArray[np.int64], gap: int, seed: int, hashes: Hashes) -> None:
+def _murmur3_each(data: NDArray[np.uint8], starts: NDArray[np.int64], gap: int, seed: int, hashes: Hashes) -> None:
     """Numba widens arithmetic to 64 bits, so every step is cut back to 32."""
     for row in range(len(hashes)):
         start, stop = starts[row], starts[row + 1] - gap
@@ -128,3 +137,30 @@ def _hash_each(data: NDArray[np.uint8], starts: NDArray[np.int64], gap: int, see
         state = _times(state ^ state >> np.uint32(16), 0x85EBCA6B)
         state = _times(state ^ state >> np.uint32(13), 0xC2B2AE35)
         hashes[row] = state ^ state >> np.uint32(16)
+
+
+@kernel
+def _murmur2_each(data: NDArray[np.uint8], starts: NDArray[np.int64], gap: int, hashes: Hashes) -> None:
+    multiplier = 0x5BD1E995
+    for row in range(len(hashes)):
+        start, stop = starts[row], starts[row + 1] - gap
+        state, tail = np.uint32(0x9747B28C ^ (stop - start)), stop - ((stop - start) & 3)
+        for at in range(start, tail, 4):
+            block = _times(_word(data, at, 4), multiplier)
+            state = np.uint32(_times(state, multiplier) ^ _times(block ^ block >> np.uint32(24), multiplier))
+        if tail < stop:
+            state = _times(state ^ _word(data, tail, stop - tail), multiplier)
+        state = _times(state ^ state >> np.uint32(13), multiplier)
+        hashes[row] = state ^ state >> np.uint32(15)
+
+
+_fnv1a = inline(fnv1a_from)
+
+
+@kernel
+def _fnv1a_each(
+    data: NDArray[np.uint8], starts: NDArray[np.int64], gap: int, constants: NDArray[np.uint64], hashes: Hashes
+) -> None:
+    basis, prime, mask = constants
+    for row in range(len(hashes)):
+        hashes[row] = _fnv1a(basis, prime, mask, data[starts[row] : starts[row + 1] - gap])

@@ -3,7 +3,7 @@
 import binascii
 import hashlib
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -42,14 +42,15 @@ def murmur2(key: bytes) -> int:
     return value ^ value >> 15
 
 
-def _fnv1a(value: int, prime: int, mask: int, key: bytes) -> int:
+def fnv1a_from(value: int, prime: int, mask: int, key: Iterable[int]) -> int:
     for byte in key:
         value = (value ^ byte) * prime & mask
     return value
 
 
-fnv1a: HashFunction = partial(_fnv1a, 0xCBF29CE484222325, 0x100000001B3, _U64)
-fnv1a_32: HashFunction = partial(_fnv1a, 0x811C9DC5, 0x1000193, _U32)
+FNV_CONSTANTS = {"fnv1a": (0xCBF29CE484222325, 0x100000001B3, _U64), "fnv1a_32": (0x811C9DC5, 0x1000193, _U32)}
+fnv1a: HashFunction = partial(fnv1a_from, *FNV_CONSTANTS["fnv1a"])
+fnv1a_32: HashFunction = partial(fnv1a_from, *FNV_CONSTANTS["fnv1a_32"])
 
 
 def redis_slot(key: bytes) -> int:
@@ -64,7 +65,7 @@ def ketama_hash(key: bytes) -> int:
 
 def code_point_sum(key: bytes) -> int:
     """The bad example: anagrams collide, and sums crowd into a narrow band."""
-    return sum(map(ord, as_text(key)))
+    return sum(key) if key.isascii() else sum(map(ord, as_text(key)))
 
 
 class _Hash(NamedTuple):
@@ -120,6 +121,12 @@ def hash_function(name: str, *, seed: int = 0, bits: int = 0, sign: str = "unsig
         return _signed(whole, bits, sign)
     mask = (1 << bits) - 1
     return _signed(lambda key: whole(key) & mask, bits, sign)
+
+
+def has_kernel(name: str, bits: int, sign: str) -> bool:
+    """Whether `bulk.hash_chunks` gives the values of this hash."""
+    compiled = name in ("murmur3", "murmur2", *FNV_CONSTANTS)
+    return compiled and bits in (0, HASHES[name].widest_bits) and sign in ("unsigned", "mask")
 
 
 def _signed(unsigned: HashFunction, bits: int, sign: str) -> HashFunction:

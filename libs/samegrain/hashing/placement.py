@@ -14,6 +14,7 @@ import mmh3
 from samegrain.errors import InvalidInput, OutOfRange, WrongState
 from samegrain.hashing import keys as encoding
 from samegrain.hashing.batches import COMPILED_FROM_KEYS, Batch, as_batch, as_list, pick
+from samegrain.hashing.functions import has_kernel
 from samegrain.hashing.keys import Key
 from samegrain.hashing.maps import ORDERED, ShardMap
 from samegrain.hashing.ranges import Categories, Ranges
@@ -44,8 +45,9 @@ class Placement:
         self._prefixes = tuple(self._prefix_labels)
         self._unrestricted = Ranking(self.weights)
         self._labelled = {frozenset[str](): self._unrestricted}
-        plain = (shard_map.hash, shard_map.sign, shard_map.fold_case) == ("murmur3", "unsigned", False)
-        self._plain_murmur3 = plain and shard_map.bits in (0, 32) and not self._prefixes
+        by_hash_alone = isinstance(self.strategy, Hashed) and not shard_map.fold_case and not self._prefixes
+        self._compilable = by_hash_alone and has_kernel(shard_map.hash, shard_map.bits, shard_map.sign)
+        self._plain_murmur3 = self._compilable and (shard_map.hash, shard_map.sign) == ("murmur3", "unsigned")
 
     @cached_property
     def _quick_table(self) -> list[str]:
@@ -93,7 +95,7 @@ class Placement:
         that will not come back, or must never pause, does better without.
         """
         batch = as_batch(keys) if compiled else as_list(keys)
-        if compiled and self._plain_murmur3 and len(batch) >= COMPILED_FROM_KEYS:
+        if compiled and self._compilable and len(batch) >= COMPILED_FROM_KEYS:
             return self._shards_compiled(batch)
         listed = as_list(batch)
         if table := self._quick_table:
@@ -116,14 +118,14 @@ class Placement:
     def _shards_compiled(self, batch: Batch) -> list[str]:
         import numpy as np
 
-        from samegrain.hashing.bulk import murmur3_chunks
+        from samegrain.hashing.bulk import hash_chunks
 
         assert isinstance(self.strategy, Hashed)
         names, shards = np.array(self.names, object), list[str]()
-        for values in murmur3_chunks(batch, self.map.seed):
+        for values in hash_chunks(batch, self.map):
             positions = self.strategy.owners(values)
             if self.pins or self._key_labels:
-                rows = self._maybe_overridden.take(values & 0xFFFF).nonzero()[0]
+                rows = self._maybe_overridden.take(values.astype(np.uint16)).nonzero()[0]
                 suspects = map(self.encode, pick(batch, (rows + len(shards)).tolist()))
                 positions[rows] = list(map(self._overridden_positions.get, suspects, positions[rows].tolist()))
             shards += names.take(positions).tolist()
@@ -139,8 +141,9 @@ class Placement:
         """By the low 16 bits of the hash."""
         import numpy as np
 
+        assert isinstance(self.strategy, Hashed)
         flags = np.zeros(1 << 16, bool)
-        flags[[mmh3.hash(key, self.map.seed) & 0xFFFF for key in self._overridden_positions]] = True
+        flags[[self.strategy.value(key) & 0xFFFF for key in self._overridden_positions]] = True
         return flags
 
     def labels(self, key: bytes, *, as_prefix: bool = False) -> frozenset[str]:
