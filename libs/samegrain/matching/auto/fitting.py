@@ -16,8 +16,9 @@ from samegrain.matching.auto.labels import learn_from_labels
 from samegrain.matching.auto.layout import lay_out
 from samegrain.matching.auto.model import CODE, DATE, LIST, PROSE, TEXT, Model
 from samegrain.matching.auto.personal import with_implications, with_personal_fields, with_variant_fields
-from samegrain.matching.auto.profiling import count_words
+from samegrain.matching.auto.profiling import is_free_text
 from samegrain.matching.auto.records import Records, concatenate, encode
+from samegrain.matching.auto.remarks import without_remarks
 from samegrain.matching.auto.rivalry import infer_duplicates
 from samegrain.matching.auto.texts import start_text, weigh_text
 from samegrain.matching.auto.weighing import weigh_fields
@@ -36,7 +37,9 @@ def fit_index(
     model = recipe.loads_for(options, tables) if replaying else lay_out(tables, options)
     if options.duplicates:
         model = replace(model, duplicates=options.duplicates, ties=False)
-    records = concatenate([encode(model, *source) for source in zip(tables, model.alignments, strict=True)])
+    records = _encode_all(model, tables)
+    if not replaying and not options.on and (fewer := without_remarks(model, records)) is not model:
+        model, records = fewer, _encode_all(fewer, tables)
     if not replaying and _is_mostly_text(model, records):
         model = start_text(model, records)
     model = replace(model, frequencies=count_frequencies(model, records))
@@ -49,6 +52,10 @@ def fit_index(
             matching = np.array([label for _, _, label in options.labels])
             index = index.under(learn_from_labels(index, find_rows(tables, options.id, options.labels), matching))
     return index if options.threshold is None else index.under(replace(index.model, cut=options.threshold))
+
+
+def _encode_all(model: Model, tables: Sequence[pa.Table]) -> Records:
+    return concatenate([encode(model, *source) for source in zip(tables, model.alignments, strict=True)])
 
 
 def _learn(index: Index, runner: Runner, infer: bool) -> Index:
@@ -75,12 +82,6 @@ def _is_mostly_text(model: Model, records: Records) -> bool:
         varied.sum() == 2 and (varied & np.isin(kinds, (CODE, DATE)) & (distinct > sample.size / 4)).any()
     ):
         return True
-    free = [at for at, kind in enumerate(kinds) if kind >= TEXT and _is_free_text(sample, at)]
+    rows = spread(sample.size, 300)
+    free = [at for at in np.flatnonzero(kinds >= TEXT) if is_free_text([sample.value(row, int(at)) for row in rows])]
     return bool(lengths[:, free].sum() > 0.6 * lengths.sum())
-
-
-def _is_free_text(sample: Records, field: int) -> bool:
-    """Names and addresses have much the same number of words each time. Titles and descriptions do not."""
-    values = [sample.value(row, field) for row in spread(sample.size, 300)]
-    words = [count_words(value) for value in values if value]
-    return bool(words) and float(np.mean(words)) >= 2.5 and float(np.std(words)) >= 1.6

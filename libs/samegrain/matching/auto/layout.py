@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from samegrain.errors import InvalidInput, LimitExceeded
 from samegrain.matching.auto.alignment import pair_columns
-from samegrain.matching.auto.model import CODE, DATE, LIST, MAX_FIELDS, NUMBER, PROSE, TEXT, Field, Model, Reading
+from samegrain.matching.auto.model import CODE, DATE, MAX_FIELDS, NUMBER, TEXT, Field, Model, Reading
 from samegrain.matching.auto.profiling import Column, kind_of, profile, repeated_columns, sample_of, why_idle
 from samegrain.matching.columns import find_columns
 from samegrain.matching.options import Options
@@ -39,9 +39,8 @@ def lay_out(tables: Sequence[pa.Table], options: Options) -> Model:
         notes.append(f"Only the {MAX_FIELDS} most varied columns are compared.")
 
     kinds = [_common_kind(group) for group in groups]
-    long = [at for at, kind in enumerate(kinds) if kind in (PROSE, LIST)]
-    if long and TEXT not in kinds and len(kinds) - len(long) < 3:  # little else can name the thing
-        kinds[min(long, key=lambda at: (kinds[at], sum(map(len, groups[at][0].values))))] = TEXT
+    if (naming := _long_name(groups, kinds)) is not None:
+        kinds[naming] = TEXT
     names = _distinct([group[0].name for group in groups])
     return Model(
         tuple(map(Field, names, kinds)),
@@ -52,6 +51,19 @@ def lay_out(tables: Sequence[pa.Table], options: Options) -> Model:
         raw=options.raw,
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _long_name(groups: Sequence[Sequence[Column]], kinds: Sequence[int]) -> int | None:
+    """The description or list that has to name the thing, if little else can. A column with many gaps cannot."""
+    filled = {
+        at: min(sum(map(bool, column.values)) / max(len(column.values), 1) for column in groups[at])
+        for at, kind in enumerate(kinds)
+        if kind >= TEXT
+    }
+    full = [at for at in filled if filled[at] >= 0.75 * max(filled.values())]
+    if any(kinds[at] == TEXT for at in full) or sum(kind <= TEXT for kind in kinds) >= 3:
+        return None
+    return min(full, key=lambda at: (kinds[at], sum(map(len, groups[at][0].values))), default=None)
 
 
 def _usable(table: pa.Table, sample: pa.Table, id_position: int, linking: bool, notes: list[str]) -> list[Column]:

@@ -48,7 +48,8 @@ _COMMON_NAMES = """
     ursula victor walter werner william wolfgang yuki александр алексеи анна андреи дмитрии елена иван ирина мария
     наталья ольга сергеи татьяна محمد احمد علي فاطمة
 """
-_HOUSE_NUMBER = re.compile(r"^\d+[a-z]? |[a-z] \d+[a-h]?$|\b\d{4,6}\b")
+_HOUSE_NUMBER = re.compile(r"^\d+[a-z]? |[a-z] \d+[a-h]?$|\b\d{4,6}\b|\d[号號室番丁]")
+_CHINESE_NAME = re.compile(r"[王李张張刘劉陈陳杨楊赵趙吴吳周徐孙孫朱胡郭何]\w\w?")
 _SIZE = re.compile(
     r"\d?x{0,3}[sl]|m|small|medium|large|[\d.]+ ?(m?l|cl|k?g|mg|oz|lbs?|[cm]m|in|inch|[kmgt]b|w|v|mah|pack|pcs?)"
 )
@@ -63,11 +64,11 @@ _GIVEN_NAMES = frozenset(_COMMON_NAMES.split())
 
 def with_personal_fields(model: Model, records: Records) -> Model:
     """A person's given name and date of birth. Other things go by their name or, without one, by what varies most."""
-    values = _sample(model, records)
+    values = sample_values(model, records)
     kinds = {field.name: field.kind for field in model.fields}
     personal = {name for name in values if kinds[name] == DATE and _are_births(values[name])}
     variety = {name: len(set(found)) / min(records.size, _SAMPLE_ROWS) for name, found in values.items()}
-    named = [name for name in values if kinds[name] == TEXT and variety[name] > 0.3 and not _are_streets(values[name])]
+    named = [name for name in values if kinds[name] == TEXT and variety[name] > 0.3 and not are_streets(values[name])]
     others = [name for name in values if kinds[name] in (NAME, TEXT, CODE) and variety[name] > 0.3]
     if given := _given_name_field(model, values):
         personal.add(given)
@@ -78,7 +79,7 @@ def with_personal_fields(model: Model, records: Records) -> Model:
 
 def with_variant_fields(model: Model, records: Records) -> Model:
     """A product in another size or colour is another product, however much else agrees. No fit could tell."""
-    values = _sample(model, records)
+    values = sample_values(model, records)
     if _given_name_field(model, values):
         return model
 
@@ -93,7 +94,7 @@ def with_variant_fields(model: Model, records: Records) -> Model:
     return replace(model, fields=tuple(replace(field, weights=weights(field.name)) for field in model.fields))
 
 
-def _sample(model: Model, records: Records) -> dict[str, list[str]]:
+def sample_values(model: Model, records: Records) -> dict[str, list[str]]:
     """Some values of each field that has any."""
     rows = spread(records.size, _SAMPLE_ROWS)
     values = {
@@ -105,17 +106,28 @@ def _sample(model: Model, records: Records) -> dict[str, list[str]]:
 
 
 def _given_name_field(model: Model, values: dict[str, list[str]]) -> str | None:
-    """Counted over distinct values, and against some variety, or San Francisco would make towns into people."""
-    shares = {
-        field.name: sum(not _GIVEN_NAMES.isdisjoint(value.split()) for value in set(found))
-        / max(len(set(found)), len(found) / 3)
+    people = [
+        field.name
         for field in model.fields
-        if field.kind in (NAME, TEXT) and (found := values.get(field.name)) and not _are_streets(found)
-    }
-    return max((name for name in shares if shares[name] >= 0.1), key=lambda name: shares[name], default=None)
+        if field.kind in (NAME, TEXT) and (found := values.get(field.name)) and are_people(found)
+    ]
+    return max(people, key=lambda name: _share_of_people(values[name]), default=None)
 
 
-def _are_streets(values: Sequence[str]) -> bool:
+def are_people(values: Sequence[str]) -> bool:
+    return _share_of_people(values) >= 0.1 and not are_streets(values)
+
+
+def _share_of_people(values: Sequence[str]) -> float:
+    """Counted over distinct values, and against some variety, or San Francisco would make towns into people."""
+    distinct = set(values)
+    known = sum(
+        not _GIVEN_NAMES.isdisjoint(value.split()) or bool(_CHINESE_NAME.fullmatch(value)) for value in distinct
+    )
+    return known / max(len(distinct), len(values) / 3)
+
+
+def are_streets(values: Sequence[str]) -> bool:
     return fmean(bool(_HOUSE_NUMBER.search(value)) for value in values) >= 0.5
 
 
@@ -141,6 +153,7 @@ def with_implications(index: Index, runner: Runner) -> Model:
         sharing.append(np.stack([rows[order[same]], rows[order[same + 1]]]))
     evidence = gather(index, runner, "sample agreements", *np.concatenate(sharing, axis=1))
     implied: dict[str, tuple[str, ...]] = {field.name: () for field in fields}
+    personal = np.array([field.personal for field in fields])
     for at, levels in enumerate(
         np.split(evidence.levels[:, : len(fields)], np.cumsum([pairs.shape[1] for pairs in sharing[:-1]]))
     ):
@@ -148,6 +161,8 @@ def with_implications(index: Index, runner: Runner) -> Model:
             levels != MISSING,
             (levels == DIFFERENT) | ((levels == PARTIAL) & (index.model.scorer.kinds != TEXT)),
         )
+        # A balance or the day of entry differs between duplicates too, so it cannot mark records as strangers.
+        telling = personal | ((levels == EQUAL).sum(axis=0) > 0.02 * known.sum(axis=0))
         for other, effect in enumerate(fields):
             if (
                 other == at
@@ -157,7 +172,7 @@ def with_implications(index: Index, runner: Runner) -> Model:
             ):
                 continue
             rest = np.delete(np.arange(len(fields)), [at, other])
-            rest = rest[typical[rest] >= min(typical[at], 6)]
+            rest = rest[telling[rest] & (typical[rest] >= min(typical[at], 6))]
             strangers = known[:, other] & (
                 differ[:, rest].sum(axis=1) >= np.maximum(0.66 * known[:, rest].sum(axis=1), 1)
             )

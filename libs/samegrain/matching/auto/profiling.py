@@ -18,6 +18,7 @@ from samegrain.matching.normalise import as_text, fold
 SAMPLE_ROWS = 1000
 _SPELLING_ROWS = 200
 _WORD = re.compile(r"[\u2e80-\uffff]{1,2}|[^\W_]+")
+_GAP = re.compile(r" |[\u2e80-\uffff]{2}")
 _SEPARATOR = re.compile(r"[;|]|([*/+#~^])\1|, ")
 
 
@@ -71,7 +72,7 @@ def kind_of(values: Sequence[str]) -> int:
         return NUMBER
     if _is_list(values):
         return LIST
-    length, pieces = fmean(map(len, values)), fmean(value.count(" ") + 1 for value in values)
+    length, pieces = fmean(map(len, values)), fmean(len(_GAP.findall(value)) + 1 for value in values)
     figures = [sum(map(str.isdecimal, value)) / len(value) for value in values]
     worded = fmean(bool(re.search(r"[^\W\d]{4}", value)) for value in values)
     addresses = fmean(bool(re.fullmatch(r"\S+(@|://|\.[a-z]{2,3}\b)\S*", value)) for value in values)
@@ -81,12 +82,18 @@ def kind_of(values: Sequence[str]) -> int:
         return CODE
     if length >= 120:
         return PROSE
-    return TEXT if fmean(map(count_words, values)) >= 1.7 else NAME
+    return TEXT if fmean(len(split_words(value)) for value in values) >= 1.7 else NAME
 
 
-def count_words(value: str) -> int:
+def split_words(value: str) -> list[str]:
     """In scripts without spaces, two characters make a word."""
-    return len(_WORD.findall(value))
+    return _WORD.findall(value)
+
+
+def is_free_text(values: Sequence[str]) -> bool:
+    """Names and addresses have much the same number of words each time. Titles and descriptions do not."""
+    words = [len(split_words(value)) for value in values if value]
+    return bool(words) and fmean(words) >= 2.5 and pstdev(words) >= 1.6
 
 
 def _is_list(values: Sequence[str]) -> bool:
@@ -122,7 +129,10 @@ def _counts_rows(values: Sequence[str], rows: int) -> bool:
 
 
 def _is_opaque(values: Sequence[str]) -> bool:
-    """A hash, a UUID or a generated label."""
+    """A hash, a UUID or a generated label. A random token has figures anywhere, where model numbers keep a pattern."""
+    patterns = {tuple(map(str.isdecimal, value)) for value in values[:100]}
+    if len(patterns) >= 40 and len(set(map(len, values))) == 1 and all(map(str.isalnum, values)):
+        return True
     return all(re.fullmatch(r"[a-z_-]{0,12}[0-9a-f-]*\d[0-9a-f-]*([a-z]{1,5}-?\d*)?", value) for value in values) and (
         fmean(bool(re.search("[a-z]", value)) for value in values) > 0.5
     )
@@ -130,7 +140,7 @@ def _is_opaque(values: Sequence[str]) -> bool:
 
 def repeated_columns(columns: Sequence[Column]) -> dict[str, list[str]]:
     """Columns made of others, such as a full name beside its parts, and their parts. Evidence must count once."""
-    words = {column.name: [set(_WORD.findall(value)) for value in column.values[:300]] for column in columns}
+    words = {column.name: [set(split_words(value)) for value in column.values[:300]] for column in columns}
     weight = {name: sum(map(len, rows)) for name, rows in words.items()}
     repeated: dict[str, list[str]] = {}
     for whole in sorted(words, key=lambda name: (-weight[name], name)):

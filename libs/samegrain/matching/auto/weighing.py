@@ -40,6 +40,8 @@ MOST_CHANGED = 0.3
 """Of matches, that can disagree in a personal field. Any more are kin."""
 LEAST_BITS = -8.0
 """No disagreement counts for more: any value can be wrong."""
+OFTEN = 10
+"""A value seen this many times is no longer just the copies of one record."""
 PROBES = 6000
 """The rows whose candidates a fit learns from."""
 ROUNDS = 15
@@ -97,9 +99,13 @@ def bounded(model: Model, weights: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _collision_rate(hashes: NDArray[np.uint32]) -> float:
-    """The share of pairs with equal values, matches included."""
+    """The share of pairs with equal values, matches included.
+
+    A value seen a few times is rarer than it looks. One seen often is not, and agreeing on it must prove little.
+    """
     counts = np.unique(hashes[hashes != 0], return_counts=True)[1]
-    return float(((counts * (counts - 1)).sum() + UNSEEN_ROWS) / (counts.sum() + UNSEEN_ROWS) ** 2)
+    rows = counts.sum() + UNSEEN_ROWS / (1 + (counts / OFTEN) ** 2)
+    return float((counts * (counts - 1) / rows**2).sum() + UNSEEN_ROWS / (counts.sum() + UNSEEN_ROWS) ** 2)
 
 
 def _with_kin(u: NDArray[Any], kin: NDArray[Any], model: Model) -> NDArray[np.float64]:
