@@ -32,14 +32,16 @@ def with_column(records, name, make):
 
 
 @pytest.mark.parametrize("make", [shops, lambda rng: products()])
-def test_remarks_do_not_name_the_thing(make):
+@pytest.mark.parametrize(("header", "rare_words"), [("x", 0), ("Sales_Notes", 5000)])
+def test_remarks_do_not_name_the_thing(make, header, rare_words):
     rng = random.Random(1)
     records, entities = make(rng)
-    records = with_column(records, "memo", lambda: " ".join(rng.sample(STOCK, rng.randint(2, 12))))
+    words = STOCK + [word(rng) for _ in range(rare_words)]
+    records = with_column(records, header, lambda: " ".join(rng.sample(words, rng.randint(2, 12))))
     result = run(records)
-    assert "'memo' is not compared: it reads like remarks." in result.summary["notes"]
+    assert f"{header!r} is not compared: it reads like remarks." in result.summary["notes"]
     assert f1(result.rows["cluster_id"], entities) > 0.95
-    assert "memo" in [field["name"] for field in run(records, on=records.column_names).summary["fields"]]
+    assert header in [field["name"] for field in run(records, on=records.column_names).summary["fields"]]
 
 
 def test_the_titles_of_an_albums_songs_are_not_remarks():

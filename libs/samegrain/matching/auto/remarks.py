@@ -1,5 +1,6 @@
 """Finds columns of remarks, such as a clerk's notes. Being varied, they would be taken to name the thing."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from statistics import fmean
@@ -11,8 +12,13 @@ from samegrain.matching.auto.model import TEXT, Model
 from samegrain.matching.auto.personal import are_people, are_streets, sample_values
 from samegrain.matching.auto.profiling import is_free_text, split_words
 from samegrain.matching.auto.records import Records
+from samegrain.matching.normalise import fold_text
 
 _ROWS, _PAIRS, _LEAST_PAIRS = 100_000, 200, 10
+_HEADER = re.compile(
+    r"(?<![a-z])(notes?|notas?|notiz(en)?|memo|remarks?|remarques?|comments?|comm?enta(ire|rio)s?|kommentare?"
+    r"|bemerkung(en)?|opmerking(en)?|obs|observa(coes|cao|ciones)|备注|備考|примечание)(?![a-z])"
+)
 RICHER = 1.5
 """How many times more of a name's words than of a remark's are new."""
 LEAST_DISTINCT = 0.4
@@ -20,7 +26,10 @@ LEAST_DISTINCT = 0.4
 
 
 def without_remarks(model: Model, records: Records) -> Model:
-    """A remark is free text in stock words, and no more alike where a better name is equal than anywhere else."""
+    """A remark is no more alike where a better name is equal than anywhere else.
+
+    Neither are the titles of an album's songs, so it must also be free text in stock words, or have a remark's header.
+    """
     texts = {field.name: at for at, field in enumerate(model.fields) if field.kind == TEXT}
     if len(texts) < 2:
         return model
@@ -28,8 +37,11 @@ def without_remarks(model: Model, records: Records) -> Model:
     novelty = {name: _novelty(found) for name, found in values.items()}
     names = [name for name, found in values.items() if not are_streets(found) and not are_people(found)]
     remarks = []
-    for name in filter(lambda name: is_free_text(values[name]), values):
-        better = [other for other in names if novelty[other] > RICHER * novelty[name]]
+    for name, found in values.items():
+        if _HEADER.search(fold_text(name)):
+            better = [other for other in names if not _HEADER.search(fold_text(other))]
+        else:
+            better = [other for other in names if novelty[other] > RICHER * novelty[name] and is_free_text(found)]
         verdicts = {_follows(records, texts[name], texts[other]) for other in better}
         if False in verdicts and True not in verdicts:
             remarks.append(name)
