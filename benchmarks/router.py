@@ -179,7 +179,7 @@ def commands(table, scratch, address):
     table.time("`route lookup`, a directory", route("lookup", "users", "acme").seconds, 0.8)
     table.time(f"`route lookup --file`, {COUNT:,} keys", route("lookup", "default", "--file", file).seconds)
     table.time(f"`route add --file`, {COUNT:,} keys", route("add", "default", "new", "--file", file).seconds)
-    table.time(f"`route analyze`, {COUNT:,} keys", route("analyze", file, repeats=1).seconds)
+    table.time(f"`route analyze`, {COUNT:,} keys", route("analyze", file, repeats=2).seconds)
 
 
 def main():
