@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.auto.alignment import align
 from samegrain.matching.auto.clusters import recluster, recluster_rows
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import Model, Reading
-from samegrain.matching.auto.records import encode
-from samegrain.matching.auto.similarity import edits
-from samegrain.matching.auto.spellings import read_date, read_number
+from samegrain.matching.columns.alignment import align
+from samegrain.matching.columns.spellings import read_date, read_number
+from samegrain.matching.compare.records import encode
+from samegrain.matching.compare.similarity import edits
+from samegrain.matching.model.model import Model, Reading
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner
 from tests.auto.samples import f1, people, products, table

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.blocking import block_keys, parse_block
+from samegrain.matching.blocking.expressions import block_keys, parse_block
 
 TABLE = pa.table(
     {

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samegrain.errors import SamegrainError
-from samegrain.matching.auto.spellings import read_date, read_number
-from samegrain.matching.blocking import block_keys, parse_block
+from samegrain.matching.blocking.expressions import block_keys, parse_block
+from samegrain.matching.columns.spellings import read_date, read_number
 from samegrain.matching.normalise import fold_text
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner, resolve

@@ -35,7 +35,7 @@ def explain(
     Give the options of the run. Without --id, a record is named by its row number, from 1.
     """
     from samegrain.matching import verdict
-    from samegrain.matching.columns import find_rows
+    from samegrain.matching.columns.names import find_rows
 
     if len(words) not in (3, 4):
         raise InvalidInput("Give a file and two ids, or two files and an id from each.", "INVALID_OPTIONS")

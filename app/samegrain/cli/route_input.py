@@ -68,7 +68,7 @@ def read_loads(
     """The keys, and their loads if a column is named for them."""
     if column is None and load is None and formats.extension(path) not in formats.EXTENSIONS:
         return read_keys(path, encoding=encoding), None
-    from samegrain.matching.columns import find_column
+    from samegrain.matching.columns.names import find_column
 
     table = _read_table(path, encoding=encoding)
     if load is None:
@@ -112,7 +112,7 @@ def _read_table(path: Path, **reading: Any) -> "pa.Table":
 
 
 def _keys(table: "pa.Table", column: str | None, path: Path, *, guess: bool) -> Any:
-    from samegrain.matching.columns import find_column, has_column
+    from samegrain.matching.columns.names import find_column, has_column
 
     if column is not None or has_column(table, "key"):
         return _texts(table.column(find_column(table, column or "key")))

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.columns import find_column, find_columns, has_column
+from samegrain.matching.columns.names import find_column, find_columns, has_column
 from samegrain.matching.normalise import as_text
 
 ENTITY_COLUMNS = ("entity", "entity_id", "cluster", "cluster_id")

@@ -12,7 +12,7 @@ from samegrain.matching.work import Arrays, TaskFunction
 KERNELS = {
     "auto.compare": "samegrain.matching.auto.evidence:compare_task",
     "auto.merge": "samegrain.matching.auto.merging:merge_task",
-    "auto.search": "samegrain.matching.auto.search:search_task",
+    "auto.search": "samegrain.matching.blocking.search:search_task",
     "explicit.compare": "samegrain.matching.explicit.compare:compare_tiles",
 }
 

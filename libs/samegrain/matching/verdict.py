@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from samegrain.matching.auto.explanation import explain_rows
-from samegrain.matching.blocking import NO_KEY, block_keys, parse_block
-from samegrain.matching.columns import find_columns, find_rows
+from samegrain.matching.blocking.expressions import NO_KEY, block_keys, parse_block
+from samegrain.matching.columns.names import find_columns, find_rows
 from samegrain.matching.explicit.resolve import TOLERANCE
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner, resolve

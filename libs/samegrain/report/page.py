@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.auto import recipe
-from samegrain.matching.columns import find_columns
+from samegrain.matching.columns.names import find_columns
+from samegrain.matching.model import recipe
 from samegrain.report import summary
 from samegrain.report.clusters import COLUMNS_SHOWN, Column, Gallery
 

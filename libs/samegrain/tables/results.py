@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from samegrain.matching.columns import find_columns
+from samegrain.matching.columns.names import find_columns
 from samegrain.matching.resolution import Resolution
 from samegrain.tables.text import plain, spelled
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.index import Index, join_pairs
 from samegrain.matching.auto.rivalry import against_rivals
-from samegrain.matching.auto.search import Pairs
+from samegrain.matching.blocking.search import Pairs
 from samegrain.matching.clustering import cluster
 from samegrain.matching.pipeline import SerialRunner
 from samegrain.matching.work import Runner, Stage, Task

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.matching.auto.comparison import compare_pairs
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import DETAILS, LEVELS, NO_EVIDENCE, Scorer
-from samegrain.matching.auto.records import Records
-from samegrain.matching.auto.search import unpack
+from samegrain.matching.blocking.search import unpack
+from samegrain.matching.compare.comparison import compare_pairs
+from samegrain.matching.compare.records import Records
+from samegrain.matching.model.model import DETAILS, LEVELS, NO_EVIDENCE, Scorer
 from samegrain.matching.work import Arrays, Runner, Stage, Task
 
 _FLAT_BITS = 32.0

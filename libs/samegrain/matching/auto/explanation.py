@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from samegrain.matching.auto.comparison import IDENTICAL_BITS, compare_pairs
 from samegrain.matching.auto.fitting import fit_index
-from samegrain.matching.auto.model import DETAILS, LEVELS, MISSING, Model
-from samegrain.matching.auto.records import Records, read_field
+from samegrain.matching.compare.comparison import IDENTICAL_BITS, compare_pairs
+from samegrain.matching.compare.records import Records, read_field
+from samegrain.matching.model.model import DETAILS, LEVELS, MISSING, Model
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner
 

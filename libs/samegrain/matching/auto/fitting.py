@@ -8,21 +8,21 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from samegrain.matching.auto import recipe
-from samegrain.matching.auto.frequencies import count_frequencies, spread
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.keys import plan_search
 from samegrain.matching.auto.labels import learn_from_labels
-from samegrain.matching.auto.layout import lay_out
-from samegrain.matching.auto.model import CODE, DATE, LIST, PROSE, TEXT, Model
 from samegrain.matching.auto.personal import with_implications, with_personal_fields, with_variant_fields
-from samegrain.matching.auto.profiling import is_free_text
-from samegrain.matching.auto.records import Records, concatenate, encode
 from samegrain.matching.auto.remarks import without_remarks
 from samegrain.matching.auto.rivalry import infer_duplicates
 from samegrain.matching.auto.texts import start_text, weigh_text
 from samegrain.matching.auto.weighing import weigh_fields
-from samegrain.matching.columns import find_columns, find_rows
+from samegrain.matching.blocking.keys import plan_search
+from samegrain.matching.columns.layout import lay_out
+from samegrain.matching.columns.names import find_columns, find_rows
+from samegrain.matching.columns.profiling import is_free_text
+from samegrain.matching.compare.frequencies import count_frequencies, spread
+from samegrain.matching.compare.records import Records, concatenate, encode
+from samegrain.matching.model import recipe
+from samegrain.matching.model.model import CODE, DATE, LIST, PROSE, TEXT, Model
 from samegrain.matching.options import Options
 from samegrain.matching.work import Runner
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.errors import LimitExceeded
-from samegrain.matching.auto.comparison import compare_pairs
-from samegrain.matching.auto.keys import ROW_BITS, ROW_MASK, KeyPlan, key_plan, list_entries
-from samegrain.matching.auto.model import Model, frozen, read_only
-from samegrain.matching.auto.records import Records
-from samegrain.matching.auto.search import Pairs, Postings, build_postings, search
+from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK, KeyPlan, key_plan, list_entries
+from samegrain.matching.blocking.search import Pairs, Postings, build_postings, search
+from samegrain.matching.compare.comparison import compare_pairs
+from samegrain.matching.compare.records import Records
+from samegrain.matching.model.model import Model, frozen, read_only
 from samegrain.matching.work import Arrays, Runner, Stage, Task
 
 MAX_ROWS = 50_000_000

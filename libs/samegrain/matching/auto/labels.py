@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.matching.auto.comparison import compare_pairs
-from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import LEVELS, MISSING, NO_KIN, Model
-from samegrain.matching.auto.regression import design, regress
 from samegrain.matching.auto.weighing import rounded
+from samegrain.matching.compare.comparison import compare_pairs
+from samegrain.matching.compare.frequencies import spread
+from samegrain.matching.model.model import LEVELS, MISSING, NO_KIN, Model
+from samegrain.matching.model.regression import design, regress
 
 MOST_LABELS = 20_000
 FAR_BITS = 6.0

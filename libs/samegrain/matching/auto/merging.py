@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from samegrain.jit import kernel, step
-from samegrain.matching.auto.comparison import add_up, compare
-from samegrain.matching.auto.model import CUT, Scorer
-from samegrain.matching.auto.records import Records
-from samegrain.matching.auto.search import unpack
-from samegrain.matching.auto.similarity import new_scratch
+from samegrain.matching.blocking.search import unpack
 from samegrain.matching.clustering.forest import join, may_join, plant, root
+from samegrain.matching.compare.comparison import add_up, compare
+from samegrain.matching.compare.records import Records
+from samegrain.matching.compare.similarity import new_scratch
+from samegrain.matching.model.model import CUT, Scorer
 from samegrain.matching.work import Arrays
 
 DELEGATES = 9

@@ -8,9 +8,10 @@ from statistics import fmean
 import numpy as np
 
 from samegrain.matching.auto.evidence import gather
-from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import (
+from samegrain.matching.compare.frequencies import spread
+from samegrain.matching.compare.records import Records
+from samegrain.matching.model.model import (
     CODE,
     DATE,
     DIFFERENT,
@@ -26,7 +27,6 @@ from samegrain.matching.auto.model import (
     VETO_BITS,
     Model,
 )
-from samegrain.matching.auto.records import Records
 from samegrain.matching.work import Runner
 
 # Enough common given names, from enough languages, to recognise a column of them. Few are also surnames or places.

@@ -7,11 +7,11 @@ from statistics import fmean
 
 import numpy as np
 
-from samegrain.matching.auto.frequencies import spread
-from samegrain.matching.auto.model import TEXT, Model
 from samegrain.matching.auto.personal import are_people, are_streets, sample_values
-from samegrain.matching.auto.profiling import is_free_text, split_words
-from samegrain.matching.auto.records import Records
+from samegrain.matching.columns.profiling import is_free_text, split_words
+from samegrain.matching.compare.frequencies import spread
+from samegrain.matching.compare.records import Records
+from samegrain.matching.model.model import TEXT, Model
 from samegrain.matching.normalise import fold_text
 
 _ROWS, _PAIRS, _LEAST_PAIRS = 100_000, 200, 10

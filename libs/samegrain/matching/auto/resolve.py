@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from samegrain.matching.auto import recipe
 from samegrain.matching.auto.clusters import recluster
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.index import Index, distinct_pairs
 from samegrain.matching.auto.rivalry import against_rivals
-from samegrain.matching.auto.search import Pairs
 from samegrain.matching.auto.summary import summarise
-from samegrain.matching.blocking import block_keys, parse_block
+from samegrain.matching.blocking.expressions import block_keys, parse_block
+from samegrain.matching.blocking.search import Pairs
 from samegrain.matching.clustering import cluster
-from samegrain.matching.columns import find_rows
+from samegrain.matching.columns.names import find_rows
+from samegrain.matching.model import recipe
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution, pair_table, row_table
 from samegrain.matching.work import Runner

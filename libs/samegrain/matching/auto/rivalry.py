@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.matching.auto.comparison import compare_pairs
-from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import PARTIAL
-from samegrain.matching.auto.search import Pairs
+from samegrain.matching.blocking.search import Pairs
+from samegrain.matching.compare.comparison import compare_pairs
+from samegrain.matching.compare.frequencies import spread
+from samegrain.matching.model.model import PARTIAL
 from samegrain.matching.options import DUPLICATES
 from samegrain.matching.work import Runner
 

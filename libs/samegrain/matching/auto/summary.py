@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from samegrain.matching.auto.model import EQUAL, KINDS, LEVELS, WHOLE, Key, Model
-from samegrain.matching.auto.search import Pairs
+from samegrain.matching.blocking.search import Pairs
+from samegrain.matching.model.model import EQUAL, KINDS, LEVELS, WHOLE, Key, Model
 from samegrain.matching.resolution import Field, Summary, histogram
 
 _METHODS = {

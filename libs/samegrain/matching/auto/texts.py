@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.cuts import USUAL_CUT, dedupe_cut, link_cut, merge_weights
 from samegrain.matching.auto.evidence import Evidence, gather
-from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.index import Index, distinct_pairs, join_pairs
-from samegrain.matching.auto.model import CODE, DATE, LIST, MISSING, NAME, NUMBER, PARTIAL, PROSE, TEXT, Model
-from samegrain.matching.auto.records import Records
-from samegrain.matching.auto.regression import design, regress
 from samegrain.matching.auto.rivalry import against_rivals, ranks
-from samegrain.matching.auto.search import Pairs
 from samegrain.matching.auto.weighing import USUAL_MATCH, bounded, log_ratios, rounded, shares
+from samegrain.matching.blocking.search import Pairs
+from samegrain.matching.compare.frequencies import spread
+from samegrain.matching.compare.records import Records
+from samegrain.matching.model.model import CODE, DATE, LIST, MISSING, NAME, NUMBER, PARTIAL, PROSE, TEXT, Model
+from samegrain.matching.model.regression import design, regress
 from samegrain.matching.work import Runner
 
 SLOPE_BITS = 30.0

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.matching.auto.comparison import FORGIVEN
 from samegrain.matching.auto.evidence import Evidence, gather, random_pairs
-from samegrain.matching.auto.frequencies import UNSEEN_ROWS, spread
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import (
+from samegrain.matching.compare.comparison import FORGIVEN
+from samegrain.matching.compare.frequencies import UNSEEN_ROWS, spread
+from samegrain.matching.model.model import (
     CLOSE,
     CODE,
     DIFFERENT,

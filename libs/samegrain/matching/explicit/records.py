@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.blocking import NO_KEY, Part, block_keys, number_rows, number_values, parse_block
-from samegrain.matching.columns import find_columns
+from samegrain.matching.blocking.expressions import NO_KEY, Part, block_keys, number_rows, number_values, parse_block
+from samegrain.matching.columns.names import find_columns
 from samegrain.matching.normalise import as_text, fold, join
 from samegrain.matching.options import Options, suggest
 

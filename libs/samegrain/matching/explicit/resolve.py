@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from samegrain.errors import LimitExceeded
-from samegrain.matching.blocking import NO_KEY
+from samegrain.matching.blocking.expressions import NO_KEY
 from samegrain.matching.clustering import cluster
-from samegrain.matching.columns import find_rows
+from samegrain.matching.columns.names import find_rows
 from samegrain.matching.explicit.records import Records, read_records
 from samegrain.matching.explicit.search import Matches, Search
 from samegrain.matching.options import CLUSTERINGS, KERNEL_SCORERS, Options

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from samegrain.balancing.tiles import tile
 from samegrain.errors import LimitExceeded
-from samegrain.matching.blocking import NO_KEY
+from samegrain.matching.blocking.expressions import NO_KEY
 from samegrain.matching.explicit.masks import TEXT_PADDING
 from samegrain.matching.explicit.records import Records
 from samegrain.matching.normalise import code_points

@@ -19,7 +19,7 @@ from samegrain.er_coordinator.datasets.sources import for_records, stored_values
 from samegrain.er_coordinator.datasets.version import Version
 from samegrain.er_coordinator.intake import parse_options
 from samegrain.errors import InvalidInput
-from samegrain.matching.auto import recipe
+from samegrain.matching.model import recipe
 from samegrain.matching.options import Options
 from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.rpc.service import Call

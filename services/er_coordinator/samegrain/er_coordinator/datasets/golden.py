@@ -12,7 +12,7 @@ from samegrain.er_coordinator.datasets.pages import Rows
 from samegrain.er_coordinator.datasets.sources import unified_rows
 from samegrain.er_coordinator.datasets.version import Version
 from samegrain.errors import InvalidInput
-from samegrain.matching.columns import find_column
+from samegrain.matching.columns.names import find_column
 from samegrain.matching.options import suggest
 
 RULES = ("most-frequent", "newest", "oldest", "longest", "source:NAME")

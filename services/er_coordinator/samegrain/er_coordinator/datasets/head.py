@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from samegrain.errors import InvalidInput, NotFound
-from samegrain.matching.auto.model import Reading
+from samegrain.matching.model.model import Reading
 from samegrain.matching.options import suggest
 from samegrain.store.documents import check_format
 

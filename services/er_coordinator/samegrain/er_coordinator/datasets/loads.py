@@ -17,11 +17,11 @@ from samegrain.er_coordinator.datasets.pages import Rows
 from samegrain.er_coordinator.datasets.runners import for_job
 from samegrain.er_coordinator.datasets.sources import for_file, stored_values
 from samegrain.errors import InvalidInput, WrongState
-from samegrain.matching.auto import recipe
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.resolve import doubtful
 from samegrain.matching.auto.summary import summarise
-from samegrain.matching.columns import find_column, find_rows
+from samegrain.matching.columns.names import find_column, find_rows
+from samegrain.matching.model import recipe
 from samegrain.matching.normalise import as_text
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution, pair_table, row_table

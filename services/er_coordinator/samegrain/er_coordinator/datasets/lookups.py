@@ -13,10 +13,10 @@ from samegrain.er_coordinator.datasets.pages import TEXT, Rows
 from samegrain.er_coordinator.datasets.sources import MAX_COLUMNS, for_query
 from samegrain.er_coordinator.datasets.version import Version
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound
-from samegrain.matching.auto.comparison import compare_pairs
 from samegrain.matching.auto.explanation import reasons
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.records import Records
+from samegrain.matching.compare.comparison import compare_pairs
+from samegrain.matching.compare.records import Records
 from samegrain.proto.v1 import datasets_pb2 as pb
 
 MAX_RECORDS, MAX_IDS = 10_000, 100_000

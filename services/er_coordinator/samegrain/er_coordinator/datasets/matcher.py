@@ -1,9 +1,7 @@
 """A version with its model and index. The model is learned from the stored records, and the index built from them."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,20 +10,15 @@ from samegrain.er_coordinator.datasets.head import Source
 from samegrain.er_coordinator.datasets.pages import Rows
 from samegrain.er_coordinator.datasets.sources import unified, unified_rows
 from samegrain.er_coordinator.datasets.version import Version
-from samegrain.matching import auto, normalise
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import DATE, NUMBER, Model, Reading
-from samegrain.matching.auto.profiling import profile, sample_of
-from samegrain.matching.auto.records import Records, concatenate, encode
+from samegrain.matching.columns.profiling import profile, sample_of
+from samegrain.matching.compare.records import Records, concatenate, encode
+from samegrain.matching.model.model import DATE, MODEL_FORMAT, NUMBER, Model, Reading
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner
 from samegrain.matching.work import Runner
 
-ENGINE = hashlib.sha256(
-    b"".join(path.read_bytes() for path in [*sorted(Path(auto.__file__).parent.glob("*.py")), Path(normalise.__file__)])
-).hexdigest()[:16]
-"""A model's weights and counts mean something only to the code that made them. Any other learns it again."""
 SPELLING_ROWS = 50
 """Fewer cannot show how a source spells its dates and numbers."""
 ENCODED_AT_ONCE = 1 << 18
@@ -42,7 +35,7 @@ def open_matcher(version: Version, earlier: Matcher | None) -> Matcher:
     """Where `earlier` has the same model, only the rows that have changed are indexed."""
     if not version.model:
         return Matcher(version, None)
-    if version.head.engine != ENGINE:
+    if version.head.engine != str(MODEL_FORMAT):
         return train(version, SerialRunner())
     if earlier and earlier.index and earlier.version.model is version.model:
         return Matcher(version, caught_up(earlier.index, version))
@@ -73,7 +66,7 @@ def train(version: Version, runner: Runner) -> Matcher:
         replace(source, alignment=model.alignments[0] if alone else alignment_of(model, own.get(source.name)))
         for source in head.sources
     )
-    head = replace(head, sources=sources, trained_on=len(rows), engine=ENGINE)
+    head = replace(head, sources=sources, trained_on=len(rows), engine=str(MODEL_FORMAT))
     version = replace(version, head=head, model=model.to_bytes())
     reusable = len(rows) == len(version.entities) and all(source.alignment == model.alignments[0] for source in sources)
     return Matcher(version, index if reusable else _built(model, version))

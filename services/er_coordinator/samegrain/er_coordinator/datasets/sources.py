@@ -9,11 +9,11 @@ from samegrain.er_coordinator.datasets.head import Head, Source, checked_name
 from samegrain.er_coordinator.datasets.pages import TEXT, Rows, in_order, stacked
 from samegrain.er_coordinator.datasets.version import Version
 from samegrain.errors import InvalidInput, LimitExceeded
-from samegrain.matching.auto.alignment import align
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import Reading
-from samegrain.matching.auto.records import read_field
-from samegrain.matching.columns import find_column, has_column
+from samegrain.matching.columns.alignment import align
+from samegrain.matching.columns.names import find_column, has_column
+from samegrain.matching.compare.records import read_field
+from samegrain.matching.model.model import Reading
 from samegrain.matching.normalise import as_text
 from samegrain.matching.options import suggest
 from samegrain.tables.stored import stored_text

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.matching.auto.model import LEVELS, Model
+from samegrain.matching.model.model import LEVELS, Model
 
 _LONGEST_STEP_BITS = 3.0
 

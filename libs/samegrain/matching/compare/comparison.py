@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.auto.model import (
+from samegrain.matching.compare.records import MINUS, POINT, SPACE, Records, is_digit, mix
+from samegrain.matching.compare.similarity import edits, new_scratch, occurs, overlap, same, set_level
+from samegrain.matching.model.model import (
     CLOSE,
     CODE,
     COMMONNESS,
@@ -30,8 +32,6 @@ from samegrain.matching.auto.model import (
     Scorer,
     read_only,
 )
-from samegrain.matching.auto.records import MINUS, POINT, SPACE, Records, is_digit, mix
-from samegrain.matching.auto.similarity import edits, new_scratch, occurs, overlap, same, set_level
 
 IDENTICAL_BITS = 10.0
 """The least score of two records that are the same throughout, and at least half filled in."""

@@ -9,10 +9,10 @@ from statistics import fmean, pstdev
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from samegrain.matching.auto import spellings
-from samegrain.matching.auto.frequencies import spread
-from samegrain.matching.auto.model import CODE, DATE, LIST, NAME, NUMBER, PROSE, TEXT, Reading
-from samegrain.matching.auto.records import MAX_PROSE, read_field, without_placeholders
+from samegrain.matching.columns import spellings
+from samegrain.matching.compare.frequencies import spread
+from samegrain.matching.compare.records import MAX_PROSE, read_field, without_placeholders
+from samegrain.matching.model.model import CODE, DATE, LIST, NAME, NUMBER, PROSE, TEXT, Reading
 from samegrain.matching.normalise import as_text, fold
 
 SAMPLE_ROWS = 1000

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.columns import find_column, find_columns
+from samegrain.matching.columns.names import find_column, find_columns
 from samegrain.matching.normalise import as_text, fold
 from samegrain.matching.options import suggest
 

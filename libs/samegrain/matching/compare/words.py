@@ -3,7 +3,7 @@
 from typing import Any
 
 from samegrain.jit import inline
-from samegrain.matching.auto.records import POINT, SPACE, is_digit, mix
+from samegrain.matching.compare.records import POINT, SPACE, is_digit, mix
 
 MAX_WORDS = 255
 """Of one record."""

@@ -7,11 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.auto.comparison import compare
-from samegrain.matching.auto.keys import BUDGET, KEY_MASK, MAX_KEYS, PATIENCE, ROW_BITS, ROW_MASK, KeyPlan, record_keys
-from samegrain.matching.auto.model import CUT, Scorer, frozen
-from samegrain.matching.auto.records import Records
-from samegrain.matching.auto.similarity import new_scratch
+from samegrain.matching.blocking.keys import (
+    BUDGET,
+    KEY_MASK,
+    MAX_KEYS,
+    PATIENCE,
+    ROW_BITS,
+    ROW_MASK,
+    KeyPlan,
+    record_keys,
+)
+from samegrain.matching.compare.comparison import compare
+from samegrain.matching.compare.records import Records
+from samegrain.matching.compare.similarity import new_scratch
+from samegrain.matching.model.model import CUT, Scorer, frozen
 from samegrain.matching.work import Arrays
 
 MAX_HITS = 40

@@ -9,7 +9,8 @@ import pyarrow as pa
 import tomli_w
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.auto.model import (
+from samegrain.matching.columns.names import find_column
+from samegrain.matching.model.model import (
     DETAILS,
     FORMS,
     KINDS,
@@ -24,7 +25,6 @@ from samegrain.matching.auto.model import (
     Reading,
     Search,
 )
-from samegrain.matching.columns import find_column
 from samegrain.matching.options import DUPLICATES, Options, suggest
 
 FORMAT_VERSION = 1

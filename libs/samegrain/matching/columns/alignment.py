@@ -10,11 +10,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.auto.frequencies import spread
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.model import CODE, DATE, NAME, NUMBER, TEXT, Alignment, Reading
-from samegrain.matching.auto.profiling import SAMPLE_ROWS, Column, profile, sample_of, why_idle
-from samegrain.matching.columns import find_column
+from samegrain.matching.columns.names import find_column
+from samegrain.matching.columns.profiling import SAMPLE_ROWS, Column, profile, sample_of, why_idle
+from samegrain.matching.compare.frequencies import spread
+from samegrain.matching.model.model import CODE, DATE, NAME, NUMBER, TEXT, Alignment, Reading
 from samegrain.matching.normalise import fold_text
 
 LEAST_LIKENESS = 0.5

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.auto.model import CODE, DATE, NUMBER, PROSE, Alignment, Model, Reading, frozen, read_only
-from samegrain.matching.auto.spellings import read_date, read_number
-from samegrain.matching.columns import find_column, has_column
+from samegrain.matching.columns.names import find_column, has_column
+from samegrain.matching.columns.spellings import read_date, read_number
+from samegrain.matching.model.model import CODE, DATE, NUMBER, PROSE, Alignment, Model, Reading, frozen, read_only
 from samegrain.matching.normalise import as_text, code_points, fold, fold_text, join
 
 MAX_CHARACTERS, MAX_PROSE = 1500, 400

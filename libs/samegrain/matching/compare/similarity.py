@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline
-from samegrain.matching.auto.model import CLOSE, DETAILS, DIFFERENT, EQUAL, MISSING, PARTIAL, PROSE, TEXT
-from samegrain.matching.auto.records import POINT, SPACE
-from samegrain.matching.auto.words import (
+from samegrain.matching.compare.records import POINT, SPACE
+from samegrain.matching.compare.words import (
     CREDIT,
     FIGURE,
     HASH,
@@ -28,6 +27,7 @@ from samegrain.matching.auto.words import (
     WORD_WIDTH,
     list_words,
 )
+from samegrain.matching.model.model import CLOSE, DETAILS, DIFFERENT, EQUAL, MISSING, PARTIAL, PROSE, TEXT
 
 SLOTS = 1024
 FULL = 100

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from samegrain.errors import InvalidInput, LimitExceeded
-from samegrain.matching.auto.alignment import pair_columns
-from samegrain.matching.auto.model import CODE, DATE, MAX_FIELDS, NUMBER, TEXT, Field, Model, Reading
-from samegrain.matching.auto.profiling import Column, kind_of, profile, repeated_columns, sample_of, why_idle
-from samegrain.matching.columns import find_columns
+from samegrain.matching.columns.alignment import pair_columns
+from samegrain.matching.columns.names import find_columns
+from samegrain.matching.columns.profiling import Column, kind_of, profile, repeated_columns, sample_of, why_idle
+from samegrain.matching.model.model import CODE, DATE, MAX_FIELDS, NUMBER, TEXT, Field, Model, Reading
 from samegrain.matching.options import Options
 
 _RESULT_COLUMNS = ("cluster_id", "match_score", "entity_id", "shard")

@@ -16,6 +16,9 @@ from samegrain.errors import InvalidInput
 
 Tuple = TypeVar("Tuple", bound=tuple[Any, ...])
 
+MODEL_FORMAT = 1
+"""Raised whenever a stored model would score differently: new comparisons, or new networks."""
+
 KINDS = ("name", "code", "date", "number", "text", "prose", "list")
 NAME, CODE, DATE, NUMBER, TEXT, PROSE, LIST = range(len(KINDS))
 
@@ -162,7 +165,7 @@ class Model:
         )
 
     def to_bytes(self) -> bytes:
-        from samegrain.matching.auto import recipe
+        from samegrain.matching.model import recipe
 
         stored = io.BytesIO()
         text = np.frombuffer(recipe.dumps(self).encode(), np.uint8)
@@ -179,7 +182,7 @@ class Model:
 
     @staticmethod
     def _unpacked(stored: bytes) -> "Model":
-        from samegrain.matching.auto import recipe
+        from samegrain.matching.model import recipe
 
         with np.load(io.BytesIO(stored)) as arrays:
             model = recipe.loads(arrays["recipe"].tobytes().decode())

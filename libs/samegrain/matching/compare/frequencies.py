@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import kernel
-from samegrain.matching.auto.comparison import value_slot
-from samegrain.matching.auto.model import TEXT, Frequencies, Model, read_only
-from samegrain.matching.auto.records import Records
-from samegrain.matching.auto.words import HASH, MAX_WORDS, WORD_WIDTH, list_words
+from samegrain.matching.compare.comparison import value_slot
+from samegrain.matching.compare.records import Records
+from samegrain.matching.compare.words import HASH, MAX_WORDS, WORD_WIDTH, list_words
+from samegrain.matching.model.model import TEXT, Frequencies, Model, read_only
 
 VALUE_ROWS, WORD_ROWS = 1_000_000, 100_000
 UNSEEN_ROWS = 200

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.auto.model import CODE, NAME, PROSE, TEXT, WHOLE, WORD_KEYS, Key, Model, Search, frozen
-from samegrain.matching.auto.records import Records, hash_text, mix
-from samegrain.matching.auto.words import HASH, MAX_WORDS, PLAIN, SORT, START, STOP, WORD_WIDTH, list_words
+from samegrain.matching.compare.records import Records, hash_text, mix
+from samegrain.matching.compare.words import HASH, MAX_WORDS, PLAIN, SORT, START, STOP, WORD_WIDTH, list_words
+from samegrain.matching.model.model import CODE, NAME, PROSE, TEXT, WHOLE, WORD_KEYS, Key, Model, Search, frozen
 
 ROW_BITS = 28
 ROW_MASK = (1 << ROW_BITS) - 1

@@ -1,0 +1,1 @@
+"""Decides which pairs of records are compared."""

@@ -1,0 +1,1 @@
+"""Finds, profiles and pairs the columns of tables."""

@@ -1,0 +1,1 @@
+"""Compares two records. It reports facts about a pair, and never what they are worth."""

@@ -1,0 +1,1 @@
+"""What is learned: the shipped networks, and the model of one table."""
