@@ -34,8 +34,8 @@ class Domain(ABC):
     """
 
     english = 0.6
-    link_share = 0.33
-    no_duplicates_share = 0.15
+    link_share = 0.27
+    no_duplicates_share = 0.2
     big_clusters_share = 0.15
     master_share = 0.3
 
@@ -91,6 +91,7 @@ def _entities(domain: Domain, few: bool) -> Iterator[Entity]:
             seen.add(key)
             refused = 0
             telling = {next((f for f in domain.fields if entity[f] != other[f]), None) for other in kin} - {None}
+            telling |= entity.get("telling", set())
             yield entity | {"kin": [other for other in kin if other is not entity], "telling": telling}
 
 
@@ -155,7 +156,7 @@ def _row(domain: Domain, entity: Entity, source: Source) -> Row:
         blanks_left -= blank is not None and field in domain.fields
         for column, text in cells.items():
             if blank is not None:
-                row[column] = blank
+                row[column] = blank if column == field or len(cells) == 1 else ""
             else:
                 row[column] = text and case(source.spoiled(column, text, telling or len(domain.fields) == 1))
     if len(row) > 2 and source.slips("wrong column", 0.15, 0.3):

@@ -10,7 +10,8 @@ from .vocabulary import ROMAN, Chance, options
 FORMS = {
     language: [options(form) for form in forms.split(";")]
     for language, forms in {
-        "en": "{} Inc|{}, Inc.|{} Incorporated;{} Ltd|{} Limited|{} Ltd.;{} LLC|{}, L.L.C.;{} Corp|{} Corporation;{} Co.|{} Company;{} LP|{}, L.P.;{}",
+        "en": "{} Inc|{}, Inc.|{} Incorporated;{} Ltd|{} Limited|{} Ltd.;{} LLC|{}, L.L.C.;"
+        "{} Corp|{} Corporation;{} Co.|{} Company;{} LP|{}, L.P.;{}",
         "de": "{} GmbH|{} G.m.b.H.|{} Gesellschaft mbH;{} AG|{} Aktiengesellschaft;{} GmbH & Co. KG|{} GmbH und Co KG",
         "fr": "{} SARL|SARL {}|{} S.A.R.L.;{} SA|{} S.A.|{} Société Anonyme;{} SAS|SAS {}",
         "es": "{} S.L.|{} SL|{} Sociedad Limitada;{} S.A.|{}, SA;{} S.A. de C.V.|{} SA de CV",
@@ -55,7 +56,7 @@ class FirmName(NamedTuple):
 class Organisations(Domain):
     """Firms, among their numbered sisters, branches and rivals."""
 
-    link_share = 0.42
+    link_share = 0.38
 
     def __init__(self, rng: Chance) -> None:
         super().__init__(rng)

@@ -21,6 +21,8 @@ WALK_INS = [("Walk-in", "Customer"), ("Cash", "Sale"), ("Guest", "Guest"), ("Tes
 OPTIONAL = {
     "born": 0.55, "sex": 0.4, "number": 0.25, "email": 0.55, "phone": 0.55, "address": 0.6, "company": 0.2, "job": 0.12,
 }  # fmt: skip
+# Relatives whose names are all but the same keep their given names and their sex.
+CLOSE: Entity = {"close": True, "telling": {"sex"}}
 SPARSE = [[], ["email"], ["email"], ["born", "town"], ["born", "sex", "town"], ["phone"], ["address"], ["company"]]
 
 
@@ -151,8 +153,8 @@ class People(Domain):
         name, shared = person["name"], self._home(person, 0.7, 0.1) | {"born": person["born"]}
         if person["sex"] == "M" and self.words.latin and self.has("sex") and self.has("number", "email"):
             given = name.given.rstrip("aeioy") + self.rng.one(("a", "a", "ina", "ie", "elle"))
-            person["close"] = True
-            return [self._person("F", given, name.family, close=True, **self._home(person, 0.7), born=person["born"])]
+            person.update(CLOSE)
+            return [self._person("F", given, name.family, **CLOSE, **self._home(person, 0.7), born=person["born"])]
         return self._unlike(person, [self._person("", "", name.family, **shared)])
 
     def _son(self, father: Entity) -> list[Entity]:
@@ -167,6 +169,7 @@ class People(Domain):
                 (("Sr", "Jr"), ("Sr", "Jr"), ("II", "III"), ("Jr", "III"), ("" if self.has("born") else "Sr", "Jr"))
             )
             father["name"], son["name"] = name._replace(suffix=older), name._replace(suffix=younger)
+            father["telling"] = son["telling"] = {"born"}
             return [son]
         return [son] if self.has("born") else []
 
@@ -174,8 +177,8 @@ class People(Domain):
         if husband["sex"] != "M":
             return []
         name, born = husband["name"], husband["born"] + timedelta(self.rng.randint(400, 3500))
-        husband["close"] = True
-        return [self._person("F", name.given, name.family, born=born, close=True, **self._home(husband, 0.8))]
+        husband.update(CLOSE)
+        return [self._person("F", name.given, name.family, born=born, **CLOSE, **self._home(husband, 0.8))]
 
     def _colleagues(self, person: Entity) -> list[Entity]:
         company = person["company"] = self._company()

@@ -7,8 +7,9 @@ from .sources import Source
 from .vocabulary import Chance, options
 
 GOODS = options(
-    "Wireless Headphones|Digital Camera|Laptop|LED Monitor|Memory Card|Coffee Maker|Running Shoes|T-Shirt|Backpack|Shampoo|"
-    "Ink Cartridge|Router|Hard Drive|Cordless Drill|Speaker|Office Chair|Green Tea|Pale Ale|Antivirus Software|Phone Case"
+    "Wireless Headphones|Digital Camera|Laptop|LED Monitor|Memory Card|Coffee Maker|Running Shoes|T-Shirt|"
+    "Backpack|Shampoo|Ink Cartridge|Router|Hard Drive|Cordless Drill|Speaker|Office Chair|"
+    "Green Tea|Pale Ale|Antivirus Software|Phone Case"
 )
 PUFFS = options(
     "New|Free Shipping|Genuine|Best Seller|Premium|Retail|OEM|Sale|with Warranty|High Quality|Official|in Box"

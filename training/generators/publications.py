@@ -9,7 +9,8 @@ RECURRING = options("Editorial|Introduction|Book Reviews|Letter to the Editor|Pr
 AUTHORS = options("{g} {f}|{g} {f}|{i}. {f}|{f}, {i}.|{f} {i}|{i} {f}|{f}, {g}")
 CITATIONS = options(
     "{authors} ({year}). {title}. {venue}, {volume}, {pages}.|{authors}. {title}. In {venue}, pages {pages}, {year}.|"
-    '{authors}, "{title}," {venue}, vol. {volume}, pp. {pages}, {year}|{authors}: {title}. {venue} {year};{volume}:{pages}'
+    '{authors}, "{title}," {venue}, vol. {volume}, pp. {pages}, {year}|'
+    "{authors}: {title}. {venue} {year};{volume}:{pages}"
 )
 LINKS = options("of|for|in|and|with|on|of the|using")
 PARTS = [(": Part I", ": Part II"), (". I", ". II"), (" (Part 1)", " (Part 2)")]
@@ -47,7 +48,6 @@ class Publications(Domain):
         year, page = rng.randint(self.first_year, 2024), rng.randint(1, 1500)
         paper = {
             "title": " ".join(words).capitalize(),
-            "part": "",
             "authors": tuple(dict.fromkeys(rng.zipf(self.authors, 50) for _ in range(rng.one((1, 2, 2, 3, 3, 4, 7))))),
             "venue": rng.zipf(self.venues),
             "year": year,
@@ -107,8 +107,8 @@ class Publications(Domain):
                 forms = (value, value, " ".join(word[:4] + "." for word in words), "".join(word[0] for word in words))
                 return forms[source.usually("venue", range(4))]
             case "pages":
-                return source.usually("pages", ("{0}-{1}", "{0}--{1}", "{0}–{2}", "{0}")).format(
-                    *value, str(value[1])[-2:]
+                return source.usually("pages", ("{0}-{1}", "{0}--{1}", "{0}–{1}", "{0}")).format(
+                    *value,
                 )
             case "doi":
                 return source.usually("doi", ("", "", "https://doi.org/", "doi:")) + str(value)

@@ -58,6 +58,7 @@ PLACEHOLDERS = {
     "number": options("999999999|000000000|000-00-0000|123456789|PENDING"),
     "address": options("Unknown|No fixed address|General Delivery|TBD|x|same"),
 }
+MEASURED = ("lat", "lon", "location", "price", "amount")  # copied by machines, and so never mistyped
 UNKNOWN = options("N/A|n/a|none|unknown|-|?|x|TBD|NULL|not given")
 HEADERS = {
     line.split("|")[0]: options(line)
@@ -190,7 +191,7 @@ class Source:
 
     def spoiled(self, column: str, text: str, gentle: bool) -> str:
         """The cell after typing errors and the source's way with case and punctuation."""
-        if self.slips("typos in " + column, 0.75, 0.45 if text[0].isalpha() else 0.15):
+        if column not in MEASURED and self.slips("typos in " + column, 0.75, 0.45 if text[0].isalpha() else 0.15):
             text = self.typo(text, gentle)
             if len(text) > 8 and self.slips("second typo", 0.5, 0.6):
                 text = self.typo(text, gentle)

@@ -3,6 +3,7 @@
 import importlib
 import math
 import random
+import re
 from collections.abc import Sequence
 from datetime import date
 from functools import cache
@@ -68,7 +69,7 @@ ONSETS = [
     "y",
 ]
 VOWELS = ["a", "a", "a", "e", "e", "e", "i", "i", "o", "o", "u", "u", "ai", "ea", "ou", "y"]
-CODAS = [""] * 10 + ["n", "n", "r", "r", "l", "s", "m", "t", "k", "x", "nd", "rt", "ng", "ll"]
+CODAS = [""] * 22 + ["n", "n", "r", "r", "l", "s", "m", "t", "k", "x", "nd", "rt", "ng", "ll"]
 TOWN_ENDS = ["ton", "ville", "field", "burg", "ford", "wood", "port", "dale", "ham", "bury", "mouth"]
 
 
@@ -131,6 +132,13 @@ def faker_list(provider: str, locale: str, *names: str) -> tuple[str, ...]:
     return ()
 
 
+@cache
+def english_terms() -> tuple[str, ...]:
+    """Rarer words than Faker's filler text has, for the tail of the English vocabulary."""
+    text = " ".join(faker_list("job", "en_US", "jobs") + faker_list("color", "en_US", "all_colors"))
+    return tuple(sorted({word.lower() for word in re.findall(r"[A-Za-z][a-z]{3,}", text)}))
+
+
 class Vocabulary:
     """One table's names, towns and words, each with its own order of frequency."""
 
@@ -140,7 +148,7 @@ class Vocabulary:
         self.language = self.locale[:2]
         self.latin = self.locale not in OTHER_SCRIPTS
         self.space = "" if self.language in UNSPACED else " "
-        self.rare = rng.one((0.02, 0.1, 0.2, 0.4, 0.9)) if self.latin else rng.uniform(0.1, 0.6)
+        self.rare = rng.one((0, 0.02, 0.1, 0.1, 0.2, 0.4, 0.9)) if self.latin else rng.uniform(0.1, 0.6)
         self.offset = rng.log_uniform(3, 100)
         self.givens = {
             "M": self._ranked("person", "first_names_male"),
@@ -148,6 +156,8 @@ class Vocabulary:
         }
         self.families = self._ranked("person", "last_names", "unisex_last_names")
         self.words = self._ranked("lorem", "word_list")
+        if self.language == "en":
+            self.words += sorted(english_terms(), key=lambda _: rng.random())
         towns = faker_list("address", self.locale, "localities", "cities", "city_names")
         count = rng.log_uniform(2, 400)
         self.towns = rng.some(towns, count) or [self.place() for _ in range(int(count))]
