@@ -10,9 +10,8 @@ from samegrain.errors import InvalidInput
 from samegrain.matching.work import Arrays, TaskFunction
 
 KERNELS = {
-    "auto.compare": "samegrain.matching.auto.evidence:compare_task",
-    "auto.merge": "samegrain.matching.auto.merging:merge_task",
-    "auto.search": "samegrain.matching.blocking.search:search_task",
+    "auto.candidates": "samegrain.matching.blocking.search:search_task",
+    "auto.network": "samegrain.matching.model.scoring:network_task",
     "explicit.compare": "samegrain.matching.explicit.compare:compare_tiles",
 }
 

@@ -17,6 +17,11 @@ TaskFunction = Callable[[Arrays, Mapping[str, Any]], Arrays]
 """(inputs, params) -> output. Pure and repeatable; it changes no input, and its hot loops release the GIL."""
 
 
+def unpack(shape: Any, arrays: Arrays) -> Any:
+    """The named tuple whose members a task received."""
+    return shape(*(arrays[name] for name in shape._fields))
+
+
 @dataclass(frozen=True)
 class Task:
     inputs: tuple[str, ...]

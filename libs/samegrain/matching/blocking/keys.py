@@ -1,24 +1,48 @@
 """The keys under which records find one another, derived from how selective each field is."""
 
 import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.compare.records import Records, hash_text, mix
-from samegrain.matching.compare.words import HASH, MAX_WORDS, PLAIN, SORT, START, STOP, WORD_WIDTH, list_words
-from samegrain.matching.model.model import CODE, NAME, PROSE, TEXT, WHOLE, WORD_KEYS, Key, Model, Search, frozen
+from samegrain.matching.compare.fields import CODE, DATE, EMAIL, NAME, NUMBER, PHONE, PROSE, TEXT, Field, frozen, sample_rows
+from samegrain.matching.compare.frequencies import Frequencies
+from samegrain.matching.compare.lexicon import lexicon
+from samegrain.matching.compare.records import Records, hash_record, hash_text, mix
+from samegrain.matching.compare.strings import sound
+from samegrain.matching.compare.words import FIELD_WORDS, HASH, JOINED, PLAIN, SORT, START, STOP, WORD_WIDTH, list_words
 
 ROW_BITS = 28
 ROW_MASK = (1 << ROW_BITS) - 1
 KEY_MASK = (1 << 35) - 1
 MAX_KEYS = 256
 """Of one record."""
+KEYED_WORDS = 24
+"""Of one value."""
 BANDS, BAND_WORDS = 8, 4
-_SMALL_ROWS = 30_000
+WHOLE = 255
+HALF_EFFORT_ROWS = 12_000
 _CHUNK_ROWS = 16_384
+
+Key = tuple[tuple[str, int], ...]
+"""(field, characters) parts: so many from the start, from the end if negative, or WHOLE."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """How a record finds its candidates."""
+
+    keys: tuple[Key, ...] = ()
+    words: int = 200
+    """More keys from a record's words: first the words themselves, then their pairs, then their starts and sounds."""
+    budget: int = 1000
+    """Index entries that a record reads, rarest key first."""
+    patience: int = 10
+    """Candidates that may clearly fail, best first, before the rest are passed over."""
 
 
 class KeyPlan(NamedTuple):
@@ -33,31 +57,25 @@ class KeyPlan(NamedTuple):
     """(rows, passes): the user's blocks, negative for none. Only rows that share one are compared."""
 
 
-STEMS, BUDGET, PATIENCE = range(3)
+WORDS, BUDGET, PATIENCE = range(3)
 
 
-def plan_search(model: Model, rows: int) -> Search:
-    """A small table gets a thorough search. In a large one each record gets a fixed effort, so time grows linearly."""
-    small = rows <= _SMALL_ROWS
-    if model.method == "text":
-        naming = [model.fields[at].name for at in _by_importance(model, TEXT)]
-        keys = [((name, length),) for name in naming[:4] for length in (WHOLE, 6, -6)]
-        keys += [((field.name, WHOLE),) for field in model.fields if field.kind == CODE][:4]
-        return Search(tuple(keys), "stems" if small else "words", 1500 if small else 150, 15 if small else 5)
-    return Search(_field_keys(model, rows), "words" if small else "none", 200 if small else 40, 12 if small else 3)
+def plan_search(fields: Sequence[Field], counted: Frequencies, records: Records) -> Search:
+    """The effort for each record falls smoothly, from thorough in a small table to a fixed one, so time is linear."""
+    effort = 1 / (1 + (records.size / HALF_EFFORT_ROWS) ** 3)
+    keys = _field_keys(fields, counted, records.size, round(12 + 36 * effort**0.5))
+    # Long text is found by its words alone, however large the table.
+    cells = sample_rows(records.size, 1000)[:, None].astype(np.int64) * len(fields) + np.arange(len(fields))
+    lengths = (records.starts[cells + 1] - records.starts[cells]).sum(axis=0) / max(len(cells), 1)
+    words = round(min(np.maximum(lengths[counted.kinds >= TEXT] - 16, 0).sum(), 36)) + 8 * max(4 - len(fields), 0)
+    budget = 40 + 3 * words + 1400 * effort
+    return Search(keys, words + round(150 * effort), round(budget), round(3 + words / 18 + 20 * effort))
 
 
-def _by_importance(model: Model, *kinds: int) -> list[int]:
-    """Nothing that a fit learns may count here: a replay has to build the index that the fit searched."""
-    worded = [at for at, field in enumerate(model.fields) if field.kind in kinds]
-    typical = model.frequencies.typical
-    return sorted(worded, key=lambda at: (at != model.main_field, model.fields[at].kind != TEXT, -typical[at]))
-
-
-def _field_keys(model: Model, rows: int) -> tuple[Key, ...]:
+def _field_keys(fields: Sequence[Field], counted: Frequencies, rows: int, limit: int) -> tuple[Key, ...]:
     """Fields that narrow the table to a few rows alone, then the smallest sets of the others that do so together."""
-    bits = {field.name: float(model.frequencies.typical[at]) for at, field in enumerate(model.fields)}
-    kinds = {field.name: field.kind for field in model.fields}
+    bits = {field.name: float(own) for field, own in zip(fields, counted.selectivity, strict=True)}
+    kinds = dict(fields)
     names = sorted(bits, key=lambda name: -bits[name])[:12]
     enough = np.log2(max(rows, 2)) - 4.5
     alone = [name for name in names if bits[name] >= enough]
@@ -68,36 +86,30 @@ def _field_keys(model: Model, rows: int) -> tuple[Key, ...]:
                 found.append(group)
     keys: list[Key] = [tuple((name, WHOLE) for name in group) for group in found]
     # Starts of values survive a typing error further on.
-    short = {name: 3 if kinds[name] == NAME else 4 if kinds[name] in (CODE, TEXT) else WHOLE for name in names}
+    short = {name: {NAME: 3, CODE: 4, EMAIL: 4, TEXT: 4, NUMBER: 5}.get(kinds[name], WHOLE) for name in names}
     starts: list[Key] = [tuple((name, short[name]) for name in group) for group in itertools.combinations(names[:6], 2)]
-    limit = 36 if rows <= _SMALL_ROWS else 20 if rows <= 200_000 else 12
-    return tuple(dict.fromkeys(keys[: limit * 3 // 4] + (starts if rows <= 200_000 else []) + keys + starts))[:limit]
+    ends: list[Key] = [((name, length),) for name in names for length in (WHOLE, 6, -6)]
+    first = max(limit * 3 // 4, 12)
+    return tuple(dict.fromkeys(keys[:first] + starts + keys + ends))[:limit]
 
 
-def key_plan(model: Model, blocks: NDArray[Any] | None = None) -> KeyPlan:
-    position = {field.name: at for at, field in enumerate(model.fields)}
-    parts = [(number, position[name], length) for number, key in enumerate(model.search.keys) for name, length in key]
-    if model.method == "text":
-        worded = _by_importance(model, TEXT, NAME)
-    else:
-        worded = [at for at, field in enumerate(model.fields) if field.kind in (NAME, TEXT, PROSE)]
-    words = WORD_KEYS.index(model.search.words)
-    limits = [words == 2, model.search.budget, model.search.patience]
-    arrays = (
-        np.array(parts, np.int32).reshape(-1, 3),
-        np.array(worded if words else [], np.int32),
-        np.array(limits, np.int32),
-    )
-    return frozen(KeyPlan(*arrays, np.asarray(np.empty((0, 0)) if blocks is None else blocks, np.int64)))
+def key_plan(fields: Sequence[Field], counted: Frequencies, search: Search, blocks: NDArray[Any] | None) -> KeyPlan:
+    position = {field.name: at for at, field in enumerate(fields)}
+    parts = [(number, position[name], length) for number, key in enumerate(search.keys) for name, length in key]
+    worded = [at for at, field in enumerate(fields) if field.kind not in (DATE, NUMBER, PHONE) and search.words]
+    worded.sort(key=lambda at: (fields[at].kind >= PROSE, fields[at].kind != TEXT, counted.typical[at]))
+    arrays = np.array(parts, np.int32).reshape(-1, 3), np.array(worded, np.int32)
+    limits = np.array([search.words, search.budget, search.patience], np.int32)
+    return frozen(KeyPlan(*arrays, limits, np.asarray(np.empty((0, 0)) if blocks is None else blocks, np.int64)))
 
 
 def list_entries(records: Records, plan: KeyPlan, first_row: int) -> NDArray[np.int64]:
     """key << ROW_BITS | row for each key of each record, sorted, each once."""
-    chunks = [np.empty(0, np.int64)]
+    chunks, words = [np.empty(0, np.int64)], np.empty((FIELD_WORDS, WORD_WIDTH), np.int64)
     for start in range(0, records.size, _CHUNK_ROWS):
         stop = min(start + _CHUNK_ROWS, records.size)
         out = np.empty((stop - start) * MAX_KEYS, np.int64)
-        count = _list_entries(records, start, stop, first_row, plan, np.empty((MAX_WORDS, WORD_WIDTH), np.int64), out)
+        count = _list_entries(records, start, stop, first_row, plan, lexicon(), words, out)
         chunks.append(out[:count].copy())
     entries = np.concatenate(chunks)
     entries.sort()
@@ -105,11 +117,11 @@ def list_entries(records: Records, plan: KeyPlan, first_row: int) -> NDArray[np.
 
 
 @kernel
-def _list_entries(records: Any, start: Any, stop: Any, first_row: Any, plan: Any, words: Any, out: Any) -> Any:
+def _list_entries(records: Any, start: Any, stop: Any, first_row: Any, plan: Any, known: Any, words: Any, out: Any) -> Any:
     end = 0
     for row in range(start, stop):
         first = end
-        end += record_keys(records, row, plan, words, out[first : first + MAX_KEYS])
+        end += record_keys(records, row, plan, known, words, out[first : first + MAX_KEYS])
         for at in range(first, end):
             out[at] = out[at] << ROW_BITS | (first_row + row)
     return end
@@ -131,12 +143,10 @@ def _append(keys: Any, count: Any, key: Any) -> Any:
 
 
 @inline
-def record_keys(records: Any, row: Any, plan: Any, words: Any, keys: Any) -> Any:
+def record_keys(records: Any, row: Any, plan: Any, known: Any, words: Any, keys: Any) -> Any:
     """Fill `keys` and return their number. A key ignores which field held which part, so swapped values still meet."""
     fields = records.hashes.shape[1]
-    whole = count = 0
-    for field in range(fields):
-        whole = mix(whole, np.int64(records.hashes[row, field]))
+    whole, count = hash_record(records, row), 0
     if whole:
         count = _append(keys, count, _scatter(whole))
     key, complete = 0, True
@@ -151,25 +161,34 @@ def record_keys(records: Any, row: Any, plan: Any, words: Any, keys: Any) -> Any
         if part + 1 == len(plan.parts) or plan.parts[part + 1, 0] != plan.parts[part, 0]:
             count = _append(keys, count, key) if complete else count
             key, complete = 0, True
-    limit = len(keys) if plan.limits[STEMS] else min(count + 36, len(keys))
-    for field in plan.worded:
-        cell = row * fields + field
-        length = list_words(records.text, records.starts[cell], records.starts[cell + 1], words, 0)
-        for band in range(BANDS if length > BAND_WORDS and field == plan.worded[0] else 0):
-            count = _append(keys, count, _band_key(words, length, band))
-        for at in range(length):
-            if count >= limit:
-                break
-            word, start, stop = _scatter(words[at, HASH]), words[at, START], words[at, STOP]
-            count = _append(keys, count, word)
-            if at:
-                count = _append(keys, count, (word + _scatter(words[at - 1, HASH])) & KEY_MASK)
-            if plan.limits[STEMS] and words[at, SORT] == PLAIN and stop - start >= 4:
-                # One typing error spares the start of a word or its end.
-                count = _append(keys, count, _scatter(hash_text(records.text, start, start + 3)))
-                count = _append(keys, count, _scatter(mix(hash_text(records.text, stop - 3, stop), 1)))
+    limit = min(count + plan.limits[WORDS], len(keys))
+    for turn in range(3):
+        for field in plan.worded:
+            if count < limit:
+                cell = row * fields + field
+                length = list_words(records.text, records.starts[cell], records.starts[cell + 1], known, words, 0)
+                for band in range(BANDS if length > BAND_WORDS and field == plan.worded[0] and not turn else 0):
+                    count = _append(keys, count, _band_key(words, length, band))
+                for at in range(min(length, KEYED_WORDS)):
+                    count = _word_keys(records.text, words, at, turn, keys, count) if count < limit else count
     for at in range(count if plan.blocks.shape[1] == 1 else 0):  # each block has lists of its own
         keys[at] = (keys[at] + _scatter(mix(1, plan.blocks[row, 0] & 0xFFFFFFFF))) & KEY_MASK
+    return count
+
+
+@inline
+def _word_keys(text: Any, words: Any, at: Any, turn: Any, keys: Any, count: Any) -> Any:
+    word, start, stop = _scatter(words[at, HASH]), words[at, START], words[at, STOP]
+    if turn == 0:
+        return _append(keys, count, word)
+    if turn == 1 and at:
+        count = _append(keys, count, (word + _scatter(words[at - 1, HASH])) & KEY_MASK)
+        return _append(keys, count, _scatter(words[at, JOINED]))
+    if turn == 2 and words[at, SORT] == PLAIN and stop - start >= 4:
+        # One typing error spares the start of a word or its end.
+        count = _append(keys, count, _scatter(hash_text(text, start, start + 3)))
+        count = _append(keys, count, _scatter(mix(hash_text(text, stop - 3, stop), 1)))
+        return _append(keys, count, _scatter(mix(sound(text, start, stop) % 0xFFFFFFFB, 2)))
     return count
 
 

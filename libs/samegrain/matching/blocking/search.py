@@ -1,31 +1,30 @@
-"""Finds and scores a record's candidates: the same kernel for a batch task and for one live query."""
+"""Finds a record's candidates and settles the clear ones: the same kernel for a batch task and for one live query."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.blocking.keys import (
-    BUDGET,
-    KEY_MASK,
-    MAX_KEYS,
-    PATIENCE,
-    ROW_BITS,
-    ROW_MASK,
-    KeyPlan,
-    record_keys,
-)
-from samegrain.matching.compare.comparison import compare
-from samegrain.matching.compare.records import Records
-from samegrain.matching.compare.similarity import new_scratch
-from samegrain.matching.model.model import CUT, Scorer, frozen
-from samegrain.matching.work import Arrays
+from samegrain.matching.blocking.keys import BUDGET, KEY_MASK, MAX_KEYS, PATIENCE, ROW_BITS, ROW_MASK, KeyPlan, record_keys
+from samegrain.matching.compare.fields import frozen
+from samegrain.matching.compare.frequencies import Frequencies
+from samegrain.matching.compare.lexicon import lexicon
+from samegrain.matching.compare.records import Records, hash_record
+from samegrain.matching.compare.strings import new_marks
+from samegrain.matching.compare.words import FIELD_WORDS, WORD_WIDTH
+from samegrain.matching.model.weights import HIGH, LOW, Weights, weigh
+from samegrain.matching.work import Arrays, unpack
 
-MAX_HITS = 40
+NEAREST, CANDIDATES = 8, 16
+"""A record's nearest candidates are all taken. The rest are taken at growing intervals, while they have half the
+votes of the first, so that a record of a large cluster reaches across all of it at a bounded cost."""
+COPIES = 3
+"""Of one record, the most that are taken as candidates."""
 WINDOW = 8
 """Entries read from a list that is too long for the budget: those around the record's own."""
+_MOST_VOTES = 1 << 17
 
 
 class Postings(NamedTuple):
@@ -53,14 +52,28 @@ def build_postings(entries: NDArray[np.int64], alive: NDArray[np.bool_]) -> Post
     return frozen(Postings(entries, np.append(directory, len(entries)).astype(np.uint32), np.empty(0, np.int64), alive))
 
 
-def unpack(shape: Any, arrays: Arrays) -> Any:
-    """The named tuple whose members a task received."""
-    return shape(*(arrays[name] for name in shape._fields))
+def join_pairs(parts: Iterable[Pairs]) -> Pairs:
+    nothing = Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))
+    return Pairs(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def pair_numbers(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.int64]:
+    """One number for each pair, the same from either end."""
+    return np.asarray(np.minimum(left, right).astype(np.int64) << ROW_BITS | np.maximum(left, right))
+
+
+def distinct_pairs(pairs: Pairs) -> Pairs:
+    """Each pair once, with left < right, in order."""
+    both = pair_numbers(pairs.left, pairs.right)
+    order = np.argsort(both)
+    order = order[np.diff(both[order], prepend=-1) != 0]
+    both = both[order]
+    return Pairs((both >> ROW_BITS).astype(np.int32), (both & ROW_MASK).astype(np.int32), pairs.score[order])
 
 
 def search_task(inputs: Arrays, params: Mapping[str, Any]) -> Arrays:
     records, rows = unpack(Records, inputs), inputs["rows"][params["start"] : params["stop"]]
-    parts = unpack(Postings, inputs), unpack(KeyPlan, inputs), unpack(Scorer, inputs)
+    parts = (unpack(shape, inputs) for shape in (Postings, KeyPlan, Frequencies, Weights))
     pairs, compared = search(records, rows, records, *parts, floor=params["floor"], split=params["split"])
     return {**pairs._asdict(), "compared": np.array([compared])}
 
@@ -71,72 +84,65 @@ def search(
     records: Records,
     postings: Postings,
     plan: KeyPlan,
-    scorer: Scorer,
+    counted: Frequencies,
+    weights: Weights,
     floor: float,
     split: int = 0,
 ) -> tuple[Pairs, int]:
-    """The candidates of `rows` that score at least `floor`, and how many were scored.
+    """The candidates of `rows`, and how many there were. Those that are settled below `floor` are left out.
 
-    With a `split`, the first row of the right table, only the other table is searched.
+    A pair that the match weights leave in doubt has NaN for its score. With a `split`, the first row of the right
+    table, only the other table is searched.
     """
-    room = len(rows) * (MAX_HITS + int(plan.limits[PATIENCE]))
+    room = len(rows) * CANDIDATES
     out = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32))
     most = int(plan.limits[BUDGET]) + 4 * WINDOW
-    votes = np.zeros(1 << (2 * most).bit_length(), np.int64)
     space = (
         np.empty(MAX_KEYS, np.int64),
         np.empty((2 * MAX_KEYS, 2), np.int64),
-        votes,
+        np.zeros(1 << (2 * most).bit_length(), np.int64),
         np.empty(most + 2 * MAX_KEYS, np.int64),
+        np.empty((FIELD_WORDS, WORD_WIDTH), np.int64),
+        np.empty(CANDIDATES, np.int64),
     )
-    scratch = new_scratch(len(scorer.kinds))
-    count, compared = _search(
-        queries, rows, queries is records, records, postings, plan, scorer, float(floor), split, scratch, space, out
-    )
+    index = records, postings, plan, lexicon()
+    scoring = counted, weights, new_marks(), float(floor)
+    count, compared = _search(queries, rows, queries is records, split, index, scoring, space, out)
     return out.take(np.arange(count)), compared
 
 
 @kernel
-def _search(
-    queries: Any,
-    rows: Any,
-    indexed: Any,
-    records: Any,
-    postings: Any,
-    plan: Any,
-    scorer: Any,
-    floor: Any,
-    split: Any,
-    scratch: Any,
-    space: Any,
-    out: Any,
-) -> Any:
-    """Candidates are scored in order of the rarity of the keys that they share, until enough have failed.
-
-    After each hit more are skipped, so that a record of a large cluster reaches across all of it at a bounded cost.
-    """
-    keys, spans, votes, heap = space
+def _search(queries: Any, rows: Any, indexed: Any, split: Any, index: Any, scoring: Any, space: Any, out: Any) -> Any:
+    """Candidates come in order of the rarity of the keys that they share, until enough have clearly failed."""
+    (records, postings, plan, known), (counted, weights, marks, floor) = index, scoring
+    keys, spans, votes, heap, words, taken = space
     found = compared = 0
     for position in range(len(rows)):
         row = np.int64(rows[position])
         low, high = (split, ROW_MASK) if row < split or not split else (0, split)
-        key_count = record_keys(queries, row, plan, scratch.words[0], keys)
-        own = row if indexed else ROW_MASK
-        count = _vote(keys, key_count, own, low, high, postings, plan, spans, votes, heap)
-        hits = misses = 0
-        while count and hits < MAX_HITS and misses < plan.limits[PATIENCE]:
+        key_count = record_keys(queries, row, plan, known, words, keys)
+        count = _vote(keys, key_count, row if indexed else ROW_MASK, low, high, postings, plan, spans, votes, heap)
+        enough, seen, misses = (_MOST_VOTES - (heap[0] >> 44)) // 2, 0, 0
+        while count and seen < CANDIDATES and misses < plan.limits[PATIENCE]:
             other = heap[0] & ROW_MASK
-            for _ in range(min(1 + max(hits - 8, 0) // 2, count)):
+            if seen >= NEAREST and _MOST_VOTES - (heap[0] >> 44) < enough:
+                break
+            count, taken[seen], copies = _pop(heap, count), hash_record(records, other), 0
+            for at in range(seen):
+                copies += taken[at] == taken[seen]
+            if copies >= COPIES:
+                continue
+            seen += 1
+            for _ in range(min((1 << max(seen - NEAREST, 0)) // 2, count - 1)):
                 count = _pop(heap, count)
-            score = compare(queries, row, records, other, scorer, scratch)
-            if score >= scorer.scalars[CUT]:
-                hits += 1
-            else:
-                misses += 1
-            if score >= floor:
-                out.left[found], out.right[found], out.score[found] = row, other, score
+            score, agreeing = weigh(queries, row, records, other, counted, weights, marks)
+            failed = score < weights.bounds[LOW]
+            misses += failed
+            if not (failed and score < floor):
+                settled = failed or (agreeing and score >= weights.bounds[HIGH])
+                out.left[found], out.right[found], out.score[found] = row, other, score if settled else np.nan
                 found += 1
-        compared += hits + misses
+        compared += seen
     return found, compared
 
 
@@ -206,7 +212,7 @@ def _vote(
             allowed |= plan.blocks[own, at_pass] == plan.blocks[other, at_pass] >= 0
         if allowed:
             # Among equals the nearest rows come first, so that copies of one record form a chain.
-            size = _push(heap, size, ((1 << 17) - total) << 44 | min(abs(other - own), 0xFFFF) << ROW_BITS | other)
+            size = _push(heap, size, (_MOST_VOTES - total) << 44 | min(abs(other - own), 0xFFFF) << ROW_BITS | other)
     return size
 
 

@@ -25,12 +25,16 @@ def cluster(
     must: Array | None = None,
     never: Array | None = None,
     copies: Array | None = None,
+    reach: float | None = None,
 ) -> tuple[Array, Array]:
     """A label for each row, and its best score within its cluster. The order of the pairs does not matter.
 
     `left`, `right` and `scores` list each pair that reached `cut` once. When linking, the first `n_left` rows are the
     left table's, and `duplicates` says which sides may put several rows in a cluster. `must` and `never` are pairs of
     rows, shaped (pairs, 2), that outrank the scores. `copies` is how many identical records each row stands for.
+
+    Cohesive clustering is average linkage. Where only the matches are listed, the rest count as 0 and a mean of half
+    the cut is enough. With `reach`, as `merge_cohesive` takes it, all scored pairs are listed and it takes the cut.
     """
     must, never = (np.array(() if pairs is None else pairs, np.int64).reshape(-1, 2) for pairs in (must, never))
     copies = np.ones(n_rows) if copies is None else copies
@@ -49,7 +53,7 @@ def cluster(
             order = order[np.argsort(-scores[order], kind="stable")]
         low, high, scores = low[order], high[order], scores[order]
     if method == "cohesive":
-        merge_cohesive(forest, low, high, scores, copies, cut, linking=n_left is not None)
+        merge_cohesive(forest, low, high, scores, copies, cut if reach else cut / 2, n_left is not None, reach or np.inf)
     else:
         join_in_order(forest, low, high, method == "keep-first")
 

@@ -30,15 +30,20 @@ SCORE_STEPS = 2**24
 
 
 def merge_cohesive(
-    forest: Forest, low: Array, high: Array, scores: Array, copies: Array, cut: float, linking: bool
+    forest: Forest, low: Array, high: Array, scores: Array, copies: Array, floor: float, linking: bool, reach: float
 ) -> None:
-    """Merge the two clusters with the best mean score between them, until no mean reaches half the cut."""
+    """Merge the two clusters with the best mean score between them, until no mean reaches `floor`.
+
+    A pair that is not listed scores 0. But where only some pairs were compared, no more of those count than make
+    `reach` pairs for each record of the smaller cluster.
+    """
     n_rows = len(forest.parents)
-    links, totals = empty_links(n_rows, len(low)), np.empty(2 * len(low))
+    links, totals = empty_links(n_rows, len(low)), np.empty((2 * len(low), 2))
     degrees = np.bincount(low, minlength=n_rows) + np.bincount(high, minlength=n_rows)
-    pair_totals = np.round(scores.astype(np.float64) * SCORE_STEPS) * copies[low] * copies[high]
+    counts = copies[low] * copies[high]
+    pair_totals = np.column_stack([np.round(scores.astype(np.float64) * SCORE_STEPS) * counts, counts])
     _link(forest, links, totals, np.cumsum(degrees) - degrees, low, high, pair_totals)
-    _merge(forest, links, totals, (cut * SCORE_STEPS - 1) / 2, linking)
+    _merge(forest, links, totals, floor * SCORE_STEPS - 0.5, linking, reach)
 
 
 @kernel
@@ -49,13 +54,13 @@ def _link(
     for pair in range(len(low)):
         for row, other in ((low[pair], high[pair]), (high[pair], low[pair])):
             add_link(links, free[row], forest.parents[row], np.int64(other))
-            totals[free[row]] = pair_totals[pair]
+            totals[free[row], 0], totals[free[row], 1] = pair_totals[pair, 0], pair_totals[pair, 1]
             free[row] += 1
 
 
 @kernel
-def _merge(forest: Forest, links: Links, totals: Array, floor: float, linking: bool) -> None:
-    """Follow nearest neighbours until two are each other's, and merge those. A pair that did not match scores 0.
+def _merge(forest: Forest, links: Links, totals: Array, floor: float, linking: bool, reach: float) -> None:
+    """Follow nearest neighbours until two are each other's, and merge those.
 
     Merging never makes a cluster closer to a third than its parts were, so this needs no global queue.
     """
@@ -69,7 +74,7 @@ def _merge(forest: Forest, links: Links, totals: Array, floor: float, linking: b
                 while depth:
                     top = path[depth - 1]
                     _gather(forest, links, totals, top, finished, link_to)
-                    nearest = _nearest(forest, links, totals, top, floor, linking, link_to)
+                    nearest = _nearest(forest, links, totals, top, floor, linking, reach, link_to)
                     if nearest != END and not on_path[nearest] and _size(forest, nearest) < large:
                         path[depth], on_path[nearest] = nearest, True
                         depth += 1
@@ -93,12 +98,13 @@ def _size(forest: Forest, cluster: int) -> Any:
 
 @inline
 def _gather(forest: Forest, links: Links, totals: Array, cluster: int, finished: Array, link_to: Array) -> None:
-    """Leave the cluster one link for each unfinished neighbour, with the total of all the scores between them."""
+    """Leave the cluster one link for each unfinished neighbour, with the total and the number of their scores."""
     link, links.first[cluster] = links.first[cluster], END
     while link != END:
         following, neighbour = links.following[link], root(forest, np.int64(links.target[link]))
         if link_to[neighbour] != END:
-            totals[link_to[neighbour]] += totals[link]
+            totals[link_to[neighbour], 0] += totals[link, 0]
+            totals[link_to[neighbour], 1] += totals[link, 1]
         elif neighbour != cluster and not finished[neighbour]:
             link_to[neighbour] = link
             add_link(links, np.int64(link), cluster, neighbour)
@@ -107,7 +113,7 @@ def _gather(forest: Forest, links: Links, totals: Array, cluster: int, finished:
 
 @inline
 def _nearest(
-    forest: Forest, links: Links, totals: Array, cluster: int, floor: float, linking: bool, link_to: Array
+    forest: Forest, links: Links, totals: Array, cluster: int, floor: float, linking: bool, reach: float, link_to: Array
 ) -> int:
     """The neighbour with the best mean, the lowest of those that tie. It also clears `link_to`."""
     sizes, nearest, best = forest.sizes, END, floor
@@ -117,7 +123,8 @@ def _nearest(
         link_to[neighbour] = END
         across = sizes[cluster, 0] * sizes[neighbour, 1] + sizes[cluster, 1] * sizes[neighbour, 0]
         within = sizes[cluster, 0] * sizes[neighbour, 0] + sizes[cluster, 1] * sizes[neighbour, 1]
-        mean = totals[link] / (across if linking and across else across + within)
+        expected = reach * min(_size(forest, cluster), _size(forest, neighbour))
+        mean = totals[link, 0] / max(totals[link, 1], min(across if linking and across else across + within, expected))
         if (mean > best or (mean == best and neighbour < nearest)) and may_join(forest, cluster, neighbour):
             nearest, best = int(neighbour), mean
         link = links.following[link]

@@ -4,18 +4,21 @@ import functools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.auto.index import Index
+from samegrain.matching.columns.headers import roles
 from samegrain.matching.columns.names import find_column
 from samegrain.matching.columns.profiling import SAMPLE_ROWS, Column, profile, sample_of, why_idle
-from samegrain.matching.compare.frequencies import spread
-from samegrain.matching.model.model import CODE, DATE, NAME, NUMBER, TEXT, Alignment, Reading
+from samegrain.matching.compare.fields import CODE, DATE, NAME, NUMBER, PHONE, TEXT, Alignment, Reading, sample_rows
 from samegrain.matching.normalise import fold_text
+
+if TYPE_CHECKING:
+    from samegrain.matching.auto.index import Index
 
 LEAST_LIKENESS = 0.5
 HEADER_BONUS = 0.3
@@ -45,10 +48,10 @@ class _Sketch:
 
 def pair_columns(left: Sequence[Column], right: Sequence[Column]) -> list[tuple[Reading, Reading]]:
     """The columns that hold the same thing. Where one table has a whole and the other its parts, these are joined."""
-    return [(_reading(a, b), _reading(b, a)) for a, b in _match(left, right, join_left=True)]
+    return [(_reading(a, b, left), _reading(b, a, right)) for a, b in _match(left, right, join_left=True)]
 
 
-def align(table: pa.Table, index: Index, ignore: Collection[str] = ()) -> Alignment:
+def align(table: pa.Table, index: "Index", ignore: Collection[str] = ()) -> Alignment:
     """How to read a new source into the fields of an index's model."""
     fields, sample = index.model.fields, sample_of(table)
     ignored = {table.column_names[find_column(table, name)] for name in ignore}
@@ -57,7 +60,7 @@ def align(table: pa.Table, index: Index, ignore: Collection[str] = ()) -> Alignm
         if known <= set(table.column_names) - ignored:
             return {name: _spelled_as(sample, reading) for name, reading in alignment.items()}
     rows = np.flatnonzero(index.postings.alive)
-    rows = rows[spread(len(rows), SAMPLE_ROWS)]
+    rows = rows[sample_rows(len(rows), SAMPLE_ROWS)]
     stored = [
         Column(Reading((field.name,)), field.kind, [index.records.value(row, at) for row in rows])
         for at, field in enumerate(fields)
@@ -76,7 +79,7 @@ def align(table: pa.Table, index: Index, ignore: Collection[str] = ()) -> Alignm
         raise InvalidInput(
             f"No column resembles any of the fields {names}. Name the columns after them.", "NOT_ALIGNED"
         )
-    return {field.columns[0].name: _reading(source, field) for field, source in matched}
+    return {field.columns[0].name: _reading(source, field, columns) for field, source in matched}
 
 
 def _spelled_as(sample: pa.Table, reading: Reading) -> Reading:
@@ -96,6 +99,15 @@ def _match(left: Sequence[Column], right: Sequence[Column], join_left: bool) -> 
         ):
             matched.append(pair)
             free = [[other for other in free[side] if not _clash(own, other)] for side, own in enumerate(pair)]
+    if not matched and ranked:  # perhaps no part is much like the whole, and all of them together are
+        _, *pair = ranked[0]
+        free = [[other for other in free[side] if not _clash(own, other)] for side, own in enumerate(pair)]
+        return [(a, b) for a, b in _joined([pair], free, join_left) if _likeness(a, b) >= LEAST_LIKENESS]
+    return sorted(_joined(matched, free, join_left), key=lambda pair: left.index(pair[0].columns[0]))
+
+
+def _joined(matched: list[list[_Sketch]], free: list[list[_Sketch]], join_left: bool) -> list[tuple[_Sketch, _Sketch]]:
+    """Add free columns to the pairs for as long as that makes the two sides more alike."""
     while True:
         joins = [
             (_likeness(pair[side] + part, pair[1 - side]) - _likeness(*pair), pair, side, part)
@@ -108,7 +120,7 @@ def _match(left: Sequence[Column], right: Sequence[Column], join_left: bool) -> 
         ]
         gain, pair, side, part = max(joins, key=lambda row: row[0], default=(0, [], 0, None))
         if not part or gain < 0.02:
-            return sorted(((a, b) for a, b in matched), key=lambda pair: left.index(pair[0].columns[0]))
+            return [(a, b) for a, b in matched]
         pair[side] += part
         free[side] = [other for other in free[side] if not _clash(part, other)]
 
@@ -119,17 +131,21 @@ def _clash(taken: _Sketch, other: _Sketch) -> bool:
     return a.columns == b.columns and {a.form, b.form} != {"first-word", "last-word"}
 
 
-def _reading(own: _Sketch, other: _Sketch) -> Reading:
+def _reading(own: _Sketch, other: _Sketch, order: Sequence[Column]) -> Reading:
+    """Parts come in the table's order, after the one that the whole starts with."""
     if len(own.columns) == 1:
         return own.columns[0].reading
-    whole = other.columns[0]
-    starts = _sketch(Column(whole.reading, whole.kind, [value.partition(" ")[0] for value in whole.values]))
-    first = max(own.columns, key=lambda column: _likeness(_sketch(column), starts))
-    return Reading((first.name, *(column.name for column in own.columns if column is not first)))
+    starts = _sketch(_starts(other.columns[0]))
+    first = max(own.columns, key=lambda column: _likeness(_sketch(_starts(column)), starts))
+    return Reading((first.name, *(column.name for column in order if column in own.columns and column is not first)))
+
+
+def _starts(column: Column) -> Column:
+    return Column(column.reading, column.kind, [value[:4] for value in column.values])
 
 
 def _sketch(column: Column) -> _Sketch:
-    gap = "" if column.kind in (CODE, DATE, NUMBER) else " "
+    gap = "" if column.kind in (CODE, PHONE, DATE, NUMBER) else " "
     punctuation = r"[^\w.]+" if column.kind == NUMBER else r"[\W_]+"
     values = [re.sub(punctuation, gap, value[:100]) for value in column.values if value]
     grams, characters = np.zeros((2, _BINS)), np.zeros(_BINS)
@@ -162,4 +178,7 @@ def _header_bonus(a: _Sketch, b: _Sketch) -> float:
     if names[0] == names[1]:
         # A column that is all but empty has only its header to go by.
         return HEADER_BONUS if _likeness(a, b) >= LEAST_LIKENESS - HEADER_BONUS else LEAST_LIKENESS
-    return HEADER_BONUS / 3 if min(map(len, names)) >= 3 and (names[0] in names[1] or names[1] in names[0]) else 0.0
+    within = min(map(len, names)) >= 3 and (names[0] in names[1] or names[1] in names[0])
+    suggested = [roles(sketch.columns[0].name) for sketch in (a, b)]
+    alike = bool(suggested[0]) and suggested[0] == suggested[1]
+    return HEADER_BONUS / 3 * (within + alike)

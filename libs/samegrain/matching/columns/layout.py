@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -10,7 +11,7 @@ from samegrain.errors import InvalidInput, LimitExceeded
 from samegrain.matching.columns.alignment import pair_columns
 from samegrain.matching.columns.names import find_columns
 from samegrain.matching.columns.profiling import Column, kind_of, profile, repeated_columns, sample_of, why_idle
-from samegrain.matching.model.model import CODE, DATE, MAX_FIELDS, NUMBER, TEXT, Field, Model, Reading
+from samegrain.matching.compare.fields import CODE, DATE, MAX_FIELDS, NUMBER, PHONE, Alignment, Field, Reading
 from samegrain.matching.options import Options
 
 _RESULT_COLUMNS = ("cluster_id", "match_score", "entity_id", "shard")
@@ -18,8 +19,14 @@ MAX_COLUMNS = 200
 """Of one table, that are looked at."""
 
 
-def lay_out(tables: Sequence[pa.Table], options: Options) -> Model:
-    """A model with fields and alignments, and no weights yet."""
+class Layout(NamedTuple):
+    fields: tuple[Field, ...]
+    alignments: tuple[Alignment, ...]
+    notes: tuple[str, ...]
+
+
+def lay_out(tables: Sequence[pa.Table], options: Options) -> Layout:
+    groups: Sequence[Sequence[Column | None]]
     samples = [sample_of(table) for table in tables]
     notes: list[str] = []
     if options.on:
@@ -35,35 +42,18 @@ def lay_out(tables: Sequence[pa.Table], options: Options) -> Model:
         usable = [_usable(*parts, len(tables) == 2, notes) for parts in zip(tables, samples, ids, strict=True)]
         groups = [[column] for column in usable[0]] if len(tables) == 1 else _paired(samples, usable, notes)
     if len(groups) > MAX_FIELDS:
-        groups = sorted(groups, key=lambda group: -len(set(group[0].values)))[:MAX_FIELDS]
+        groups = sorted(groups, key=lambda group: -min(len(set(own.values)) if own else 0 for own in group))[:MAX_FIELDS]
         notes.append(f"Only the {MAX_FIELDS} most varied columns are compared.")
 
-    kinds = [_common_kind(group) for group in groups]
-    if (naming := _long_name(groups, kinds)) is not None:
-        kinds[naming] = TEXT
-    names = _distinct([group[0].name for group in groups])
-    return Model(
-        tuple(map(Field, names, kinds)),
+    names = _distinct([next(filter(None, group)).name for group in groups])
+    return Layout(
+        tuple(Field(name, _common_kind([*filter(None, group)])) for name, group in zip(names, groups, strict=True)),
         tuple(
-            {name: group[side].reading for name, group in zip(names, groups, strict=True)}
+            {name: column.reading for name, group in zip(names, groups, strict=True) if (column := group[side])}
             for side in range(len(tables))
         ),
-        raw=options.raw,
-        notes=tuple(dict.fromkeys(notes)),
+        tuple(dict.fromkeys(notes)),
     )
-
-
-def _long_name(groups: Sequence[Sequence[Column]], kinds: Sequence[int]) -> int | None:
-    """The description or list that has to name the thing, if little else can. A column with many gaps cannot."""
-    filled = {
-        at: min(sum(map(bool, column.values)) / max(len(column.values), 1) for column in groups[at])
-        for at, kind in enumerate(kinds)
-        if kind >= TEXT
-    }
-    full = [at for at in filled if filled[at] >= 0.75 * max(filled.values())]
-    if any(kinds[at] == TEXT for at in full) or sum(kind <= TEXT for kind in kinds) >= 3:
-        return None
-    return min(full, key=lambda at: (kinds[at], sum(map(len, groups[at][0].values))), default=None)
 
 
 def _usable(table: pa.Table, sample: pa.Table, id_position: int, linking: bool, notes: list[str]) -> list[Column]:
@@ -89,31 +79,37 @@ def _unprefixed(name: str) -> str:
     return re.sub("^(input_)+", "", name)
 
 
-def _paired(samples: Sequence[pa.Table], usable: Sequence[list[Column]], notes: list[str]) -> list[list[Column]]:
+def _paired(samples: Sequence[pa.Table], usable: Sequence[list[Column]], notes: list[str]) -> list[Sequence[Column | None]]:
+    """Text that only one table has is kept too, since the other table may have its words in any column."""
     pairs = pair_columns(*usable)
     if not pairs and (len(usable[0]) == len(usable[1]) == 1 or not all(map(len, samples))):
         pairs = [(usable[0][0].reading, usable[1][0].reading)]
     if not pairs:
         message = "No column of the left table resembles one of the right. Pair them with --on LEFT=RIGHT."
         raise InvalidInput(message, "NOT_ALIGNED")
-    for side, columns in enumerate(usable):
-        used = {name for pair in pairs for name in pair[side].columns}
-        where = ("right", "left")[side]
-        notes += [
-            f"{c.name!r} is not compared: the {where} table has nothing like it." for c in columns if c.name not in used
-        ]
     known = [{column.reading: column for column in columns} for columns in usable]
     groups = [
         [known[side].get(pair[side]) or profile(samples[side], pair[side]) for side in range(2)] for pair in pairs
     ]
     notes += [f"{left.name!r} is compared with {right.name!r}." for left, right in groups if left.name != right.name]
-    return groups
+    unpaired: list[Sequence[Column | None]] = []
+    for side, columns in enumerate(usable):
+        used, where = {name for pair in pairs for name in pair[side].columns}, ("right", "left")[side]
+        for column in (column for column in columns if column.name not in used):
+            if column.kind in (NUMBER, DATE):
+                notes.append(f"{column.name!r} is not compared: the {where} table has nothing like it.")
+            else:
+                notes.append(f"{column.name!r} has no counterpart, so its words are sought in the whole {where} record.")
+                unpaired.append((None, column) if side else (column, None))
+    return [*groups, *unpaired]
 
 
 def _common_kind(group: Sequence[Column]) -> int:
     kinds = {column.kind for column in group if any(column.values)}
     if len(kinds) == 1:
         return kinds.pop()
+    if PHONE in kinds:
+        return PHONE
     if kinds == {NUMBER, CODE}:
         return CODE
     return DATE if DATE in kinds else kind_of([value for column in group for value in column.values])

@@ -1,4 +1,4 @@
-"""Tells what a column holds from its values alone, so that headers in any language work."""
+"""Chooses how to read a column's values, and finds the columns that hold nothing to compare."""
 
 import re
 from collections import Counter
@@ -10,15 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from samegrain.matching.columns import spellings
-from samegrain.matching.compare.frequencies import spread
-from samegrain.matching.compare.records import MAX_PROSE, read_field, without_placeholders
-from samegrain.matching.model.model import CODE, DATE, LIST, NAME, NUMBER, PROSE, TEXT, Reading
+from samegrain.matching.compare.fields import (
+    CODE, DATE, EMAIL, LIST, NAME, NUMBER, PHONE, PROSE, TEXT, Reading, sample_rows,
+)
+from samegrain.matching.compare.records import MAX_CHARACTERS, read_field
+from samegrain.matching.compare.respelling import in_latin_letters, without_nulls
 from samegrain.matching.normalise import as_text, fold
 
 SAMPLE_ROWS = 1000
 _SPELLING_ROWS = 200
 _WORD = re.compile(r"[\u2e80-\uffff]{1,2}|[^\W_]+")
 _GAP = re.compile(r" |[\u2e80-\uffff]{2}")
+_PHONE = re.compile(r"(?!\d+\.\d+$)[+(]*(\d[ ()./-]{0,3}){9,15}((x|ext\.?) ?\d+)?")
 _SEPARATOR = re.compile(r"[;|]|([*/+#~^])\1|, ")
 
 
@@ -38,7 +41,7 @@ def sample_of(table: pa.Table) -> pa.Table:
     if len(table) <= SAMPLE_ROWS:
         return table
     # Batch by batch, since taking rows from a table of many chunks would first copy it whole.
-    rows, parts, start = spread(len(table), SAMPLE_ROWS), [], 0
+    rows, parts, start = sample_rows(len(table), SAMPLE_ROWS), [], 0
     for batch in table.to_batches():
         parts.append(batch.take(rows[(rows >= start) & (rows < start + len(batch))] - start))
         start += len(batch)
@@ -46,28 +49,34 @@ def sample_of(table: pa.Table) -> pa.Table:
 
 
 def profile(sample: pa.Table, reading: Reading) -> Column:
-    text = pc.utf8_slice_codeunits(without_placeholders(fold(read_field(sample, reading))), 0, MAX_PROSE)
+    text = pc.utf8_slice_codeunits(read_field(sample, reading), 0, MAX_CHARACTERS)
+    text = without_nulls(in_latin_letters(fold(text)))
     values: list[str] = pc.fill_null(text, "").to_pylist()
     filled = [value for value in values if value]
     kind = kind_of(filled)
     if kind == DATE:
         month_first = spellings.is_month_first(filled)
-        reading = reading._replace(form=reading.form or "month-first" * month_first)
+        reading = reading._replace(form=reading.form or ("month-first" if month_first else ""))
         values = [spellings.read_date(value, month_first) or value for value in values]
     elif kind == NUMBER:
         comma = spellings.has_decimal_comma(filled)
-        reading = reading._replace(form=reading.form or "decimal-comma" * comma)
+        reading = reading._replace(form=reading.form or ("decimal-comma" if comma else ""))
         values = [spellings.read_number(value, comma) or value for value in values]
     return Column(reading, kind, values)
 
 
 def kind_of(values: Sequence[str]) -> int:
-    values = [value for value in values if value]
-    values = values[:: len(values) // _SPELLING_ROWS + 1]
+    values = list(dict.fromkeys(filter(None, values)))  # a much-repeated placeholder counts once
+    values = [values[at] for at in sample_rows(len(values), _SPELLING_ROWS)]
     if not values:
         return NAME
     if fmean(spellings.read_date(value) is not None for value in values) >= 0.6:
         return DATE
+    if fmean("@" in value and " " not in value for value in values) >= 0.6:
+        return EMAIL
+    phones = [value for value in values if _PHONE.fullmatch(value)]
+    if len(phones) >= 0.7 * len(values) and fmean(not value.isdecimal() for value in phones) >= 0.1:
+        return PHONE
     if fmean(spellings.read_number(value) is not None for value in values) >= 0.9:
         return NUMBER
     if _is_list(values):
@@ -75,7 +84,7 @@ def kind_of(values: Sequence[str]) -> int:
     length, pieces = fmean(map(len, values)), fmean(len(_GAP.findall(value)) + 1 for value in values)
     figures = [sum(map(str.isdecimal, value)) / len(value) for value in values]
     worded = fmean(bool(re.search(r"[^\W\d]{4}", value)) for value in values)
-    addresses = fmean(bool(re.fullmatch(r"\S+(@|://|\.[a-z]{2,3}\b)\S*", value)) for value in values)
+    addresses = fmean(bool(re.fullmatch(r"\S+(://|\.[a-z]{2,3}\b)\S*", value)) for value in values)
     if addresses >= 0.6 or (fmean(figures) >= 0.5 and length < 40):
         return CODE
     if fmean(map(bool, figures)) >= 0.7 and (pieces < 1.3 or (pieces <= 2.2 and length <= 9 and worded < 0.5)):
@@ -88,12 +97,6 @@ def kind_of(values: Sequence[str]) -> int:
 def split_words(value: str) -> list[str]:
     """In scripts without spaces, two characters make a word."""
     return _WORD.findall(value)
-
-
-def is_free_text(values: Sequence[str]) -> bool:
-    """Names and addresses have much the same number of words each time. Titles and descriptions do not."""
-    words = [len(split_words(value)) for value in values if value]
-    return bool(words) and fmean(words) >= 2.5 and pstdev(words) >= 1.6
 
 
 def _is_list(values: Sequence[str]) -> bool:
@@ -150,7 +153,7 @@ def repeated_columns(columns: Sequence[Column]) -> dict[str, list[str]]:
         rest = sum(
             len(own.difference(*rows)) for own, *rows in zip(words[whole], *map(words.__getitem__, parts), strict=True)
         )
-        if parts and rest <= (0.3 if len(parts) > 1 else 0.02) * weight[whole]:
+        if parts and rest <= 0.02 * weight[whole]:
             repeated[whole] = parts
     return repeated
 

@@ -1,6 +1,6 @@
 """Records as kernels read them: each one's cleaned text in one piece, with a hash of every value."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
 from samegrain.matching.columns.names import find_column, has_column
-from samegrain.matching.columns.spellings import read_date, read_number
-from samegrain.matching.model.model import CODE, DATE, NUMBER, PROSE, Alignment, Model, Reading, frozen, read_only
-from samegrain.matching.normalise import as_text, code_points, fold, fold_text, join
+from samegrain.matching.compare import respelling
+from samegrain.matching.compare.fields import CODE, DATE, NUMBER, PHONE, Alignment, Field, Reading, frozen, read_only
+from samegrain.matching.normalise import as_text, code_points, fold, join
 
-MAX_CHARACTERS, MAX_PROSE = 1500, 400
-"""Of a value, and of a description or a list. The rest is not compared."""
+MAX_CHARACTERS = 400
+"""Of a value. A longer one is kept as its start, a sample of its other words, and a digest of it all."""
+DIGEST_LETTERS = 14
+PHONE_DIGITS = 7
+"""So many last digits of a phone number are the same with any prefix."""
 CHUNK_ROWS = 32_768
-PLACEHOLDERS = ("null", "none", "n/a", "#n/a", "\\n", "unknown", "undefined")
-SPACE, POINT, MINUS = 32, 46, 45
+BREAK, SPACE, POINT, MINUS = 31, 32, 46, 45
+"""BREAK is a space that ends a part of a value, where there was a comma, a bracket or an @."""
 
 _WORD_PARTS = {"first-word": (r"\s.*", ""), "last-word": (r"^\S+$|^.*\s", "")}
 
@@ -29,7 +32,7 @@ class Records(NamedTuple):
     starts: NDArray[np.int64]
     """Where each value starts, row after row, and where the last ends."""
     hashes: NDArray[np.uint32]
-    """(rows, fields), regardless of spaces. 0 is a missing value."""
+    """(rows, fields), regardless of spaces. 0 is a missing value. Equal hashes only suggest equal values."""
 
     @property
     def size(self) -> int:
@@ -37,7 +40,8 @@ class Records(NamedTuple):
 
     def value(self, row: Any, field: int) -> str:
         at = row * self.hashes.shape[1] + field
-        return "".join(map(chr, self.text[self.starts[at] : self.starts[at + 1]]))
+        text = self.text[self.starts[at] : self.starts[at + 1]].astype("<u2").tobytes()
+        return text.decode("utf-16-le", "replace").replace(chr(BREAK), " ")
 
     def take(self, rows: NDArray[Any]) -> "Records":
         cells = (rows[:, None].astype(np.int64) * self.hashes.shape[1] + np.arange(self.hashes.shape[1])).ravel()
@@ -46,13 +50,13 @@ class Records(NamedTuple):
         return frozen(Records(text, starts, self.hashes[rows]))
 
 
-def encode(model: Model, table: pa.Table, alignment: Alignment) -> Records:
-    """A table's rows in the model's fields. A column that the table lacks counts as empty."""
+def encode(fields: Sequence[Field], table: pa.Table, alignment: Alignment, raw: bool) -> Records:
+    """A table's rows in these fields. A column that the table lacks counts as empty."""
     if len(table) <= CHUNK_ROWS:
-        return _encode_chunk(model, table, alignment)
+        return _encode_chunk(fields, table, alignment, raw)
     chunks = [table.slice(start, CHUNK_ROWS) for start in range(0, len(table), CHUNK_ROWS)]
     with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
-        return concatenate(list(pool.map(lambda chunk: _encode_chunk(model, chunk, alignment), chunks)))
+        return concatenate(list(pool.map(lambda chunk: _encode_chunk(fields, chunk, alignment, raw), chunks)))
 
 
 def concatenate(parts: Sequence[Records]) -> Records:
@@ -76,38 +80,20 @@ def read_field(table: pa.Table, reading: Reading | None) -> pa.Array:
     return text
 
 
-def without_placeholders(text: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(text, pa.array(PLACEHOLDERS, text.type)), None, text)
-
-
-def _encode_chunk(model: Model, table: pa.Table, alignment: Alignment) -> Records:
-    columns = [_canonical(table, alignment.get(field.name), field.kind) for field in model.fields]
-    cells = pa.concat_arrays(columns)
-    points, offsets = code_points(without_placeholders(cells if model.raw else fold(cells)))
-    shape = len(table), len(model.fields)
-    out = Records(np.empty(len(points), np.uint16), np.zeros(len(cells) + 1, np.int64), np.empty(shape, np.uint32))
-    _clean(read_only(points), read_only(offsets), model.scorer.kinds, out.text, out.starts, out.hashes)
+def _encode_chunk(fields: Sequence[Field], table: pa.Table, alignment: Alignment, raw: bool) -> Records:
+    readings = [alignment.get(field.name, Reading(())) for field in fields]
+    cells = pa.concat_arrays(
+        [
+            respelling.by_kind(read_field(table, reading), field.kind, reading.form)
+            for field, reading in zip(fields, readings, strict=True)
+        ]
+    )
+    points, offsets = code_points(respelling.without_nulls(cells if raw else respelling.in_latin_letters(fold(cells))))
+    hashes = np.empty((len(table), len(fields)), np.uint32)
+    out = Records(np.empty(2 * len(points), np.uint16), np.zeros(len(cells) + 1, np.int64), hashes)
+    kinds = read_only(np.array([field.kind for field in fields]), np.int32)
+    _clean(read_only(points), read_only(offsets), kinds, out.text, out.starts, out.hashes)
     return frozen(out._replace(text=out.text[: out.starts[-1]]))
-
-
-def _canonical(table: pa.Table, reading: Reading | None, kind: int) -> pa.Array:
-    text, form = read_field(table, reading), reading.form if reading else ""
-    if kind == DATE:
-        return _respell(text, r"^\d{4}-\d\d-\d\d$|^\d{8}$", lambda value: read_date(value, form == "month-first"))
-    if kind == NUMBER:
-        plain = r"^[1-9]\d*$" if form else r"^-?[1-9]\d*(\.\d*[1-9])?$"
-        return _respell(text, plain, lambda value: read_number(value, form == "decimal-comma"))
-    return text
-
-
-def _respell(text: pa.Array, plain: str, read: Callable[[str], str | None]) -> pa.Array:
-    """Python reads each distinct value that is not plain already. What it cannot read stays as it is."""
-    unusual = pc.invert(pc.fill_null(pc.match_substring_regex(text, plain), True))
-    if not unusual.true_count:
-        return text
-    distinct = text.filter(unusual).dictionary_encode()
-    values = pa.array([read(fold_text(value)) or value for value in distinct.dictionary.to_pylist()], text.type)
-    return pc.replace_with_mask(text, unusual, values.take(distinct.indices))
 
 
 @inline
@@ -133,45 +119,84 @@ def mix(state: Any, value: Any) -> Any:
 def hash_text(text: Any, start: Any, stop: Any) -> Any:
     state = 0x811C9DC5
     for at in range(start, stop):
-        if text[at] != SPACE:
+        if text[at] > SPACE:
             state = mix(state, text[at])
     return max(mix(state, 0), 1)
 
 
+@inline
+def hash_record(records: Any, row: Any) -> Any:
+    whole = 0
+    for field in range(records.hashes.shape[1]):
+        whole = mix(whole, np.int64(records.hashes[row, field]))
+    return whole
+
+
 @kernel
 def _clean(points: Any, offsets: Any, kinds: Any, text: Any, starts: Any, hashes: Any) -> None:
-    """From column after column to row after row, with one space for each run of punctuation, or none in a code.
-
-    Punctuation that carries meaning stays: a decimal point, a number's sign, the end of "C++" or "C#".
-    """
+    """From column after column to row after row."""
     rows, fields = hashes.shape
     end = 0
     for row in range(rows):
         for field in range(fields):
-            start, first = end, offsets[field * rows + row]
-            last = min(
-                offsets[field * rows + row + 1], first + (MAX_PROSE if kinds[field] >= PROSE else MAX_CHARACTERS)
-            )
-            previous = SPACE
-            for at in range(first, last):
-                character: Any = np.int64(points[at])
-                if not (is_letter(character) or is_digit(character)):
-                    before_digit = at + 1 < last and is_digit(points[at + 1])
-                    if character == 39:
-                        continue
-                    if character in (44, POINT) and is_digit(previous) and before_digit:
-                        character = SPACE if kinds[field] in (CODE, DATE) else POINT
-                    elif not (
-                        (character in (35, 43) and previous != SPACE and not before_digit)
-                        or (character == MINUS and at == first and before_digit and kinds[field] == NUMBER)
-                    ):
-                        character = SPACE
-                elif character > 0xFFFF:
-                    character = 0xE000 + character % 0x1900  # the private use area
-                if character != SPACE or (previous != SPACE and kinds[field] not in (CODE, DATE)):
-                    text[end] = previous = character
-                    end += 1
-            if end > start and previous == SPACE:
-                end -= 1
+            start, cell = end, field * rows + row
+            end = _clean_value(points, offsets[cell], offsets[cell + 1], kinds[field], text, start)
+            if end - start > MAX_CHARACTERS:
+                end = _abridge(text, start, end)
             starts[row * fields + field + 1] = end
-            hashes[row, field] = hash_text(text, start, end) if end > start else 0
+            hashed = max(start, end - PHONE_DIGITS) if kinds[field] == PHONE else start
+            hashes[row, field] = hash_text(text, hashed, end) if end > start else 0
+
+
+@inline
+def _clean_value(points: Any, first: Any, last: Any, kind: Any, text: Any, start: Any) -> Any:
+    """Write a value as UTF-16 with one blank for each run of punctuation, or none in a date or a phone number.
+
+    Punctuation that carries meaning stays: a decimal point, a number's sign, the end of "C++" or "C#".
+    """
+    end, previous = start, np.int64(SPACE)
+    for at in range(first, last):
+        character: Any = np.int64(points[at])
+        if not (is_letter(character) or is_digit(character)):
+            before_digit = at + 1 < last and is_digit(points[at + 1])
+            if character == 39:
+                continue
+            if character in (44, POINT) and is_digit(previous) and before_digit:
+                character = SPACE if kind in (CODE, DATE, PHONE) else POINT
+            elif character in (40, 41, 44, 58, 59, 64, 91, 93, 124) or (character == MINUS and previous == SPACE):
+                character = MINUS if character == MINUS and at == first and before_digit and kind == NUMBER else BREAK
+            elif not (character in (35, 43) and previous > SPACE and not before_digit):
+                character = SPACE
+        if character > 0xFFFF:
+            text[end], character = 0xD7C0 + (character >> 10), 0xDC00 + (character & 0x3FF)
+            end += 1
+        if character > SPACE or (previous > SPACE and kind not in (DATE, PHONE)):
+            text[end] = previous = character
+            end += 1
+        elif character == BREAK and end > start and previous == SPACE:
+            text[end - 1] = previous = BREAK
+    return end - (end > start and previous <= SPACE)
+
+
+@inline
+def _abridge(text: Any, start: Any, stop: Any) -> Any:
+    """Shorten a value in place. Words are sampled by their hash, so two like texts keep the same ones."""
+    low, high = hash_text(text, start, stop), 0
+    for at in range(start, stop):
+        high = mix(high + 0x9E3779B1 & 0xFFFFFFFF, text[at])
+    limit, every = start + MAX_CHARACTERS - DIGEST_LETTERS - 1, 2
+    while stop - start > every * MAX_CHARACTERS // 3:
+        every *= 2
+    end = word = start + MAX_CHARACTERS // 2
+    for at in range(word + 1, stop + 1):
+        if at == stop or text[at] <= SPACE:
+            if word == start + MAX_CHARACTERS // 2 or hash_text(text, word, at) % every == 0:
+                for source in range(word, min(at, word + limit - end)):
+                    text[end] = text[source]
+                    end += 1
+            word = at
+    text[end] = BREAK
+    for letter in range(DIGEST_LETTERS // 2):
+        text[end + 1 + 2 * letter], text[end + 2 + 2 * letter] = 97 + low % 26, 97 + high % 26
+        low, high = low // 26, high // 26
+    return end + 1 + DIGEST_LETTERS

@@ -1,148 +1,152 @@
 """A model as TOML that people can read and edit. Only the frequencies are left out: a replay counts them again."""
 
+import base64
 import math
 import tomllib
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import tomli_w
+from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
+from samegrain.matching.blocking.keys import MAX_KEYS, WHOLE, Key, Search
 from samegrain.matching.columns.names import find_column
-from samegrain.matching.model.model import (
-    DETAILS,
-    FORMS,
-    KINDS,
-    LEVELS,
-    MAX_FIELDS,
-    NO_KIN,
-    WHOLE,
-    WORD_KEYS,
-    Field,
-    Key,
-    Model,
-    Reading,
-    Search,
-)
+from samegrain.matching.compare.fields import FORMS, KINDS, MAX_FIELDS, Field, Reading, frozen
+from samegrain.matching.compare.levels import LEVELS
+from samegrain.matching.model.context import FIELD_WIDTH, TABLE_WIDTH, Context
+from samegrain.matching.model.model import Design, Learned, Model
+from samegrain.matching.model.weights import HIGH, LOW, PRIOR, Weights
 from samegrain.matching.options import DUPLICATES, Options, suggest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_BITS = 1000
 MOST_KEYS, MOST_BUDGET, MOST_PATIENCE = 64, 20_000, 200
+WEIGHTS = (*LEVELS[1:], "term_frequency")
 _SIDES = {1: ("",), 2: ("left_", "right_")}
 _HEADING = """\
 # A Samegrain recipe. Replay it with --recipe; docs/automatic.md explains each setting.
-# Weights are in bits: each one doubles the odds that two records match.
+# Weights are in bits: each one doubles the odds that two records match. Leave `learned` as it is.
 
 """
+_MIGRATED = (
+    "The recipe is of version 1. Its columns, kinds, cut and duplicates were kept, and its weights learned again; "
+    "--save-recipe writes the new one."
+)
+
+
+class Recipe(NamedTuple):
+    """What is left out is learned from the tables."""
+
+    design: Design
+    search: Search | None = None
+    learned: Learned | None = None
 
 
 def dumps(model: Model) -> str:
-    document: dict[str, Any] = {"version": FORMAT_VERSION, "tables": len(model.alignments), "method": model.method}
-    document |= {"raw": model.raw, "cut": model.cut, "prior": model.prior}
-    if model.kin != NO_KIN:
-        document["kin"] = model.kin
+    learned, search = model.learned, model.search
+    document: dict[str, Any] = {"version": FORMAT_VERSION, "tables": len(model.alignments), "raw": model.raw}
+    bounds = _rounded(learned.weights.bounds)
+    document |= {"cut": model.cut, "prior": bounds[PRIOR], "reject_below": bounds[LOW], "accept_from": bounds[HIGH]}
     if len(model.alignments) == 2:
-        document |= {"duplicates": model.duplicates, "ties": model.ties}
-    if model.method == "text":
-        document |= {
-            "slope": model.slope,
-            "main": model.main,
-            "commonness": model.commonness,
-            "details": dict(zip(DETAILS, map(_levels, model.details), strict=True)),
-        }
-    document["fields"] = {field.name: _dump_field(model, field) for field in model.fields}
-    search = model.search
-    document["search"] = {"words": search.words, "budget": search.budget, "patience": search.patience}
-    document["search"]["keys"] = [
-        {name: "all" if length == WHOLE else length for name, length in key} for key in search.keys
-    ]
+        document["duplicates"] = model.duplicates
+    document["learned"] = _packed(learned.fitted.bounds[:1], learned.context.table)
+    document["fields"] = {field.name: _dump_field(model, at) for at, field in enumerate(model.fields)}
+    keys = [{name: "all" if length == WHOLE else length for name, length in key} for key in search.keys]
+    document["search"] = {"words": search.words, "budget": search.budget, "patience": search.patience, "keys": keys}
     return _HEADING + tomli_w.dumps(document)
 
 
-def _dump_field(model: Model, field: Field) -> dict[str, Any]:
-    entry: dict[str, Any] = {"kind": KINDS[field.kind]}
+def _dump_field(model: Model, at: int) -> dict[str, Any]:
+    (name, kind), learned = model.fields[at], model.learned
+    entry: dict[str, Any] = {"kind": KINDS[kind]}
     for side, alignment in zip(_SIDES[len(model.alignments)], model.alignments, strict=True):
-        entry |= {f"{side}columns": alignment[field.name].columns, f"{side}form": alignment[field.name].form}
-    entry |= {"share": field.share, "personal": field.personal, "implied_by": field.implied_by}
-    return {name: value for name, value in entry.items() if value} | {"weights": _levels(field.weights)}
+        columns, form = alignment.get(name, Reading(()))
+        entry |= {f"{side}columns": columns} | ({f"{side}form": form} if form else {})
+    entry["learned"] = _packed(learned.fitted.levels[at], learned.context.fields[at])
+    return entry | {"weights": dict(zip(WEIGHTS, _rounded(learned.weights.levels[at, 1:]), strict=True))}
 
 
-def _levels(weights: Sequence[float]) -> dict[str, float]:
-    return dict(zip(LEVELS[1:], weights[1:], strict=True))
+def _rounded(bits: NDArray[np.float32]) -> list[float]:
+    return [round(float(own), 2) for own in bits]
 
 
-def loads_for(options: Options, tables: Sequence[pa.Table]) -> Model:
-    """The model of `options.recipe`, which must fit these tables."""
-    model = loads(options.recipe or "")
-    if options.on or (options.raw and not model.raw):
+def _packed(weights: NDArray[np.float32], context: NDArray[np.float32]) -> str:
+    return base64.b64encode(weights.astype("<f4").tobytes() + context.astype("<f2").tobytes()).decode()
+
+
+def loads_for(options: Options, tables: Sequence[pa.Table]) -> Recipe:
+    """That of `options.recipe`, which must fit these tables."""
+    recipe = loads(options.recipe or "")
+    if options.on or (options.raw and not recipe.design.raw):
         raise _invalid("it decides the columns and their folding, so edit it instead of passing --on or --raw")
-    if len(model.alignments) != len(tables):
+    if len(recipe.design.alignments) != len(tables):
         raise _invalid(f"it is for {'linking two tables' if len(tables) == 1 else 'deduplicating one table'}")
-    for table, alignment in zip(tables, model.alignments, strict=True):
+    for table, alignment in zip(tables, recipe.design.alignments, strict=True):
         for reading in alignment.values():
             for name in reading.columns:
                 find_column(table, name, ", which the recipe reads")
-    return model
+    return recipe
 
 
-def loads(text: str) -> Model:
+def loads(text: str) -> Recipe:
     try:
         top = _Table(tomllib.loads(text), "")
     except (ValueError, RecursionError) as error:
         raise _invalid(f"it is not TOML ({error})") from error
-    if top.number("version", 1, math.inf) > FORMAT_VERSION:
+    if (version := top.number("version", 1, math.inf)) > FORMAT_VERSION:
         raise InvalidInput("This recipe was written by a newer Samegrain; upgrade it.", "NEWER_FORMAT")
     sides = _SIDES[int(top.number("tables", 1, 2, 1))]
     listed = top.table("fields")
-    names = list(listed.entries)
-    if not 1 <= len(names) <= MAX_FIELDS:
+    if not 1 <= len(listed.entries) <= MAX_FIELDS:
         raise _invalid(f"it needs from 1 to {MAX_FIELDS} fields")
-    tables = {name: listed.table(name) for name in names}
-    alignments = tuple({name: _reading(table, side, name) for name, table in tables.items()} for side in sides)
-    details, search = top.table("details"), top.table("search")
-    model = Model(
-        tuple(_field(name, table, names) for name, table in tables.items()),
-        alignments,
-        method=top.choice("method", ("fields", "text")),
+    tables = {name: listed.table(name) for name in listed.entries}
+    design = Design(
+        tuple(Field(name, KINDS.index(table.choice("kind", KINDS))) for name, table in tables.items()),
+        tuple(_alignment(tables, side) for side in sides),
         raw=top.take("raw", bool, False),
-        prior=top.number("prior", -MOST_BITS, MOST_BITS),
-        kin=top.number("kin", -MOST_BITS, MOST_BITS, NO_KIN),
-        slope=top.number("slope", 0, MOST_BITS, 0),
-        main=top.take("main", str, ""),
-        commonness=top.number("commonness", 0, MOST_BITS, 0),
-        details=tuple(_weights(details.table(name)) for name in DETAILS),
         cut=top.number("cut", 0, 1, 0.5),
-        search=Search(
-            _keys(search, names),
-            search.choice("words", WORD_KEYS),
-            int(search.number("budget", 1, MOST_BUDGET, Search.budget)),
-            int(search.number("patience", 1, MOST_PATIENCE, Search.patience)),
-        ),
         duplicates=top.choice("duplicates", DUPLICATES[::-1]),
-        ties=top.take("ties", bool, True),
     )
-    for table in (top, details, search):
+    if version < 2:  # its weights belong to comparisons that are gone; with `ties`, its duplicates were only a guess
+        duplicates = "both" if top.take("ties", bool, True) else design.duplicates
+        return Recipe(replace(design, duplicates=duplicates, notes=(_MIGRATED,)))
+
+    search = top.table("search")
+    words = int(search.number("words", 0, MAX_KEYS, Search.words))
+    budget = int(search.number("budget", 1, MOST_BUDGET, Search.budget))
+    patience = int(search.number("patience", 1, MOST_PATIENCE, Search.patience))
+    recipe = Recipe(design, Search(_keys(search, [*tables]), words, budget, patience), _learned(top, tables.values()))
+    for table in (top, search, *tables.values()):
         table.finish()
-    return model
+    return recipe
 
 
-def _reading(table: "_Table", side: str, name: str) -> Reading:
-    return Reading(table.names(f"{side}columns") or (name,), table.choice(f"{side}form", FORMS))
+def _alignment(tables: dict[str, "_Table"], side: str) -> dict[str, Reading]:
+    readings = {
+        name: Reading(table.names(f"{side}columns", [name]), table.choice(f"{side}form", FORMS))
+        for name, table in tables.items()
+    }
+    return {name: reading for name, reading in readings.items() if reading.columns}
 
 
-def _field(name: str, table: "_Table", names: Sequence[str]) -> Field:
-    kind, weights = KINDS.index(table.choice("kind", KINDS)), _weights(table.table("weights"))
-    # A field that was deleted takes its mentions with it.
-    implied_by = tuple(cause for cause in table.names("implied_by") if cause in names and cause != name)
-    field = Field(name, kind, weights, table.number("share", 0, 1, 0), implied_by, table.take("personal", bool, False))
-    table.finish()
-    return field
+def _learned(top: "_Table", fields: Any) -> Learned:
+    prior, table = top.packed("learned", 1, TABLE_WIDTH)
+    fitted, contexts = zip(*(field.packed("learned", len(WEIGHTS) + 1, FIELD_WIDTH) for field in fields), strict=True)
+    bounds = [top.number("prior", -MOST_BITS, MOST_BITS)]
+    bounds.append(top.number("reject_below", -math.inf, math.inf, -math.inf))
+    bounds.append(top.number("accept_from", -math.inf, math.inf, math.inf))
+    weights = Weights(np.array([*map(_weights, fields)], np.float32), np.array(bounds, np.float32))
+    original = Weights(np.array(fitted), np.concatenate([prior, weights.bounds[LOW:]]))
+    return Learned(Context(np.array(contexts), table), frozen(original), frozen(weights))
 
 
-def _weights(table: "_Table") -> tuple[float, ...]:
-    weights = (0.0, *(table.number(level, -MOST_BITS, MOST_BITS, 0) for level in LEVELS[1:]))
+def _weights(field: "_Table") -> list[float]:
+    table = field.table("weights")
+    weights = [0.0, *(table.number(name, -MOST_BITS, MOST_BITS, 0) for name in WEIGHTS)]
     table.finish()
     return weights
 
@@ -189,8 +193,18 @@ class _Table:
             raise _invalid(f"{self._path}{name} cannot be {value!r:.60}", suggest(value, choices))
         return str(value)
 
-    def names(self, name: str) -> tuple[str, ...]:
-        values = self.take(name, list, [])
+    def packed(self, name: str, weights: int, context: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        layout = np.dtype([("weights", "<f4", (weights,)), ("context", "<f2", (context,))])
+        try:
+            (parts,) = np.frombuffer(base64.b64decode(self.take(name, str, None), validate=True), layout).tolist()
+        except ValueError:
+            parts = (np.nan,)
+        if not all((np.abs(part) <= MOST_BITS).all() for part in parts):
+            raise _invalid(f"{self._path}{name} is damaged; copy it again from the saved recipe")
+        return np.array(parts[0], np.float32), np.array(parts[1], np.float32)
+
+    def names(self, name: str, default: list[str]) -> tuple[str, ...]:
+        values = self.take(name, list, default)
         if not all(isinstance(value, str) for value in values):
             raise _invalid(f"{self._path}{name} must be a list of names")
         return tuple(values)

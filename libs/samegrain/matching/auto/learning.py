@@ -1,0 +1,118 @@
+"""Learns about one table: the networks judge a sample, and match weights are fitted to their answers and to labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samegrain.matching.auto.index import Index
+from samegrain.matching.auto.pairs import candidates, scored_pairs
+from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs, pair_numbers
+from samegrain.matching.columns.traits import field_traits
+from samegrain.matching.compare.features import describe
+from samegrain.matching.compare.fields import frozen, sample_rows
+from samegrain.matching.compare.frequencies import distinct_rows
+from samegrain.matching.compare.levels import LEVELS, PARTIAL
+from samegrain.matching.model.context import Context, Observer, Sample
+from samegrain.matching.model.model import Learned, no_weights
+from samegrain.matching.model.network import in_context, run_network
+from samegrain.matching.model.weights import PRIOR, Compared, Weights, compare, probability, regress
+from samegrain.matching.pipeline import SerialRunner
+from samegrain.matching.work import Runner
+
+PROBES, RANDOM_PAIRS, FITTED_PAIRS, MOST_LABELS = 1200, 3000, 8000, 20_000
+NETWORK_FIELDS = 600_000
+"""The network scores at least the pairs nearest the cut that have so many fields in all: in a small table, all."""
+SETTLED_ERRORS = 0.003
+"""Of the network's matches, the share that the match weights may settle otherwise."""
+LEAST_MARGIN_BITS = 5.0
+FAR_BITS = 8.0
+FIT_BITS, PRIOR_BITS, WEIGHT_BITS = 4.0, 3.0, 1.0
+"""How far a weight is expected to be from its start in a fit; and how far labels may show the prior, and a weight, off."""
+
+
+def learn(index: Index, runner: Runner) -> Learned:
+    model = index.model
+    sample, pairs = draw_sample(index, runner, PROBES)
+    observer = Observer(sample)
+    scores = observer.first_opinion()
+    for layers in model.networks.pair:
+        context = observer.context(scores)
+        scores = run_network(in_context(layers, context), sample.described).scores
+    share = NETWORK_FIELDS / max(len(model.fields) * len(scores) * index.size / max(len(sample.sides), 1), 1)
+    chosen = sample_rows(len(scores), FITTED_PAIRS)
+    weights = _fit_weights(index, context, pairs.take(chosen)._replace(score=scores[chosen]), share)
+    return Learned(context, weights, weights)
+
+
+def draw_sample(index: Index, runner: Runner, size: int, also: Pairs | None = None) -> tuple[Sample, Pairs]:
+    """With the pairs that it describes. Those of `also` are described too, and count for nothing in a context."""
+    model, records, split = index.model, index.records, index.split
+    tables = [(0, split), (split, index.size)] if split else [(0, index.size)]
+    drawn = [distinct_rows(records, size // len(tables), *bounds) for bounds in tables]
+    probes = np.concatenate(drawn)
+    found = candidates(index, runner, "sample", probes).pairs
+    pairs = distinct_pairs(join_pairs([found, *([also] if also else [])]))
+    places = np.searchsorted(pair_numbers(*pairs[:2]), pair_numbers(*found[:2]))
+
+    rng = np.random.default_rng(0)
+    left, right = (rng.choice(rows, RANDOM_PAIRS if index.size else 0) for rows in (drawn[0], drawn[-1]))
+    left, right = left[left != right], right[left != right]
+    levels = compare(model.frequencies, no_weights(len(model.fields)), records, left, records, right).levels
+    sample = Sample(
+        describe(model.frequencies, records, pairs.left, records, pairs.right),
+        np.searchsorted(probes, found.left).astype(np.int32),
+        places.astype(np.int32),
+        ((probes >= split) != (2 * split > index.size)) & bool(split),
+        field_traits(model.fields, model.alignments, model.frequencies, records, probes),
+        np.array([np.bincount(own, minlength=len(LEVELS)) for own in levels.T], np.float32),
+        np.sort([last - first for first, last in tables]),
+    )
+    return sample, pairs
+
+
+def _fit_weights(index: Index, context: Context, pairs: Pairs, share: float) -> Weights:
+    """`share` is that of the table's pairs which the network has time for."""
+    start = np.pad(4 * context.evidence()[:, :, 1], ((0, 0), (0, 1)))
+    weights = no_weights(len(start))._replace(levels=start)
+    compared = _compare(index, weights, pairs)
+    variance = np.append(np.full(start.size, FIT_BITS**2), 100)
+    weights = _changed(weights, regress(compared.design(), compared.scores, probability(pairs.score), variance))
+    if share >= 1:
+        return weights
+
+    sums = _compare(index, weights, pairs).scores
+    margin = max(np.quantile(np.abs(sums), share), LEAST_MARGIN_BITS)
+    allowed, order = SETTLED_ERRORS * probability(pairs.score).sum(), np.argsort(sums)
+    # The graph may yet lift a pair that is a little below even odds.
+    missed = np.cumsum((probability(pairs.score + 2) * (pairs.score > -6))[order]) > allowed
+    merged = probability(-pairs.score) * (compared.levels.max(axis=1) < PARTIAL)
+    merged = np.cumsum(merged[order[::-1]]) > allowed
+    low, high = sums[order][missed].min(initial=-margin), sums[order[::-1]][merged].max(initial=margin)
+    return frozen(weights._replace(bounds=np.array([weights.bounds[PRIOR], low, high], np.float32).round(2)))
+
+
+def learn_from_labels(index: Index, pairs: NDArray[np.int64], matching: NDArray[np.bool_]) -> Learned:
+    """Adjust the match weights by logistic regression, held near their learned values."""
+    learned, chosen = index.model.learned, sample_rows(len(pairs), MOST_LABELS)
+    pairs, matching = pairs[chosen], matching[chosen]
+    around = scored_pairs(index, SerialRunner(), np.unique(pairs), also=pairs).pairs
+    labelled = around.take(np.searchsorted(pair_numbers(*around[:2]), pair_numbers(*pairs.T)))
+    # Labels that nearly all say the same are a list of exceptions. The far-fetched ones would move every score.
+    balanced = np.bincount(matching, minlength=2).min() >= 5
+    usable = (np.where(matching, -labelled.score, labelled.score) < FAR_BITS) | balanced
+    labelled = labelled.take(usable)
+    variance = np.append(np.full(learned.weights.levels.size, WEIGHT_BITS**2), PRIOR_BITS**2)
+    change = regress(_compare(index, learned.weights, labelled).design(), labelled.score, matching[usable], variance)
+    return replace(learned, weights=_changed(learned.weights, change))
+
+
+def _compare(index: Index, weights: Weights, pairs: Pairs) -> Compared:
+    return compare(index.model.frequencies, frozen(weights), index.records, pairs.left, index.records, pairs.right)
+
+
+def _changed(weights: Weights, change: NDArray[Any]) -> Weights:
+    """Rounded as a recipe shows them."""
+    parts = weights.levels + change[:-1].reshape(weights.levels.shape), weights.bounds + np.array([change[-1], 0, 0])
+    return frozen(Weights(*(part.round(2).astype(np.float32) for part in parts)))

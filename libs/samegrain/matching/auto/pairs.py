@@ -1,0 +1,97 @@
+"""Scores the pairs of an index: workers find candidates and run the network, and the graph then corrects them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samegrain.matching.auto.index import Index
+from samegrain.matching.blocking.search import CANDIDATES, Pairs, distinct_pairs, join_pairs
+from samegrain.matching.model.graph import RANGE_BITS, Graph, correct
+from samegrain.matching.model.weights import LOW
+from samegrain.matching.work import Arrays, Runner, Stage, Task
+
+_TASK_SECONDS = 0.1
+
+
+class Found(NamedTuple):
+    pairs: Pairs
+    """Each once, with left < right, in order. Those that the match weights clearly reject are left out."""
+    compared: int
+
+
+def scored_pairs(index: Index, runner: Runner, rows: Any = None, stage: str = "compare", also: Any = None) -> Found:
+    """The pairs that `rows`, or all rows, find, and those of `also`, which is shaped (pairs, 2)."""
+    model, alive = index.model, index.postings.alive
+    rows = np.flatnonzero(alive) if rows is None else np.asarray(rows, np.int64)
+    pairs, compared = candidates(index, runner, stage, rows[alive[rows]])
+    if also is not None:
+        left, right = np.asarray(also, np.int32).T
+        given = model.score(index.records, left, index.records, right)
+        pairs = join_pairs([pairs, Pairs(left, right, np.where(given.settled, given.scores, np.nan))])
+    pairs = distinct_pairs(pairs)
+    doubtful = np.flatnonzero(np.isnan(pairs.score))
+    if not len(doubtful):
+        return Found(pairs, compared)
+
+    inputs: dict[str, Arrays] = {
+        **_common_inputs(index),
+        "network": model.network._asdict(),
+        "changes": model.changes._asdict(),
+        "doubtful": {"doubtful": np.stack([pairs.left[doubtful], pairs.right[doubtful]])},
+    }
+    tasks = _tasks(inputs, len(doubtful), 2e-6 + 1e-7 * _row_length(index), 1, runner, {})
+    outputs = list(runner.run(Stage(f"{stage} closely", "auto.network", inputs, tasks)))
+    scores, summaries, adjustments = (
+        np.concatenate([output[name] for output in outputs]) for name in ("scores", "summaries", "adjustments")
+    )
+    pairs.score[doubtful] = scores
+    graph = as_graph(index.size, index.split, pairs, doubtful, summaries)
+    corrected = correct(model.networks.graph, model.learned.context, graph)
+    corrected[doubtful] += adjustments
+    return Found(pairs._replace(score=corrected), compared)
+
+
+def as_graph(rows: int, split: int, pairs: Pairs, doubtful: NDArray[Any], summaries: NDArray[Any]) -> Graph:
+    hopeful = pairs.score[doubtful] > -RANGE_BITS
+    return Graph(*pairs, doubtful[hopeful], summaries[hopeful], int(2 * split > rows) if split else -1)
+
+
+def candidates(index: Index, runner: Runner, stage: str, rows: NDArray[Any]) -> Found:
+    """What each of `rows` finds, as `left`, with NaN for the score where the match weights leave it in doubt."""
+    search, weights = index.model.search, index.model.learned.weights
+    inputs: dict[str, Arrays] = {
+        **_common_inputs(index),
+        "weights": weights._asdict(),
+        "postings": index.postings._asdict(),
+        "plan": index.plan._asdict(),
+        "rows": {"rows": rows.astype(np.int32)},
+    }
+    pairs_each = min(search.patience, CANDIDATES)
+    row_seconds = 2e-6 + 2e-8 * search.budget + 1e-8 * pairs_each * _row_length(index)
+    floor = max(min(float(weights.bounds[LOW]), index.floor), -1e9)
+    tasks = _tasks(inputs, len(rows), row_seconds, pairs_each, runner, {"floor": floor, "split": index.split})
+    outputs = list(runner.run(Stage(stage, "auto.candidates", inputs, tasks))) if tasks else []
+    pairs = join_pairs(Pairs(output["left"], output["right"], output["score"]) for output in outputs)
+    return Found(pairs, sum(int(output["compared"][0]) for output in outputs))
+
+
+def _common_inputs(index: Index) -> dict[str, Arrays]:
+    return {"records": index.records._asdict(), "frequencies": index.model.frequencies._asdict()}
+
+
+def _row_length(index: Index) -> float:
+    return len(index.records.text) / max(index.size, 1)
+
+
+def _tasks(
+    inputs: Mapping[str, Arrays], items: int, seconds: float, pairs: int, runner: Runner, params: Mapping[str, Any]
+) -> list[Task]:
+    """Ranges of the items, each of which takes about `seconds` and stands for `pairs`."""
+    step = max(min(int(_TASK_SECONDS / seconds), -(-items // (2 * runner.slots))), 64)
+    ranges = [(start, min(start + step, items)) for start in range(0, items, step)]
+    return [
+        Task(tuple(inputs), {"start": start, "stop": stop, **params}, (stop - start) * seconds, (stop - start) * pairs)
+        for start, stop in ranges
+    ]

@@ -1,0 +1,42 @@
+"""What a header suggests that its column holds. It is evidence for the network, never a decision."""
+
+import functools
+import re
+
+from samegrain.matching.compare.respelling import romanise
+from samegrain.matching.normalise import fold_text
+
+# Patterns for a header in folded words. English, German, French, Spanish, Portuguese, Italian, Dutch, and a few more.
+_PATTERNS = {
+    "given name": r"\b(first|given|fore|christian|f) ?name|^(first|given|fn)$|vorname|prenom|^nombres?$|voornaam|imya|^名$",
+    "surname": r"\b(last|family|sur|l) ?name|^(last|family|ln)$|nachname|apellido|cognome|sobrenome|achternaam|famil|^姓$",
+    "name": r"name|title|\bnom\b|nombre|\bnome\b|naam|titel|titre|titulo|label|payee|nazv|氏名|姓名|名称|名前|이름",
+    "organisation": r"compan|firm|organi[sz]|employer|business|vendor|supplier|empresa|societe|azienda|bedrijf|会社|公司",
+    "maker": r"brand|manufactur|author|artist|composer|publisher|marke|marca|autor|auteur",
+    "address": r"addr|street|stra(ss|at)|adres|direccion|endereco|indirizzo|calle|\brue\b|house|住所|地址|주소",
+    "unit": r"\b(unit|apt|apartment|flat|suite|floor|room)\b",
+    "place": r"city|town|state|region|county|country|province|suburb|place|stadt|\bort\b|ville|ciudad|cidade|plaats",
+    "postcode": r"zip|post ?(al )?code|postal|\b(plz|cep|cap|cp)\b|郵便|邮编",
+    "birth": r"birth|\b[dy]ob\b|\bborn\b|\bgeb|naissance|nacimiento|nasc|rozhd|生年|出生",
+    "age": r"\b(age|alter|edad|idade)\b",
+    "sex": r"\bsex|gender|geschlecht|geslacht|sesso|性别|性別",
+    "name affix": r"suffix|prefix|salutation|generation|anrede|middle|initial",
+    "contact": r"mail|phone|\btel|mobil|\bcell|fax|correo|url|web|電話|电话",
+    "identifier": r"\b(id|no|nr|num|ref|key|code|sku|ean|upc|gtin|isbn|doi|ssn|vat|tin|ein|mrn|nhs|npi)\b|number|"
+    r"reference|model|serial|passport|\btax|registr",
+    "coordinate": r"\b(lat|lon|lng|long)\b|latitud|longt?itud|breitengrad|laengengrad",
+    "time": r"date|year|month|time|\bday\b|datum|fecha|jahr|annee",
+    "amount": r"price|amount|cost|balance|total|value|\bqty\b|quantity|preis|prix|precio|betrag",
+    "variant": r"size|colou?r|weight|capacity|volume|edition|version|pages|issue|grosse|farbe|taille|talla",
+    "remark": r"note|remark|comment|memo|bemerk|observ",
+    "description": r"descri|abstract|summary|beschreib",
+    "bookkeeping": r"creat|updat|modif|entered|import|owner|\brep\b|agent|manager|assigned|\bby\b|status|source|batch",
+}
+ROLES = tuple(_PATTERNS)
+
+
+@functools.lru_cache(1024)
+def roles(header: str) -> frozenset[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+|\d+", " ", header[:200])
+    words = romanise(fold_text(spaced))
+    return frozenset(role for role, pattern in _PATTERNS.items() if re.search(pattern, words))

@@ -1,0 +1,148 @@
+"""Corrects each pair's score by the pairs around it: its records' rivals, and the neighbours that they share."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samegrain.jit import inline, kernel
+from samegrain.matching.compare.fields import read_only
+from samegrain.matching.model.context import TABLE_WIDTH, Context
+from samegrain.matching.model.network import Layers, dense, layer
+from samegrain.matching.model.weights import probability
+
+NEIGHBOURS = 24
+"""Of a record's pairs, only so many best ones are looked at."""
+RANGE_BITS = 16.0
+"""Scores are clipped to this, and a pair below it is past helping."""
+
+# Of each end of a pair. A rival is a neighbour that is not known to match the other end.
+BEST, SECOND, AHEAD, BETTER, PARTNERS, USUAL, RIVAL, CONFLICTS, UNCOMPARED, DEGREE = range(END := 10)
+SCORE, FIRST_SCORE, SHARED, PATH, AGREEMENT, PROFILE = range(2 * END, SURROUNDINGS := 2 * END + 6)
+
+
+class Graph(NamedTuple):
+    left: NDArray[np.int32]
+    right: NDArray[np.int32]
+    first_scores: NDArray[np.float32]
+    """By the pair alone."""
+    open: NDArray[np.int64]
+    """The pairs to correct."""
+    summaries: NDArray[np.float32]
+    """For each open pair, from the pair network."""
+    smaller: int
+    """When linking, the end that is in the smaller table, 0 or 1. Otherwise -1."""
+
+
+def correct(rounds: tuple[Layers, ...], context: Context, graph: Graph) -> NDArray[np.float32]:
+    scores = graph.first_scores
+    for layers in rounds:
+        scores = correct_once(layers, context, graph, scores)
+    return scores
+
+
+def correct_once(layers: Layers, context: Context, graph: Graph, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    first, change = layers["first"], np.empty(len(graph.open), np.float32)
+    bias = dense(first[-TABLE_WIDTH - 1 :], context.table)
+    parts = surroundings(graph, scores), graph.summaries, first, bias, layers["second"], layers["last"]
+    _run(*(read_only(part) for part in parts), change)
+    corrected = scores.copy()
+    corrected[graph.open] += change
+    return corrected
+
+
+def surroundings(graph: Graph, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    """(open pairs, SURROUNDINGS), from 0 to about 1."""
+    out = np.zeros((len(graph.open), SURROUNDINGS), np.float32)
+    if len(graph.open):
+        clipped = scores.clip(-RANGE_BITS, RANGE_BITS)
+        arrays = graph.left, graph.right, clipped, probability(clipped), graph.open
+        _survey(*map(read_only, arrays), graph.smaller, out)
+        out[:, FIRST_SCORE] = _unit(graph.first_scores[graph.open].clip(-RANGE_BITS, RANGE_BITS))
+    return out
+
+
+@inline
+def _unit(bits: Any) -> Any:
+    return (bits + RANGE_BITS) / (2 * RANGE_BITS)
+
+
+@kernel
+def _survey(left: Any, right: Any, scores: Any, chances: Any, chosen: Any, smaller: Any, out: Any) -> None:
+    rows = max(left.max(), right.max()) + 1
+    starts, counts = np.zeros(rows + 1, np.int64), np.zeros(rows, np.int64)
+    for pair in chosen:
+        counts[left[pair]] = counts[right[pair]] = 1
+    for pair in range(len(left)):
+        for row in (left[pair], right[pair]):
+            starts[row + 1] = min(starts[row + 1] + counts[row], NEIGHBOURS)
+    for row in range(rows):
+        starts[row + 1], counts[row] = starts[row + 1] + starts[row], 0
+    lists = np.empty((starts[rows], 2), np.int32)  # each record's (pair, neighbour), best first
+    for pair in range(len(left)):
+        for row, other in ((left[pair], right[pair]), (right[pair], left[pair])):
+            at = starts[row] + counts[row]
+            counts[row] += at < starts[row + 1]
+            while at > starts[row] and scores[lists[at - 1, 0]] < scores[pair]:
+                if at < starts[row + 1]:
+                    lists[at, 0], lists[at, 1] = lists[at - 1, 0], lists[at - 1, 1]
+                at -= 1
+            if at < starts[row + 1]:
+                lists[at, 0], lists[at, 1] = pair, other
+    links = np.full(rows, -1, np.int32)
+    for at in range(len(chosen)):
+        pair, row = chosen[at], out[at]
+        for end in range(2):
+            own, other = (right[pair], left[pair]) if end else (left[pair], right[pair])
+            mine, theirs = lists[starts[own] : starts[own + 1]], lists[starts[other] : starts[other + 1]]
+            _survey_end(pair, mine, theirs, scores, chances, links, row[end * END :], row)
+        if smaller == 1 or (smaller < 0 and (row[BEST], row[PARTNERS]) > (row[END + BEST], row[END + PARTNERS])):
+            for place in range(END):
+                row[place], row[END + place] = row[END + place], row[place]
+        row[SCORE] = _unit(scores[pair])
+
+
+@inline
+def _survey_end(pair: Any, mine: Any, theirs: Any, scores: Any, chances: Any, links: Any, end: Any, both: Any) -> None:
+    for at in range(len(theirs)):
+        links[theirs[at, 1]] = theirs[at, 0]
+    best = second = rival = path = -RANGE_BITS
+    partners = shared = conflicts = uncompared = better = usual = gap = compared = 0.0
+    seen = 0
+    for at in range(len(mine)):
+        edge, link = mine[at, 0], links[mine[at, 1]]
+        if edge == pair:
+            continue
+        score, chance, seen = scores[edge], chances[edge], seen + 1
+        best, second = (score if seen == 1 else best), (score if seen == 2 else second)
+        partners, usual = partners + chance, usual + score * (2 <= seen <= 5)
+        better += min(max(0.5 + (score - scores[pair]) / 4, 0), 1)
+        if link < 0:
+            uncompared, rival = uncompared + chance, max(rival, score)
+        else:
+            shared, conflicts = shared + chance * chances[link], conflicts + chance * (1 - chances[link])
+            path, rival = max(path, min(score, scores[link])), max(rival, min(score, -scores[link]))
+            gap, compared = gap + abs(score - scores[link]), compared + 1
+    for at in range(len(theirs)):
+        links[theirs[at, 1]] = -1
+    end[BEST], end[SECOND], end[RIVAL] = _unit(best), _unit(second), _unit(rival)
+    end[AHEAD] = min(max(0.5 + (scores[pair] - best) / 12, 0), 1)
+    end[USUAL] = _unit((usual - RANGE_BITS * min(max(5 - seen, 0), 4)) / 4)
+    end[BETTER], end[PARTNERS], end[DEGREE] = better / (better + 2), partners / (partners + 2), seen / NEIGHBOURS
+    end[CONFLICTS], end[UNCOMPARED] = conflicts / (conflicts + 1), uncompared / (uncompared + 2)
+    both[SHARED], both[PATH], both[PROFILE] = shared / (shared + 2), _unit(path), compared / (compared + 2 + gap / 2)
+    both[AGREEMENT] += shared / (shared + conflicts + 0.3) / 2
+
+
+@kernel
+def _run(around: Any, summaries: Any, first: Any, bias: Any, second: Any, last: Any, change: Any) -> None:
+    inputs, places = np.empty(SURROUNDINGS + summaries.shape[1], np.float32), np.empty(256, np.int64)
+    hidden, more = np.empty(first.shape[1], np.float32), np.empty(second.shape[1], np.float32)
+    for pair in range(len(change)):
+        for at in range(len(inputs)):
+            inputs[at] = around[pair, at] if at < SURROUNDINGS else summaries[pair, at - SURROUNDINGS]
+        layer(inputs, first, bias, hidden, places)
+        layer(hidden, second, second[-1], more, places)
+        change[pair] = last[-1, 0]
+        for at in range(len(more)):
+            change[pair] += last[at, 0] * max(more[at], np.float32(0))

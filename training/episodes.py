@@ -1,0 +1,62 @@
+"""An episode is one altered table, as the product sees it: its candidate pairs, described, and which of them match."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samegrain.errors import InvalidInput
+from samegrain.matching.auto.fitting import index_tables
+from samegrain.matching.auto.learning import PROBES, draw_sample
+from samegrain.matching.auto.pairs import candidates
+from samegrain.matching.blocking.search import Pairs
+from samegrain.matching.columns.layout import lay_out
+from samegrain.matching.model.context import Sample
+from samegrain.matching.model.model import Design
+from samegrain.matching.model.network import Networks
+from samegrain.matching.model.recipe import Recipe
+from samegrain.matching.options import Options
+from samegrain.matching.pipeline import SerialRunner
+from training import augmentation, public
+from training.generators import generate
+
+GENERATED = "generated"
+WHOLE_CELLS, SAMPLED_CELLS = 9000, 60_000
+"""The most values in an episode that has all its pairs, and in one that has only those of a sample."""
+
+
+class Episode(NamedTuple):
+    source: str
+    """A public set's name, or GENERATED."""
+    sample: Sample
+    pairs: Pairs
+    matching: NDArray[np.bool_]
+    rows: int
+    split: int
+    whole: bool
+    """Whether it has every candidate pair of its table, as the graph networks need."""
+
+
+def make_episode(source: str, seed: int) -> Episode | None:
+    """None if the product refuses the table, or finds no candidate in it."""
+    rng = np.random.default_rng([seed, *source.encode()])
+    if source == GENERATED:
+        rows = 2 ** rng.uniform(1, 6) if rng.random() < 0.2 else 2 ** rng.uniform(6.5, 11.3)
+        data, whole = generate(seed, round(rows)), True
+    else:
+        data, whole = public.read_set(source), seed % 2 == 0
+        width = max(table.num_columns for table in data.tables)
+        rows = min((WHOLE_CELLS if whole else SAMPLED_CELLS) // width, 6000 if whole else 12_000)
+        rows = min(rows, len(data.entities)) * (2 ** -rng.exponential(1.2) if seed > 1 else 1)
+        data = augmentation.part_of(data, max(round(rows), 10), rng)
+        data = augmentation.reshaped(data, rng) if seed > 1 else data
+    data = augmentation.cluttered(data, rng) if seed > 1 else data
+    try:
+        fields, alignments, _ = lay_out(data.tables, Options())
+    except InvalidInput:
+        return None
+    index, runner = index_tables(data.tables, Recipe(Design(fields, alignments)), None, Networks((), ())), SerialRunner()
+    everything = candidates(index, runner, "all", np.arange(index.size)).pairs if whole else None
+    sample, pairs = draw_sample(index, runner, PROBES if whole else PROBES // 2, everything)
+    matching = data.entities[pairs.left] == data.entities[pairs.right]
+    return Episode(source, sample, pairs, matching, index.size, index.split, whole) if len(matching) else None
