@@ -1,19 +1,22 @@
-"""Why two records did or did not match, field by field."""
+"""Why two records did or did not match: a match weight for each field, as in a waterfall chart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from samegrain.matching.auto.fitting import fit_index
-from samegrain.matching.compare.comparison import IDENTICAL_BITS, compare_pairs
-from samegrain.matching.compare.records import Records, read_field
-from samegrain.matching.model.model import DETAILS, LEVELS, MISSING, Model
+from samegrain.matching.auto.pairs import scored_pairs
+from samegrain.matching.blocking.search import pair_numbers
+from samegrain.matching.compare.levels import LEVELS
+from samegrain.matching.compare.records import read_field
+from samegrain.matching.model.model import Model
+from samegrain.matching.model.weights import PRIOR, probability
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner
 
-_DETAIL_LEVELS = {"equal": "the same", "close": "one has more", "partial": "some differ", "different": "all differ"}
+_NOTICEABLE_BITS = 0.005
 
 
 @dataclass(frozen=True)
@@ -30,62 +33,43 @@ class Evidence:
 class Explanation:
     probability: float
     matches: bool
-    """Whether the pair itself reaches the cut. Its clusters as wholes, or a rival, can still decide otherwise."""
+    """Whether the pair itself reaches the cut. Its clusters as wholes can still decide otherwise."""
     bits: float
     """The log-odds: `prior_bits` plus all the evidence."""
     prior_bits: float
     evidence: list[Evidence]
 
 
-def explain(model: Model, a: Records, row_a: int, b: Records, row_b: int) -> Explanation:
-    """With the values as they were compared."""
-    compared = compare_pairs(model.scorer, a, np.array([row_a]), b, np.array([row_b]))
-    bits, levels, terms = float(compared.scores[0]), compared.levels[0].tolist(), compared.terms[0].tolist()
-    values = {field.name: (a.value(row_a, at), b.value(row_b, at)) for at, field in enumerate(model.fields)}
-    evidence = [
-        Evidence(name, *values.get(name, ("", "")), level, own)
-        for name, level, own in reasons(model, bits, levels, terms)
-    ]
-    return Explanation(
-        float(model.probability(compared.scores)[0]), bits >= model.cut_bits, bits, model.prior, evidence
-    )
-
-
 def reasons(model: Model, bits: float, levels: list[int], terms: list[float]) -> list[tuple[str, str, float]]:
-    """(field, level, bits) from one row of `compare_pairs`. With the prior, they add up to the score."""
-    found = [(field.name, LEVELS[levels[at]], terms[at]) for at, field in enumerate(model.fields)]
-    if model.slope:
-        found.append(("(similarity)", f"{terms[-1] / model.slope:.0%}", terms[-1]))
-        found += [
-            (f"({name})", _DETAIL_LEVELS[LEVELS[levels[at]]], terms[at])
-            for at, name in enumerate(DETAILS, len(model.fields))
-            if levels[at] != MISSING
-        ]
-    rest = bits - model.prior - sum(terms)
-    if rest < -0.005:
-        found.append(("(kin)", "may be a relative or a neighbour", rest))
-    elif rest > 0.005:
-        reason = "the records are identical" if bits == IDENTICAL_BITS else "disagreements come together"
-        found.append(("(allowance)", reason, rest))
+    """(field, level, bits) for one pair of `Model.score`. With the prior, they add up to its score."""
+    found = [(field.name, LEVELS[level], term) for field, level, term in zip(model.fields, levels, terms, strict=True)]
+    rest = bits - float(model.learned.weights.bounds[PRIOR]) - sum(terms)
+    if abs(rest) > _NOTICEABLE_BITS:
+        found.append(("(interactions)", "the words, and the fields together", rest))
     return found
 
 
 def explain_rows(tables: Sequence[pa.Table], options: Options, first: int, second: int) -> Explanation:
-    """For two rows numbered as in a `Resolution`, with their values as the user wrote them.
+    """For two rows numbered as in a `Resolution`, with the score that a run gives them, and their values as written.
 
     It replays `options.recipe` if there is one, and else fits a model.
     """
-    index = fit_index(tables, options, SerialRunner())
-    found = explain(index.model, index.records, first, index.records, second)
+    index, (left, right) = fit_index(tables, options, SerialRunner()), np.array([[first], [second]])
+    model, pairs = index.model, scored_pairs(index, SerialRunner(), also=[(first, second)]).pairs
+    bits = float(pairs.score[pair_numbers(pairs.left, pairs.right) == pair_numbers(left, right)][0])
+    alone = model.score(index.records, left, index.records, right)
+    levels, terms = alone.levels[0].tolist(), alone.terms(model.learned.weights.levels)[0].tolist()
 
     def written(row: int, field: str) -> str:
         side = int(row >= len(tables[0]))
-        cell = read_field(tables[side].slice(row - side * len(tables[0]), 1), index.model.alignments[side][field])
+        cell = read_field(tables[side].slice(row - side * len(tables[0]), 1), model.alignments[side].get(field))
         return cell[0].as_py() or ""
 
-    fields = len(index.model.fields)
-    shown = [
-        replace(part, left=written(first, part.field), right=written(second, part.field))
-        for part in found.evidence[:fields]
+    evidence = [
+        Evidence(name, written(first, name), written(second, name), level, own)
+        for name, level, own in reasons(model, float(alone.scores[0]), levels, terms)
     ]
-    return replace(found, evidence=shown + found.evidence[fields:])
+    if abs(around := bits - float(alone.scores[0])) > _NOTICEABLE_BITS:
+        evidence.append(Evidence("(other records)", "", "", "rivals and shared matches", around))
+    prior = float(model.learned.weights.bounds[PRIOR])
+    return Explanation(float(probability(np.array(bits))), bits >= model.cut_bits, bits, prior, evidence)

@@ -1,7 +1,6 @@
 """The automatic mode from end to end: fit, index, score, cluster."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +8,13 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.clusters import recluster
 from samegrain.matching.auto.fitting import fit_index
-from samegrain.matching.auto.index import Index, distinct_pairs
-from samegrain.matching.auto.rivalry import against_rivals
+from samegrain.matching.auto.index import Index
+from samegrain.matching.auto.pairs import scored_pairs
 from samegrain.matching.auto.summary import summarise
-from samegrain.matching.blocking.expressions import block_keys, parse_block
-from samegrain.matching.blocking.search import Pairs
-from samegrain.matching.clustering import cluster
+from samegrain.matching.blocking.search import Pairs, pair_numbers
 from samegrain.matching.columns.names import find_rows
 from samegrain.matching.model import recipe
+from samegrain.matching.model.weights import probability
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution, pair_table, row_table
 from samegrain.matching.work import Runner
@@ -28,29 +26,20 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
         find_rows(tables, options.id, [*given, *(pair for pair in options.labels if pair[2] == matching)])
         for given, matching in ((options.must_match, True), (options.never_match, False))
     )
-    passes = [block_keys(parse_block(expression, tables), tables, options.raw) for expression in options.block]
-    index = fit_index(tables, options, runner, np.column_stack(passes) if passes else None)
+    index = fit_index(tables, options, runner)
     model = index.model
-    rows = np.arange(index.size if all(map(len, tables)) else 0)
-    found, compared = index.candidates(runner, "compare", rows, index.floor)
-    pairs = distinct_pairs(found)
-    del found
+    pairs, compared = scored_pairs(index, runner, None if all(map(len, tables)) else ())
+    labels, scores = recluster(index, pairs, must, never, options.clustering)
     matches = pairs.take(pairs.score >= model.cut_bits)
-    if options.clustering == "cohesive":
-        labels, scores = recluster(index, pairs, runner, must, never)
-    else:
-        sides: dict[str, Any] = {"n_left": index.split, "duplicates": model.duplicates} if index.split else {}
-        edges = matches.left, matches.right, model.probability(matches.score)
-        labels, scores = cluster(options.clustering, index.size, *edges, cut=model.cut, must=must, never=never, **sides)
-    if index.split and model.duplicates != "both":  # a pair that lost to a rival is no match
+    if index.split:  # a pair that lost to a rival is no match
         matches = matches.take(labels[matches.left] == labels[matches.right])
-    clusters = int((labels == np.arange(index.size)).sum())
-    summary = summarise(model, pairs, [len(table) for table in tables], clusters, compared, options.clustering)
+    rows, clusters = [len(table) for table in tables], int((labels == np.arange(index.size)).sum())
+    summary = summarise(model, pairs, labels, rows, clusters, compared, options.clustering)
     summary["matches"] = len(matches.score)
     return Resolution(
         row_table(labels, scores),
         summary,
-        pair_table(matches.left, matches.right, model.probability(matches.score)) if options.keep_pairs else None,
+        pair_table(matches.left, matches.right, probability(matches.score)) if options.keep_pairs else None,
         doubtful(index, pairs, np.concatenate([must, never]), options.review) if options.review else None,
         recipe.dumps(model),
     )
@@ -58,17 +47,14 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
 
 def doubtful(index: Index, pairs: Pairs, decided: NDArray[np.int64], count: int) -> pa.Table:
     """The undecided pairs nearest the cut. A record comes up again only when no fresh one is left."""
-    pairs = pairs.take(
-        ~np.isin(pairs.left.astype(np.int64) << 32 | pairs.right, decided.min(axis=1) << 32 | decided.max(axis=1))
-    )
-    bits = against_rivals(pairs, index.model.duplicates) if index.split else pairs.score
-    order = np.argsort(np.abs(bits - index.model.cut_bits), kind="stable")[: 10 * count]
+    pairs = pairs.take(~np.isin(pair_numbers(pairs.left, pairs.right), pair_numbers(*decided.T)))
+    order = np.argsort(np.abs(pairs.score - index.model.cut_bits), kind="stable")[: 10 * count]
     first_seen = np.full(index.size, len(order))
     for rows in pairs[:2]:
         np.minimum.at(first_seen, rows[order], np.arange(len(order)))
     repeats = np.minimum(first_seen[pairs.left[order]], first_seen[pairs.right[order]]) < np.arange(len(order))
     chosen = pairs.take(order[np.sort(np.argsort(repeats, kind="stable")[:count])])
-    return pair_table(chosen.left, chosen.right, index.model.probability(chosen.score))
+    return pair_table(chosen.left, chosen.right, probability(chosen.score))
 
 
 def warm_up(runner: Runner) -> None:
