@@ -3,7 +3,7 @@ UV := .tools/uv/bin/uv
 PYTHON ?= python3
 PROTOS := $(wildcard protos/samegrain/proto/v1/*.proto)
 PROTO_OUT ?= libs
-BENCHMARKS ?= explicit automatic files cluster datasets ids router shell
+BENCHMARKS ?= explicit automatic files cluster datasets ids router rpc
 
 # uv trusts the certificates that the system does, as pip and npm do.
 export UV_SYSTEM_CERTS := true

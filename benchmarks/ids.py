@@ -18,7 +18,7 @@ import numpy as np
 
 from benchmarks.harness import PEER_PYTHON, SAMEGRAIN, SMALL, Table, benchmark, best_s, duration, run
 from samegrain.client import Client, connect
-from samegrain.client.ids_sequence import AsyncSequence
+from samegrain.client.ids.sequence import AsyncSequence
 from samegrain.local import start
 from samegrain.proto.v1.ids_pb2 import GenerateRequest
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub

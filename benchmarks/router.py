@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from benchmarks.harness import PEER_PYTHON, SAMEGRAIN, SMALL, benchmark, best_s, duration, run
 from samegrain.client import connect
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.creation import new_map
 from samegrain.hashing.functions import HASHES
-from samegrain.hashing.maps import STRATEGIES
-from samegrain.hashing.plans import plan, shares
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.plans import plan, shares
+from samegrain.hashing.maps.shard_map import STRATEGIES
 from samegrain.local import start
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub

@@ -13,7 +13,7 @@ import yaml
 
 from samegrain.local.process import read_config
 from samegrain.local.roles import ROLES
-from samegrain.rpc.settings import ShellSettings, gather
+from samegrain.rpc.server.settings import ServerSettings, gather
 from tests.support.services import ROOT
 
 CHART = ROOT / "k8s/samegrain"
@@ -98,7 +98,7 @@ def test_the_services_accept_their_settings(variant, tmp_path):
     for name, role in ROLES.items():
         (tmp_path / "settings").write_text(files[f"sg-samegrain-{name}"]["samegrain.toml"])
         found = read_config(tmp_path / "settings", name)
-        assert gather(ShellSettings, {}, found).certs
+        assert gather(ServerSettings, {}, found).certs
         gather(role.settings(), {}, found)
 
 

@@ -12,8 +12,8 @@ from samegrain.chart.secrets import Secret
 from samegrain.errors import InvalidInput
 from samegrain.local import start
 from samegrain.local.roles import STORE_FILE
-from samegrain.rpc.certificates import Authority
-from samegrain.rpc.rules import Rule
+from samegrain.rpc.auth.certificates import Authority
+from samegrain.rpc.auth.rules import Rule
 from samegrain.store.sqlite import SqliteStore
 from tests.support.services import samegrain
 

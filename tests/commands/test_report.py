@@ -4,7 +4,6 @@ import pyarrow as pa
 import pytest
 
 from samegrain.local import start
-from samegrain.report.summary import summary_lines
 from tests.support.services import ROOT
 
 MARKUP = '"><script>alert(1)</script><img src=x> {{ 7 * 7 }}\x1b[31m'
@@ -43,7 +42,7 @@ def test_markup_stays_text_and_the_page_loads_nothing(embedded):
     assert not {"src", "href"} & page.attributes
     assert MARKUP + "x" in page.text
     assert "<img>.csv" in page.text
-    assert "\x1b" not in "".join(summary_lines(result))
+    assert "\x1b" not in result.describe()
 
 
 def test_the_largest_and_the_most_doubtful_clusters_come_first(embedded):

@@ -33,7 +33,7 @@ main()
     [
         ("typer", "plain", signal.SIGINT),
         ("typer", "finaliser", signal.SIGINT),
-        ("samegrain.cli.outputs", "plain", signal.SIGTERM),
+        ("samegrain.cli.resolve.outputs", "plain", signal.SIGTERM),
         ("pydantic", "plain", signal.SIGINT),
         ("numpy._core._exceptions", "plain", signal.SIGINT),
         ("pyarrow.lib", "plain", signal.SIGINT),

@@ -16,7 +16,7 @@ import time
 import pyarrow as pa
 import sqlalchemy as sa
 
-from samegrain.er_coordinator.datasets import storage
+from samegrain.datasets.storage import sql as storage
 from samegrain.local import start
 from tests.datasets.rig import NEWCOMER, Dataset, companies, records
 
@@ -26,9 +26,9 @@ FIRST_ROWS = {"statements": 900, "clock": 400}
 
 
 def state(dataset):
-    head, table = dataset.get(), dataset.export()
+    manifest, table = dataset.get(), dataset.export()
     return {
-        "counts": [head.version, head.records, head.entities, len(dataset.events())],
+        "counts": [manifest.version, manifest.records, manifest.entities, len(dataset.events())],
         "rows": hash(str(table.drop_columns("entity_id").to_pydict())),
         "finds": [each.id for each in dataset.match(NEWCOMER) if each.is_match],
     }

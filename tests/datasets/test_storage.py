@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from samegrain.client import connect
 from samegrain.database import Database
 from samegrain.database.datasets import datasets, parts
-from samegrain.er_coordinator.datasets import pages
+from samegrain.datasets import pages
 from samegrain.errors import NotFound
 from samegrain.local import start
 from tests.datasets.rig import NEWCOMER, Dataset, companies, records
@@ -19,8 +19,8 @@ from tests.support.services import up
 
 def test_a_follower_and_a_newcomer_agree_with_the_writer_after_any_writes(database_url, monkeypatch):
     monkeypatch.setattr(pages, "PAGE_ROWS", 16)
-    monkeypatch.setattr("samegrain.er_coordinator.datasets.parts.FEED_PAGE", 4)
-    monkeypatch.setattr("samegrain.er_coordinator.datasets.parts.COMPACT_EVERY", 7)
+    monkeypatch.setattr("samegrain.datasets.storage.parts.FEED_PAGE", 4)
+    monkeypatch.setattr("samegrain.datasets.storage.parts.COMPACT_EVERY", 7)
     rng, pool = random.Random(1), companies()[:400].drop_columns("id").to_pylist()
     stored, given = {}, set()
     with start(database=database_url) as one, start(database=database_url) as other:
@@ -42,12 +42,12 @@ def test_a_follower_and_a_newcomer_agree_with_the_writer_after_any_writes(databa
             else:
                 writer.decide([(*rng.sample(sorted(stored), 2), rng.random() < 0.7)])
 
-            table, entities, head = follower.export(), writer.entities(), follower.get()
+            table, entities, manifest = follower.export(), writer.entities(), follower.get()
             assert table.equals(writer.export()) and follower.events() == writer.events()
             assert {
                 (r["source"], r["id"]): {name: r[name] or "" for name in NEWCOMER} for r in table.to_pylist()
             } == stored
-            assert (head.records, head.entities) == (len(stored), len(set(entities.values())))
+            assert (manifest.records, manifest.entities) == (len(stored), len(set(entities.values())))
             assert all((entities[first] == entities[second]) == same for first, second, same in follower.decisions())
             assert follower.match_many(pool[:20], limit=1) == writer.match_many(pool[:20], limit=1)
 
@@ -119,7 +119,7 @@ def test_a_deleted_record_is_in_no_row_job_log_or_answer_of_a_cluster(postgres_u
         with database.read() as connection:
             found = [
                 *connection.scalars(sa.select(parts.c.data)),
-                connection.scalar(sa.select(datasets.c.head)).encode(),
+                connection.scalar(sa.select(datasets.c.manifest)).encode(),
             ]
         database.close()
         return found

@@ -14,8 +14,8 @@ import pytest
 from samegrain.client import connect
 from samegrain.errors import PermissionDenied, SamegrainError
 from samegrain.local import start
-from samegrain.rpc.certificates import Authority
-from samegrain.rpc.remote import Channels
+from samegrain.rpc.auth.certificates import Authority
+from samegrain.rpc.client.grpc_transport import Channels
 from tests.e2e.cluster import NAME, WAIT_S, labelled, run
 from tests.support.daemons import program
 from tests.support.proxy import Proxy

@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 from samegrain.client import connect
-from samegrain.client.ids_sequence import AsyncSequence
+from samegrain.client.ids.sequence import AsyncSequence
 from samegrain.errors import AlreadyExists, InvalidInput, LimitExceeded, NotFound, WrongState
 from samegrain.ids import PLATFORM_SCHEMA
 from samegrain.local import start
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
-from samegrain.rpc.forks import GATE
+from samegrain.rpc.client.forks import FORK_GATE
 from tests.support.services import eventually, serve
 
 
@@ -124,7 +124,7 @@ def test_parent_and_children_draw_past_the_buffer_with_no_repeat(sg, schema):
 
 
 def test_a_child_forked_during_a_stuck_call_fails_clearly(launch, monkeypatch):
-    monkeypatch.setattr("samegrain.rpc.forks.FORK_WAIT_S", 0.05)
+    monkeypatch.setattr("samegrain.rpc.client.forks.FORK_WAIT_S", 0.05)
     instance, forks = launch("idgen"), multiprocessing.get_context("fork")
     outcomes = forks.Queue()
 
@@ -138,7 +138,7 @@ def test_a_child_forked_during_a_stuck_call_fails_clearly(launch, monkeypatch):
         sg.ids.generate(PLATFORM_SCHEMA, "a")
         instance.freeze()
         stuck = thread.submit(sg.ids.schemas)
-        eventually(lambda: GATE._inside)
+        eventually(lambda: FORK_GATE._inside)
         process = forks.Process(target=child, daemon=True)
         process.start()
         instance.thaw()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from samegrain.client import connect
-from samegrain.jobs.roster import LEADER_KEY
+from samegrain.jobs.membership import LEADER_KEY
 from samegrain.store import decode
 from samegrain.store.sqlite import SqliteStore
 from tests.support.services import eventually, serve

@@ -7,11 +7,11 @@ import grpc
 import pytest
 
 from samegrain.client import connect
+from samegrain.er_coordinator.jobs.queue import MAX_CRASHES
+from samegrain.er_coordinator.jobs.store.records import JobStore
 from samegrain.er_coordinator.leadership import PREFIX
-from samegrain.er_coordinator.office import MAX_CRASHES
-from samegrain.er_coordinator.records import Records
 from samegrain.errors import WrongState
-from samegrain.jobs.roster import LEADER_KEY
+from samegrain.jobs.membership import LEADER_KEY
 from samegrain.local import start
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
@@ -137,7 +137,7 @@ def test_a_job_that_keeps_killing_coordinators_is_given_up(tmp_path):
         id = cluster.sg.jobs.submit(people(), **BY_TOWN).id
         eventually(lambda: cluster.sg.jobs.status(id).state == "running")
         cluster.leader().kill()
-        records = Records(cluster.store, PREFIX)
+        records = JobStore(cluster.store, PREFIX)
         records.save(replace(records.get(id), crashes=MAX_CRASHES - 1))
         cluster.store.delete(LEADER_KEY)
         with connect(cluster.add_coordinator().address) as sg:

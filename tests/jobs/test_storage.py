@@ -10,15 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from samegrain.er_coordinator.archive import Archive, expired
-from samegrain.er_coordinator.bodies import Body
-from samegrain.er_coordinator.bucket import Bucket
-from samegrain.er_coordinator.dispatch import Dispatcher
-from samegrain.er_coordinator.files import Folder
-from samegrain.er_coordinator.job import PrivateJob
-from samegrain.er_coordinator.office import Office
-from samegrain.er_coordinator.records import Deposed, Record, Records
+from samegrain.er_coordinator.jobs.handler import JobHandler
+from samegrain.er_coordinator.jobs.job import PrivateJob
+from samegrain.er_coordinator.jobs.queue import JobQueue
+from samegrain.er_coordinator.jobs.state import JobRecord
+from samegrain.er_coordinator.jobs.store.archive import Archive, expired
+from samegrain.er_coordinator.jobs.store.files import LocalFiles
+from samegrain.er_coordinator.jobs.store.records import JobStore, NotLeader
+from samegrain.er_coordinator.jobs.store.s3 import S3Files
 from samegrain.er_coordinator.settings import Settings
+from samegrain.er_coordinator.workers.dispatcher import Dispatcher
 from samegrain.errors import Internal, LimitExceeded, WrongState
 from samegrain.jobs.bundles import PIECE_BYTES, gather, pack, pieces, unpack
 from samegrain.jobs.transfer import Upload
@@ -31,7 +32,7 @@ HOUR_S = 3600
 
 def record(id, owner="ann", **fields):
     fixed = {"request_key": "", "inputs": [], "balancer": "adaptive", "whole_blocks": False, "max_workers": None}
-    return Record(id=str(id), owner=owner, **fixed | {"checkpoints": []} | fields)
+    return JobRecord(id=str(id), owner=owner, **fixed | {"checkpoints": []} | fields)
 
 
 ARRAYS = arrays.arrays(st.sampled_from(["?", "u1", "i4", "u8", "f4"]), arrays.array_shapes(min_dims=0, min_side=0))
@@ -61,12 +62,16 @@ def test_damaged_and_newer_data_are_refused(store):
         unpack(data[:4] + b"\x09" + data[5:])
     store.put("jobs/records/1", encode({}, version=9))
     with pytest.raises(WrongState, match="upgrade"):
-        Records(store, "jobs/").get("1")
+        JobStore(store, "jobs/").get("1")
 
 
 @pytest.fixture(params=["folder", "s3"])
 def files(request, tmp_path):
-    return Folder(tmp_path) if request.param == "folder" else Bucket(f"{request.getfixturevalue('s3_url')}/x", tmp_path)
+    return (
+        LocalFiles(tmp_path)
+        if request.param == "folder"
+        else S3Files(f"{request.getfixturevalue('s3_url')}/x", tmp_path)
+    )
 
 
 def test_files_are_whole_or_absent(files):
@@ -86,9 +91,9 @@ def test_files_are_whole_or_absent(files):
 
 def test_a_deposed_leader_changes_nothing(store, tmp_path):
     def take_the_lead():
-        return Archive(Records(store, "jobs/", [Unchanged("seat", store.put("seat", b""))]), files, Settings(), False)
+        return Archive(JobStore(store, "jobs/", [Unchanged("seat", store.put("seat", b""))]), files, Settings(), False)
 
-    files = Folder(tmp_path)
+    files = LocalFiles(tmp_path)
     old = take_the_lead()
     old.records.save(record(1, request_key="k"))
     new = take_the_lead()
@@ -98,7 +103,7 @@ def test_a_deposed_leader_changes_nothing(store, tmp_path):
         lambda: old.remove(record(1, files={"input0": unnamed_as_yet})),
         lambda: old.sweep(set, time.time()),
     ):
-        with pytest.raises(Deposed):
+        with pytest.raises(NotLeader):
             change()
     assert new.records.all() == [new.records.requested("k")] == [record(1, request_key="k")]
     assert files.read(unnamed_as_yet) == b"x"
@@ -107,7 +112,7 @@ def test_a_deposed_leader_changes_nothing(store, tmp_path):
 @pytest.mark.parametrize("shared", [False, True])
 def test_the_sweep_takes_orphans_and_expired_jobs_and_nothing_else(store, tmp_path, shared):
     folder, now_s = tmp_path / "jobs", time.time()
-    archive = Archive(Records(store, "jobs/"), Folder(folder), Settings(keep_jobs_hours=1), shared)
+    archive = Archive(JobStore(store, "jobs/"), LocalFiles(folder), Settings(keep_jobs_hours=1), shared)
     kept, stray, old, uploading, orphan = (archive.files.add(job, "input", [b"x"])[0] for job in "11234")
     (folder / "notes.txt").touch()
     archive.records.save(record(1, state="succeeded", ended_s=now_s, files={"input0": kept}))
@@ -135,16 +140,16 @@ def test_whoever_keeps_the_most_loses_their_oldest():
 def test_the_next_job_to_run_is_that_of_the_owner_with_the_fewest_running(store, tmp_path):
     begun, gates = SimpleQueue(), {id: threading.Event() for id in "1234"}
 
-    class Held(Body):
+    class Held(JobHandler):
         def resolve(self, job, *_):
             begun.put(job.id)
             gates[job.id].wait()
             raise WrongState("let go")
 
-    archive = Archive(Records(store, "jobs/"), Folder(tmp_path), Settings(max_running_jobs=2), shared=True)
-    office = Office("me", archive, Dispatcher(60), Held())
+    archive = Archive(JobStore(store, "jobs/"), LocalFiles(tmp_path), Settings(max_running_jobs=2), shared=True)
+    queue = JobQueue("me", archive, Dispatcher(60), Held())
     for id, owner in zip(gates, ["ann", "ann", "ann", "bob"], strict=True):
-        office.enqueue(PrivateJob(record(id, owner), Upload(JobSpec(), {}), Options()))
+        queue.enqueue(PrivateJob(record(id, owner), Upload(JobSpec(), {}), Options()))
     assert {begun.get(timeout=60), begun.get(timeout=60)} == {"1", "2"}
     gates["1"].set()
     assert begun.get(timeout=60) == "4"

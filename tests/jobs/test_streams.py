@@ -8,11 +8,11 @@ import pytest
 
 from samegrain.balancing.balancers import BALANCERS
 from samegrain.balancing.scheduler import Batch
-from samegrain.er_coordinator.dispatch import Dispatcher, Order, Packed
-from samegrain.er_coordinator.streams import Crew
+from samegrain.er_coordinator.workers.dispatcher import Dispatcher, PackedBundle, PendingStage
+from samegrain.er_coordinator.workers.pool import WorkerPool
 from samegrain.errors import SamegrainError
 from samegrain.jobs.bundles import gather, pack
-from samegrain.jobs.roster import WORKERS_PREFIX, Registration
+from samegrain.jobs.membership import WORKERS_PREFIX, Registration
 from samegrain.matching.work import Stage, Task
 from samegrain.proto.v1.workers_pb2 import TaskOutcome, WorkRequest
 from samegrain.rpc.service import Call
@@ -31,15 +31,15 @@ def join(tmp_path, dispatcher):
         if registration:
             store.put(WORKERS_PREFIX + "me", encode(asdict(registration)))
         requests.put(WorkRequest(join="me"))
-        replies = crew.serve(iter(requests.get, None), Call())
+        replies = pool.serve(iter(requests.get, None), Call())
         assert next(replies).welcome
         return requests, replies
 
     with SqliteStore(tmp_path / "store.sqlite") as store:
-        crew, requests = Crew(store, dispatcher), SimpleQueue()
+        pool, requests = WorkerPool(store, dispatcher), SimpleQueue()
         yield joined
         requests.put(None)
-        crew.close()
+        pool.close()
 
 
 @pytest.mark.parametrize(
@@ -53,9 +53,9 @@ def test_who_may_not_join(join, dispatcher, registration, reason):
 
 def test_the_cache_stays_within_its_bound_and_drops_the_least_recently_used(join, dispatcher):
     requests, replies = join(Registration(cores=1, weight=1, cache_bytes=2500))
-    packed = {name: Packed(name, pack({name: np.zeros(1000, np.uint8)})) for name in "abc"}
+    packed = {name: PackedBundle(name, pack({name: np.zeros(1000, np.uint8)})) for name in "abc"}
     tasks = [Task(tuple(names), {}, 1, 1) for names in ("a", "b", "a", "c", "ab", "abc")]
-    order = Order(Stage("stage", "kernel", {}, tasks), tasks, lambda *_: None, pytest.fail, packed)
+    order = PendingStage(Stage("stage", "kernel", {}, tasks), tasks, lambda *_: None, pytest.fail, packed)
     dispatcher.add(Batch("job", BALANCERS["round-robin"]([1] * 6, [""] * 6)), order)
     story = []
     for reply in replies:

@@ -8,7 +8,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from samegrain.cli.route import app
+from samegrain.cli.route.maps import app
 from samegrain.errors import SamegrainError
 from samegrain.local import start
 from tests.support.services import samegrain

@@ -14,14 +14,14 @@ from samegrain.database import Database
 from samegrain.database.directory import directory as table
 from samegrain.database.migration import version_table
 from samegrain.errors import LimitExceeded, Unavailable, WrongState
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.creation import new_map
-from samegrain.hashing.maps import MapVersion, Shard
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.shard_map import MapVersion, Shard
 from samegrain.hashing.routing import Routing
 from samegrain.local import start
 from samegrain.proto.v1.router_pb2 import RouteRequest
 from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
-from samegrain.router.directory import Behind, Directory
+from samegrain.router.directory import Directory, StaleMap
 
 KEYS = [f"key {number}" for number in range(2500)]
 SHARDS = [Shard("a"), Shard("b", labels=("pci",)), Shard("c", labels=("pci",))]
@@ -116,7 +116,7 @@ def test_a_router_that_is_behind_does_not_overwrite_a_newer_record(database):
     old = Routing(MapVersion("m", 1, "uid", new_map(["a"], strategy="directory")))
     new = Routing(MapVersion("m", 2, "uid", new_map(["b"], strategy="directory")))
     assert Directory(database).place(new, [b"k"]) == {b"k": "b"}
-    with pytest.raises(Behind):
+    with pytest.raises(StaleMap):
         Directory(database).place(old, [b"k"])
     assert Directory(database).recorded(new, [b"k"]) == {b"k": "b"}
 

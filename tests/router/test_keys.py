@@ -14,10 +14,10 @@ import pytest
 
 from samegrain.errors import InvalidInput
 from samegrain.hashing.batches import COMPILED_FROM_KEYS
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.creation import new_map
 from samegrain.hashing.functions import HASHES
-from samegrain.hashing.maps import Restriction, Shard
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.shard_map import Restriction, Shard
 from samegrain.hashing.placement import Placement
 
 SHARDS = [Shard(name, labels=("pci",) * (name in "ab")) for name in "abcdefg"]

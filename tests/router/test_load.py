@@ -6,12 +6,12 @@ from collections import Counter
 import pytest
 
 from samegrain.errors import InvalidInput
-from samegrain.hashing.advice import advise
 from samegrain.hashing.analysis import analyze
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.creation import new_map
-from samegrain.hashing.load import HALF_LIFE_S, MAX_SAMPLES, TRACKED_KEYS, Load, Sampler
-from samegrain.hashing.maps import Shard
+from samegrain.hashing.load.advice import advise
+from samegrain.hashing.load.tracking import HALF_LIFE_S, MAX_SAMPLES, TRACKED_KEYS, Load, Sampler
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.shard_map import Shard
 from samegrain.hashing.placement import Placement
 
 SHARDS = [f"s{number}" for number in range(10)]

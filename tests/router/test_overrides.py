@@ -5,12 +5,12 @@ from collections import Counter
 import pytest
 
 from samegrain.errors import InvalidInput, NotFound, WrongState
-from samegrain.hashing.changes import Change, ShardUpdate, apply
-from samegrain.hashing.creation import new_map
-from samegrain.hashing.maps import STRATEGIES, Restriction, Shard
+from samegrain.hashing.maps.changes import Change, ShardUpdate, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.plans import KeyMove, plan
+from samegrain.hashing.maps.shard_map import STRATEGIES, Restriction, Shard
 from samegrain.hashing.placement import Placement
-from samegrain.hashing.plans import KeyMove, plan
-from samegrain.hashing.rendezvous import Ranking, bounded_owner
+from samegrain.hashing.strategies.rendezvous import Ranking, bounded_owner
 
 SHARDS = [Shard("a"), Shard("b", labels=("pci",)), Shard("c", labels=("gpu", "pci")), Shard("d")]
 KEYS = [f"2026{month:02}{day:02}" for month in range(1, 13) for day in range(1, 29)]  # numbers and dates alike

@@ -6,10 +6,10 @@ from datetime import date, datetime, timedelta, timezone
 import pytest
 
 from samegrain.errors import InvalidInput, OutOfRange, WrongState
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.creation import new_map
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.plans import Move, plan
 from samegrain.hashing.placement import Placement
-from samegrain.hashing.plans import Move, plan
 
 NUMBERS = new_map(strategy="numbers", ranges={"low": "0..999", "mid": "1000-1999", "high": "2_000.."})
 DATES = new_map(strategy="dates", ranges={"old": "..2025", "spring": "2026-01..2026-03", "new": "2026-04-01.."})

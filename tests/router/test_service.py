@@ -10,7 +10,7 @@ import pytest
 from prometheus_client import REGISTRY, generate_latest
 
 from samegrain.errors import AlreadyExists, Conflict, InvalidInput, LimitExceeded, NotFound, WrongState
-from samegrain.hashing.maps import Shard
+from samegrain.hashing.maps.shard_map import Shard
 from samegrain.local import start
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub

@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from samegrain.errors import InvalidInput, LimitExceeded
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.creation import new_map
-from samegrain.hashing.maps import Shard
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.plans import plan, shares
+from samegrain.hashing.maps.shard_map import Shard
 from samegrain.hashing.placement import Placement
-from samegrain.hashing.plans import plan, shares
 
 
 def owners(shard_map):

@@ -13,8 +13,8 @@ from samegrain.errors import LimitExceeded, WrongState
 from samegrain.local import start
 from samegrain.local.roles import STORE_FILE
 from samegrain.proto.v1.shard_map_pb2 import MapVersion
-from samegrain.router.catalogue import MAPS
-from samegrain.router.packing import pack
+from samegrain.router.compression import pack
+from samegrain.router.map_store import MAPS
 from samegrain.store import encode
 from samegrain.store.sqlite import SqliteStore
 

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from samegrain.hashing import functions
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.creation import new_map
 from samegrain.hashing.functions import hash_function
 from samegrain.hashing.keys import encode, encode_folded
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
 from samegrain.hashing.placement import Placement
-from samegrain.hashing.strategies import jump_bucket
+from samegrain.hashing.strategies.hashed import jump_bucket
 from tests.support.services import SHARED, needs_shared
 
 pytestmark = needs_shared

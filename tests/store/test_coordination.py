@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from samegrain.store import Election, Mirror, Put, Session
+from samegrain.store import Election, Put, Session, WatchCache
 from tests.support.services import eventually
 
 
@@ -20,14 +20,14 @@ def keep(store):
 def test_a_mirror_reports_each_change_once(store, keep):
     store.put("m/a", b"1")
     reports = []
-    mirror = keep(Mirror(store, "m/", lambda snapshot, keys: reports.append((list(snapshot.entries), keys))))
-    first = mirror.snapshot
+    cache = keep(WatchCache(store, "m/", lambda snapshot, keys: reports.append((list(snapshot.entries), keys))))
+    first = cache.snapshot
     store.put("other", b"")
     store.put("m/0", b"2")
     eventually(lambda: len(reports) == 2)
     store.delete("m/a")
-    mirror.refresh()
-    mirror.refresh()
+    cache.refresh()
+    cache.refresh()
     assert reports == [(["m/a"], {"m/a"}), (["m/0", "m/a"], {"m/0"}), (["m/0"], {"m/a"})]
     assert list(first.entries) == ["m/a"]
 
@@ -35,19 +35,19 @@ def test_a_mirror_reports_each_change_once(store, keep):
 def test_a_mirror_never_goes_backwards_while_refreshes_race_its_watch(store, keep):
     counts = []
     store.put("m/n", b"0")
-    mirror = keep(Mirror(store, "m/", lambda snapshot, _: counts.append(int(snapshot.entries["m/n"].value))))
+    cache = keep(WatchCache(store, "m/", lambda snapshot, _: counts.append(int(snapshot.entries["m/n"].value))))
     with ThreadPoolExecutor(2) as threads:
         for n in range(1, 80):
             store.put("m/n", b"%d" % n)
-            threads.submit(mirror.refresh)
+            threads.submit(cache.refresh)
     assert counts == sorted(set(counts))
     assert counts[-1] == 79
 
 
 def test_an_idle_mirror_keeps_being_confirmed(store, keep):
-    mirror = keep(Mirror(store, "m/"))
+    cache = keep(WatchCache(store, "m/"))
     opened_at = time.monotonic()
-    eventually(lambda: time.monotonic() - mirror.age_s() > opened_at + 0.5)
+    eventually(lambda: time.monotonic() - cache.age_s() > opened_at + 0.5)
 
 
 def test_a_mirror_is_not_current_until_its_callback_succeeds(store, keep):
@@ -59,10 +59,10 @@ def test_a_mirror_is_not_current_until_its_callback_succeeds(store, keep):
             raise ValueError("unreadable")
         applied.extend(keys)
 
-    mirror = keep(Mirror(store, "m/", apply))
+    cache = keep(WatchCache(store, "m/", apply))
     store.put("m/a", b"")
     eventually(lambda: len(failures) >= 3)
-    assert time.monotonic() - mirror.age_s() < failures[0]
+    assert time.monotonic() - cache.age_s() < failures[0]
     fixed.set()
     assert eventually(lambda: applied) == ["m/a"]
 

@@ -8,9 +8,9 @@ from contextlib import closing, suppress
 import pytest
 
 from samegrain.errors import LimitExceeded, Unavailable, WrongState
-from samegrain.rpc.certificates import Authority, write_credentials
-from samegrain.rpc.channels import dial
-from samegrain.store import Compacted, Election, Mirror, Session
+from samegrain.rpc.auth.certificates import Authority, write_credentials
+from samegrain.rpc.client.channels import dial
+from samegrain.store import Compacted, Election, Session, WatchCache
 from tests.support.etcd import Etcd
 from tests.support.services import eventually
 
@@ -31,31 +31,31 @@ def test_prefixes_keep_stores_apart(shared_etcd):
 
 def test_a_mirror_and_a_session_carry_on_after_a_restart(etcd):
     store = etcd.store(timeout_s=1)
-    with closing(Mirror(store, "m/")) as mirror, closing(Session(store, 30)) as session:
+    with closing(WatchCache(store, "m/")) as cache, closing(Session(store, 30)) as session:
         session.announce("m/member", b"")
         etcd.kill()
         with pytest.raises(Unavailable, match=etcd.endpoints[0]):
             store.get("k")
         etcd.start()
         etcd.store().put("m/after", b"")
-        eventually(lambda: list(mirror.entries) == ["m/after", "m/member"])
+        eventually(lambda: list(cache.entries) == ["m/after", "m/member"])
         assert eventually(lambda: attempt(store.renew, session.lease))
 
 
 def test_a_mirror_reads_again_what_was_compacted_while_it_was_cut_off(etcd):
     link, direct = etcd.link(), etcd.store()
     before = direct.put("m/old", b"")
-    with closing(Mirror(etcd.store(link.endpoints, timeout_s=2), "m/")) as mirror:
+    with closing(WatchCache(etcd.store(link.endpoints, timeout_s=2), "m/")) as cache:
         link.cut()
-        eventually(lambda: mirror.age_s() > 3)
+        eventually(lambda: cache.age_s() > 3)
         direct.delete("m/old")
         direct.put("m/new", b"")
         etcd.ctl("compact", direct.put("elsewhere", b""))
         with closing(direct.watch("m/", before)) as watch, pytest.raises(Compacted):
             list(iter(watch.next, None))
-        assert list(mirror.entries) == ["m/old"]
+        assert list(cache.entries) == ["m/old"]
         link.heal()
-        eventually(lambda: list(mirror.entries) == ["m/new"] and mirror.age_s() < 2)
+        eventually(lambda: list(cache.entries) == ["m/new"] and cache.age_s() < 2)
 
 
 def test_a_partitioned_leader_stands_down_before_its_successor_is_elected(etcd):
@@ -89,13 +89,13 @@ def test_a_watch_fails_when_its_member_loses_the_quorum(etcd_cluster):
 def test_work_goes_on_without_the_leading_member(etcd_cluster, fault):
     victim = eventually(etcd_cluster.leader)
     store = etcd_cluster.store(sorted(etcd_cluster.endpoints, key=lambda at: at != victim.address), timeout_s=30)
-    with closing(Mirror(store, "m/")) as mirror, closing(Session(store, 20)) as session:
+    with closing(WatchCache(store, "m/")) as cache, closing(Session(store, 20)) as session:
         lease = session.lease
         getattr(victim, fault)()
         assert store.get("m/0") is None
         for n in range(9):
             store.put(f"m/{n}", b"", lease)
-        eventually(lambda: len(mirror.entries) == 9)
+        eventually(lambda: len(cache.entries) == 9)
         assert store.renew(lease)
 
 
@@ -119,11 +119,11 @@ def test_a_mirror_refuses_a_store_that_was_rolled_back(etcd, tmp_path):
     store = etcd.store(timeout_s=30)
     etcd.ctl("snapshot", "save", tmp_path / "snapshot")
     store.put("m/a", b"")
-    with closing(Mirror(store, "m/")) as mirror:
+    with closing(WatchCache(store, "m/")) as cache:
         etcd.restore(tmp_path / "snapshot")
         with pytest.raises(WrongState, match="went back"):
-            mirror.refresh()
-        assert list(mirror.entries) == ["m/a"]
+            cache.refresh()
+        assert list(cache.entries) == ["m/a"]
 
 
 def test_etcds_own_limits_are_named():
@@ -152,10 +152,10 @@ def test_an_expired_token_is_replaced():
         store.put("m/a", b"")
         time.sleep(3)
         store.put("m/b", b"")
-        with closing(Mirror(store, "")) as mirror:
+        with closing(WatchCache(store, "")) as cache:
             time.sleep(3)
             store.put("m/c", b"", store.grant(60))
-            eventually(lambda: len(mirror.entries) == 3)
+            eventually(lambda: len(cache.entries) == 3)
         for wrong in (
             {},
             {"user": "app", "password": "wrong"},

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from samegrain.errors import WrongState
-from samegrain.store import Compacted, Mirror, sqlite
+from samegrain.store import Compacted, WatchCache, sqlite
 from samegrain.store.sqlite import SqliteStore
 from tests.support.services import eventually
 
@@ -42,23 +42,23 @@ def test_processes_that_create_the_file_at_once_lose_no_update(path):
 
 
 def test_a_mirror_sees_another_process_come_and_die(path):
-    with SqliteStore(path) as store, closing(Mirror(store, "members/")) as mirror:
+    with SqliteStore(path) as store, closing(WatchCache(store, "members/")) as cache:
         process = run(path, "Session(store, 1).announce('members/a', b''); import signal; signal.pause()")
         try:
-            eventually(lambda: mirror.entries)
+            eventually(lambda: cache.entries)
         finally:
             process.kill()
             process.wait()
-        eventually(lambda: not mirror.entries)
+        eventually(lambda: not cache.entries)
 
 
 def test_a_forked_child_shares_the_store_but_not_the_lease(path):
     script = """
-session, mirror = Session(store, 600), Mirror(store, "")
+session, cache = Session(store, 600), WatchCache(store, "")
 election = Election(store, session, "leader", "parent")
 if not (child := os.fork()):
     held = session.held() or election.fence()
-    for inherited in (election, mirror, session):
+    for inherited in (election, cache, session):
         inherited.close()
     count(30)
     store.close()
@@ -74,12 +74,12 @@ def test_history_is_bounded_and_a_mirror_gets_past_that(path, monkeypatch):
     monkeypatch.setattr(sqlite, "HISTORY_REVISIONS", 5)
     with SqliteStore(path) as store, SqliteStore(path) as other:
         start = store.put("m/old", b"")
-        with closing(Mirror(other, "m/")) as mirror:
+        with closing(WatchCache(other, "m/")) as cache:
             store.delete("m/old")
             for n in range(20):
                 store.put(f"churn/{n}", b"")
                 store.delete(f"churn/{n}")
-            eventually(lambda: not mirror.entries)
+            eventually(lambda: not cache.entries)
         with pytest.raises(Compacted):
             store.watch("m/", start).next()
     with closing(sqlite3.connect(path)) as db:

@@ -109,7 +109,7 @@ class Etcd:
         return {"etcd": self.endpoints, "etcd_prefix": f"{secrets.token_hex(4)}/"}
 
     def store(self, endpoints=None, **options):
-        from samegrain.rpc.channels import dial
+        from samegrain.rpc.client.channels import dial
         from samegrain.store.etcd import EtcdStore
 
         options.setdefault("dial", lambda endpoint, settings: dial([endpoint], settings, self._certs))

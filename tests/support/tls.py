@@ -4,11 +4,11 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 
 import grpc
 
-from samegrain.cli import certs as certs_command
+from samegrain.cli.admin import certs as certs_command
 from samegrain.client import connect
 from samegrain.errors import PermissionDenied
-from samegrain.rpc.certificates import Authority, write_credentials
-from samegrain.rpc.channels import SERVER_NAME
+from samegrain.rpc.auth.certificates import Authority, write_credentials
+from samegrain.rpc.client.channels import SERVER_NAME
 from tests.support.services import up
 
 

@@ -385,7 +385,7 @@ def test_stray_quotation_marks_that_pair_up_between_tabs_hide_no_row():
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 @pytest.mark.parametrize("remark", ["plain", "a, b", 'two\n"lines"\nmore'])
 def test_odd_rows_deep_in_a_file_keep_their_place_and_line(monkeypatch, ending, remark):
-    monkeypatch.setattr("samegrain.tables.delimited.PIECE_BYTES", 40)
+    monkeypatch.setattr("samegrain.tables.formats.delimited.PIECE_BYTES", 40)
     rows = [["id", "remark"], *(["\ufeff" * (number % 7 == 3) + f"r{number}", remark] for number in range(600))]
     rows[400], rows[500] = ["short"], ["shorter"]
     line = spelled(rows[:400]).count("\n") + 1

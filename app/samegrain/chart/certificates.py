@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from samegrain.chart.secrets import Secrets
-from samegrain.rpc.certificates import CLOCK_SLACK, Authority
+from samegrain.rpc.auth.certificates import CLOCK_SLACK, Authority
 
 RENEW_WITH_LEFT = 1 / 3  # of a certificate's life
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from samegrain.client import Client
 from samegrain.errors import AlreadyExists, InvalidInput, NotFound
-from samegrain.rpc.rules import Rule
+from samegrain.rpc.auth.rules import Rule
 from samegrain.store import Store, decode, encode
 
 PREFIX = "declared/"

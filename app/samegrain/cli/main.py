@@ -18,23 +18,23 @@ if TYPE_CHECKING:
 
 # name -> (module:attribute, summary). Only the command that runs is imported. An attribute is a function or a group.
 COMMANDS = {
-    "dedupe": ("resolve:dedupe", "Find the rows of a file that are the same real thing."),
-    "link": ("resolve:link", "Find the rows of two files that are the same real thing."),
-    "explain": ("explain:explain", "Show why two records did or did not match."),
-    "evaluate": ("evaluate:evaluate", "Score a result against the truth."),
-    "match": ("match:match", "Look a record up in a dataset."),
-    "dataset": ("datasets:app", "Keep records under permanent entity IDs."),
-    "job": ("jobs:app", "Submit jobs to a cluster, and come back for them."),
-    "simulate": ("simulate:simulate", "Compare the balancers on given blocks and workers."),
+    "dedupe": ("resolve.dedupe:dedupe", "Find the rows of a file that are the same real thing."),
+    "link": ("resolve.dedupe:link", "Find the rows of two files that are the same real thing."),
+    "explain": ("resolve.explain:explain", "Show why two records did or did not match."),
+    "evaluate": ("resolve.evaluate:evaluate", "Score a result against the truth."),
+    "match": ("resolve.match:match", "Look a record up in a dataset."),
+    "dataset": ("resolve.datasets:app", "Keep records under permanent entity IDs."),
+    "job": ("resolve.jobs:app", "Submit jobs to a cluster, and come back for them."),
+    "simulate": ("resolve.simulate:simulate", "Compare the balancers on given blocks and workers."),
     "schema": ("ids:schema_app", "Create, list and delete ID schemas."),
     "id": ("ids:id_app", "Draw and decode 64-bit IDs."),
-    "route": ("route:app", "Keep shard maps, and look keys up in them."),
-    "cluster": ("cluster:app", "See the state of a cluster."),
-    "acl": ("acl:app", "Say who may do what."),
-    "certs": ("certs:app", "Make a CA and certificates."),
-    "up": ("up:up", "Run every service as its own process, on this machine."),
-    "serve": ("serve:app", "Run one service."),
-    "bootstrap": ("bootstrap:app", "Run the jobs of the Helm chart."),
+    "route": ("route.maps:app", "Keep shard maps, and look keys up in them."),
+    "cluster": ("admin.cluster:app", "See the state of a cluster."),
+    "acl": ("admin.acl:app", "Say who may do what."),
+    "certs": ("admin.certs:app", "Make a CA and certificates."),
+    "up": ("admin.up:up", "Run every service as its own process, on this machine."),
+    "serve": ("admin.serve:app", "Run one service."),
+    "bootstrap": ("admin.bootstrap:app", "Run the jobs of the Helm chart."),
 }
 SERVICES = ("up", "serve")
 

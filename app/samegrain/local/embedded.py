@@ -11,8 +11,9 @@ from typing import Any
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
 from samegrain.local.roles import ROLES, STORE_FILE, instance_name, open_home
+from samegrain.rpc.client.in_process import InProcessTransport
 from samegrain.rpc.service import Host, Service
-from samegrain.rpc.transport import LocalTransport, Transport
+from samegrain.rpc.transport import Transport
 
 logging.getLogger("samegrain").addHandler(logging.NullHandler())
 
@@ -43,10 +44,10 @@ class _Services:
         return self._running[name]
 
     def _build(self, name: str) -> list[Service]:
-        from samegrain.rpc.settings import gather
+        from samegrain.rpc.server.settings import gather
 
         if name == "AccessService":
-            from samegrain.rpc.access import AccessService
+            from samegrain.rpc.auth.service import AccessService
 
             return [AccessService(self._host.store)]
         role = next(role for role in ROLES.values() if name in role.offers)
@@ -75,5 +76,5 @@ def start(home: str | os.PathLike[str] | None = None, **settings: Any) -> Client
         atexit.register(client.close)
         return services.begin(transport)
 
-    client = Client(LocalTransport(begin, end))
+    client = Client(InProcessTransport(begin, end))
     return client

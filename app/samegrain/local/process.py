@@ -11,10 +11,10 @@ from typing import Any
 
 from samegrain.errors import InvalidInput, Unavailable
 from samegrain.local.roles import ROLES, STORE_FILE, instance_name, open_home
-from samegrain.rpc import logs
-from samegrain.rpc.channels import dial
-from samegrain.rpc.server import Server
-from samegrain.rpc.settings import ShellSettings, gather
+from samegrain.rpc.client.channels import dial
+from samegrain.rpc.server.server import Server
+from samegrain.rpc.server.settings import ServerSettings, gather
+from samegrain.rpc.telemetry import logs
 from samegrain.store import Store
 
 SWITCH_S = 0.0002
@@ -31,14 +31,14 @@ def read_config(path: Path, role: str) -> dict[str, Any]:
     own = tables.get(role, {})
     unknown = found.keys() - {name for each in ROLES.values() for name in each.settings().model_fields}
     unknown |= own.keys() - ROLES[role].settings().model_fields.keys()
-    if unknown := unknown - ShellSettings.model_fields.keys():
+    if unknown := unknown - ServerSettings.model_fields.keys():
         raise InvalidInput(
             f"{path} has an unknown setting {min(unknown)!r}: see `samegrain serve {role} --help`", "INVALID_SETTINGS"
         )
     return {**found, **own}
 
 
-def open_store(settings: ShellSettings) -> Store:
+def open_store(settings: ServerSettings) -> Store:
     if not settings.etcd:
         from samegrain.store.sqlite import SqliteStore
 
@@ -97,14 +97,16 @@ def _await_store(store: Store, wait_s: float, stop: Stop) -> bool:
 def serve(name: str, flags: Mapping[str, Any], config: Path | None) -> None:
     """Print the address once the service is ready, and serve until told to stop."""
     role, file = ROLES[name], read_config(config, name) if config else {}
-    shell, own = gather(ShellSettings, flags, file), gather(role.settings(), flags, file)
-    instance, stop = instance_name(), Stop(shell.supervised)
+    common, own = gather(ServerSettings, flags, file), gather(role.settings(), flags, file)
+    instance, stop = instance_name(), Stop(common.supervised)
     sys.setswitchinterval(SWITCH_S)
-    logs.configure(shell.log_level, role=name, instance=instance)
-    with open_store(shell) as store:
-        if not _await_store(store, shell.store_wait_s, stop):
+    logs.configure(common.log_level, role=name, instance=instance)
+    with open_store(common) as store:
+        if not _await_store(store, common.store_wait_s, stop):
             return
-        with Server(name, instance, shell, open_home(shell.home), store, lambda host: role.build(host, own)) as server:
+        with Server(
+            name, instance, common, open_home(common.home), store, lambda host: role.build(host, own)
+        ) as server:
             while not server.ready():
                 if stop.wait(0.02):
                     return

@@ -40,7 +40,7 @@ class Adaptive(Balancer):
                 costs[rows] = costs.get(rows, 0) + sum(self.costs[task] for task in tasks)
         if len(costs) < 2 or not workers:
             return
-        from samegrain.hashing.rendezvous import bounded_owner
+        from samegrain.hashing.strategies.rendezvous import bounded_owner
 
         named = {worker.name: worker for worker in workers}
         loads, weights = dict.fromkeys(named, 0.0), {worker.name: worker.weight for worker in workers}

@@ -2,7 +2,7 @@
 
 from samegrain.proto.v1 import access_pb2 as pb
 from samegrain.proto.v1.access_pb2_grpc import AccessServiceStub
-from samegrain.rpc.rules import Rule
+from samegrain.rpc.auth.rules import Rule
 from samegrain.rpc.transport import Transport
 
 

@@ -8,7 +8,7 @@ from functools import partial, wraps
 from typing import Any, Self
 
 from samegrain.client.client import Client
-from samegrain.client.ids_sequence import AsyncSequence, Sequence
+from samegrain.client.ids.sequence import AsyncSequence, Sequence
 from samegrain.rpc.transport import abandoned
 
 MAX_THREADS = 64

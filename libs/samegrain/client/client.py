@@ -106,7 +106,7 @@ def connect(address: str | None = None, *, certs: str | os.PathLike[str] | None 
     """
     # gRPC's core prints a line for every handshake that fails. Callers get the cause in an exception instead.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    from samegrain.rpc.discovery import reach
+    from samegrain.rpc.client.discovery import reach
 
     address, certs = address or os.environ.get("SAMEGRAIN_SERVER"), certs or os.environ.get("SAMEGRAIN_CERTS")
     if not address:

@@ -153,7 +153,7 @@ class Datasets:
     def export(self, name: str, *, golden: bool = False, rules: Sequence[str] = (), shard_by: str = "") -> pa.Table:
         """Every record with its entity, or one golden record for each entity. A rule is RULE or COLUMN=RULE."""
         from samegrain.jobs.bundles import gather
-        from samegrain.jobs.transfer import decode_table
+        from samegrain.tables.formats.arrow_ipc import decode_table
 
         request = message(
             pb.ExportDatasetRequest,
@@ -201,7 +201,7 @@ def _records(records: Any) -> Iterator[Mapping[str, str]]:
     """Values that are not text are spelled as a load spells them."""
     if not isinstance(records, list | tuple):
         from samegrain.tables.read import read_table
-        from samegrain.tables.stored import stored_text
+        from samegrain.tables.text import stored_text
 
         table = read_table(records)
         columns = [stored_text(column).to_pylist() for column in table.columns]

@@ -8,8 +8,8 @@ datasets = sa.Table(
     "datasets",
     metadata,
     sa.Column("name", sa.String(128), primary_key=True),
-    sa.Column("stamp", sa.String(32), nullable=False),  # new with each version
-    sa.Column("head", sa.Text, nullable=False),  # JSON, which carries the format of the parts too
+    sa.Column("stamp", sa.String(32), key="etag", nullable=False),  # new with each version
+    sa.Column("head", sa.Text, key="manifest", nullable=False),  # JSON; its format number covers the parts too
 )
 
 parts = sa.Table(

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
 from samegrain.hashing.batches import as_list
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.checks import MAX_SHARDS
-from samegrain.hashing.creation import new_map
 from samegrain.hashing.functions import has_kernel, hash_function
 from samegrain.hashing.keys import encode, encode_folded, shown
-from samegrain.hashing.load import tally
-from samegrain.hashing.maps import ShardMap
-from samegrain.hashing.strategies import hashed
+from samegrain.hashing.load.tracking import tally
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.shard_map import ShardMap
+from samegrain.hashing.maps.validation import MAX_SHARDS
+from samegrain.hashing.strategies.hashed import hashed
 
 COMPARED_HASHES = ("murmur3", "sha256", "sha512", "md5", "fnv1a", "crc32", "identity", "codepoints")
 COMPARED_STRATEGIES = ("slots", "ring", "jump", "modulo", "kafka", "redis", "ketama")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from samegrain.hashing.batches import Batch
 from samegrain.hashing.functions import FNV_CONSTANTS, HASHES, fnv1a_from
 from samegrain.hashing.keys import encode
-from samegrain.hashing.maps import ShardMap
+from samegrain.hashing.maps.shard_map import ShardMap
 from samegrain.jit import inline, kernel
 
 CHUNK_KEYS = 16384  # whose bytes stay in the processor's cache from being joined to being hashed

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from samegrain.errors import InvalidInput, WrongState
-from samegrain.hashing.advice import Advice
-from samegrain.hashing.changes import Change, ShardUpdate
-from samegrain.hashing.load import KeyLoad, ShardLoad
-from samegrain.hashing.maps import FORMAT, MapVersion, Pin, Range, Restriction, Salt, Shard, ShardMap
-from samegrain.hashing.plans import KeyMove, Move, Plan
+from samegrain.hashing.load.advice import Advice
+from samegrain.hashing.load.tracking import KeyLoad, ShardLoad
+from samegrain.hashing.maps.changes import Change, ShardUpdate
+from samegrain.hashing.maps.plans import KeyMove, Move, Plan
+from samegrain.hashing.maps.shard_map import FORMAT, MapVersion, Pin, Range, Restriction, Salt, Shard, ShardMap
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)
 Value = TypeVar("Value")

@@ -16,10 +16,10 @@ from samegrain.hashing import keys as encoding
 from samegrain.hashing.batches import COMPILED_FROM_KEYS, Batch, as_batch, as_list, pick
 from samegrain.hashing.functions import has_kernel
 from samegrain.hashing.keys import Key
-from samegrain.hashing.maps import ORDERED, ShardMap
-from samegrain.hashing.ranges import Categories, Ranges
-from samegrain.hashing.rendezvous import Ranking
-from samegrain.hashing.strategies import Hashed, Table, hashed
+from samegrain.hashing.maps.shard_map import ORDERED, ShardMap
+from samegrain.hashing.strategies.hashed import Hashed, Table, hashed
+from samegrain.hashing.strategies.ranges import Categories, Ranges
+from samegrain.hashing.strategies.rendezvous import Ranking
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from samegrain.hashing.keys import Key
-from samegrain.hashing.maps import MapVersion
+from samegrain.hashing.maps.shard_map import MapVersion
 from samegrain.hashing.placement import Placement
 
 

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from samegrain import errors
 from samegrain.proto.v1.jobs_pb2 import JobError
-from samegrain.rpc.logs import log
+from samegrain.rpc.telemetry.logs import log
 
 MAX_MESSAGE_CHARS = 1500
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from samegrain.errors import InvalidInput
 from samegrain.jobs.bundles import Buffer, pack, pieces, unpack
 from samegrain.matching.resolution import Resolution
 from samegrain.proto.v1.jobs_pb2 import JobSpec, SubmitJobRequest
+from samegrain.tables.formats.arrow_ipc import decode_table, encode_table
 from samegrain.tables.read import read_bytes, read_table
 
 
@@ -33,23 +33,6 @@ class Upload:
             for piece in pieces([encode_table(table)]):
                 yield SubmitJobRequest(input=number, data=piece)
         yield SubmitJobRequest(last=True)
-
-
-def encode_table(table: pa.Table) -> memoryview:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return memoryview(sink.getvalue()).cast("B")
-
-
-def decode_table(data: Buffer) -> pa.Table:
-    """Checked in full, since a wrong offset in an upload could otherwise crash the process."""
-    try:
-        table = pa.ipc.open_stream(pa.py_buffer(data)).read_all()
-        table.validate(full=True)
-    except (pa.ArrowException, OSError):
-        raise InvalidInput("The input is not an Arrow IPC stream, or is damaged.", "UNREADABLE_TABLE") from None
-    return table
 
 
 def read_input(data: Buffer, name: str, arrow: bool, note: Callable[[str], object]) -> pa.Table:

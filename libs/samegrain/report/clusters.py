@@ -28,7 +28,7 @@ Piece = tuple[str, bool]
 
 
 @dataclass(frozen=True)
-class Record:
+class ShownRecord:
     side: str
     cells: list[list[Piece]]
     score: float | None
@@ -38,7 +38,7 @@ class Record:
 class Cluster:
     id: int
     size: int
-    records: list[Record]
+    records: list[ShownRecord]
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Gallery:
             _marked(column, at > 0 or not self.names_first) for at, column in enumerate(zip(*values, strict=True))
         ]
         records = [
-            Record(
+            ShownRecord(
                 side=SIDES[row >= len(self.inputs[0])] if len(self.inputs) == 2 else "",
                 cells=[column[at] for column in columns],
                 score=None if np.isnan(self.scores[row]) else float(self.scores[row]),

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
@@ -15,9 +14,7 @@ from samegrain.matching.columns.names import find_columns
 from samegrain.matching.model import recipe
 from samegrain.report import summary
 from samegrain.report.clusters import COLUMNS_SHOWN, Column, Gallery
-
-if TYPE_CHECKING:
-    from samegrain.client.jobs_result import Result
+from samegrain.report.job import FinishedJob
 
 
 @dataclass(frozen=True)
@@ -30,11 +27,11 @@ class Bar:
     matches: bool
 
 
-def render(result: "Result") -> str:
-    found, rows = result.summary, result.resolution.rows
-    columns = _shown_columns(result)
+def render(job: FinishedJob) -> str:
+    found, rows = job.resolution.summary, job.resolution.rows
+    columns = _shown_columns(job)
     cluster_ids = rows["cluster_id"].to_numpy()
-    gallery = Gallery(result.inputs, columns, bool(result.options.id), cluster_ids, rows["match_score"].to_numpy())
+    gallery = Gallery(job.inputs, columns, bool(job.options.id), cluster_ids, rows["match_score"].to_numpy())
     decades = math.ceil(math.log10(max([*found["histogram"], 2])))
     bars = _bars(found["histogram"], found["cut"], decades)
 
@@ -47,17 +44,17 @@ def render(result: "Result") -> str:
     )
     templates.filters |= {"number": "{:,}".format, "duration": summary.duration, "cells": summary.worker_cells}
     return templates.get_template("page.html").render(
-        title=" and ".join(summary.printable(PurePath(name).name) for name in result.status.inputs),
-        headline=summary.headline(result),
+        title=" and ".join(summary.printable(PurePath(name).name) for name in job.names),
+        headline=summary.headline(job),
         found=found,
-        linking=len(result.inputs) == 2,
+        linking=len(job.inputs) == 2,
         largest_size=int(np.bincount(cluster_ids).max(initial=0)),
-        elapsed_s=result.status.elapsed_s,
+        elapsed_s=job.elapsed_s,
         bars=bars,
         ticks=[(10**power, _height(10**power, decades)) for power in range(0, decades + 1, 1 + decades // 6)],
         gallery=gallery,
-        headers=[_header(result.inputs, column) for column in columns],
-        workers=result.workers,
+        headers=[_header(job.inputs, column) for column in columns],
+        workers=job.workers,
         worker_columns=summary.WORKER_COLUMNS,
     )
 
@@ -79,13 +76,13 @@ def _bars(histogram: Sequence[int], cut: float, decades: int) -> list[Bar]:
     ]
 
 
-def _shown_columns(result: "Result") -> list[Column]:
+def _shown_columns(job: FinishedJob) -> list[Column]:
     """The id, then what was compared, lined up as the run did, then whatever else there is room for."""
-    inputs, options = result.inputs, result.options
-    fields = [field["name"] for field in sorted(result.summary["fields"], key=lambda field: -field["weight"])]
+    inputs, options = job.inputs, job.options
+    fields = [field["name"] for field in sorted(job.resolution.summary["fields"], key=lambda field: -field["weight"])]
     compared: list[Column] = []
-    if len(inputs) == 2 and result.recipe:
-        sides = recipe.loads(result.recipe).alignments
+    if len(inputs) == 2 and job.resolution.recipe:
+        sides = recipe.loads(job.resolution.recipe).alignments
         compared = [
             [
                 _places(table, side[name].columns if name in side else ())

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from samegrain.report.job import FinishedJob
 from samegrain.tables.files import counted
 
 if TYPE_CHECKING:
     from samegrain.balancing.usage import WorkerUsage
-    from samegrain.client.jobs_result import Result
 
 WORKER_COLUMNS = ("worker", "tasks", "pairs", "busy", "shortest", "mean", "longest")
 MOST_LISTED = 12
@@ -35,18 +35,18 @@ def aligned(rows: Sequence[Sequence[str]], to_the_right: Sequence[int] = ()) -> 
     return ["  ".join(pad[at](cell, widths[at]) for at, cell in enumerate(row)).rstrip() for row in rows]
 
 
-def linked_rows(result: "Result") -> tuple[int, int]:
+def linked_rows(job: FinishedJob) -> tuple[int, int]:
     """How many left rows and how many right rows share a cluster with the other table."""
     import numpy as np
 
-    left, right = np.split(result.resolution.rows["cluster_id"].to_numpy(), [len(result.inputs[0])])
+    left, right = np.split(job.resolution.rows["cluster_id"].to_numpy(), [len(job.inputs[0])])
     return int(np.isin(left, right).sum()), int(np.isin(right, left).sum())
 
 
-def headline(result: "Result") -> str:
-    rows, clusters = result.summary["rows"], result.summary["clusters"]
+def headline(job: FinishedJob) -> str:
+    rows, clusters = job.resolution.summary["rows"], job.resolution.summary["clusters"]
     if len(rows) == 2:
-        left, right = linked_rows(result)
+        left, right = linked_rows(job)
         return f"Linked {left:,} of {counted(rows[0], 'left row')} with {right:,} of {counted(rows[1], 'right row')}"
     return f"Found {counted(rows[0] - clusters, 'duplicate')} in {counted(rows[0], 'row')}"
 
@@ -56,8 +56,8 @@ def worker_cells(usage: "WorkerUsage") -> list[str]:
     return [usage.worker, f"{usage.tasks:,}", f"{usage.pairs:,}", *map(duration, times)]
 
 
-def summary_lines(result: "Result", written: Sequence[str] = ()) -> list[str]:
-    found = result.summary
+def summary_lines(job: FinishedJob, written: Sequence[str] = ()) -> list[str]:
+    found = job.resolution.summary
     by_weight = sorted(found["fields"], key=lambda field: -field["weight"])
     if found["mode"] == "automatic":
         fields = [f"{field['name']} ({field['kind']}) {field['weight']:.0%}" for field in by_weight]
@@ -72,8 +72,8 @@ def summary_lines(result: "Result", written: Sequence[str] = ()) -> list[str]:
         "wrote": [", ".join(written)],
     }
     rows = [("" if at else name, line) for name, lines in facts.items() for at, line in enumerate(lines) if line]
-    lines = [f"{headline(result)}: {counted(found['clusters'], 'cluster')}, in {duration(result.status.elapsed_s)}."]
-    lines += [f"  {line}" for line in aligned(rows) + worker_lines(result.workers)]
+    lines = [f"{headline(job)}: {counted(found['clusters'], 'cluster')}, in {duration(job.elapsed_s)}."]
+    lines += [f"  {line}" for line in aligned(rows) + worker_lines(job.workers)]
     return [printable(line) for line in lines]
 
 

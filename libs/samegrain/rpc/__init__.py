@@ -1,1 +1,1 @@
-"""The shell of every service: transport, identity, access, health, metrics and logs."""
+"""The RPC layer that every service and client shares."""

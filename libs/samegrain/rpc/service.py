@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 if TYPE_CHECKING:
     from google.protobuf.descriptor import ServiceDescriptor
 
-    from samegrain.rpc.rules import Action
-    from samegrain.rpc.tracing import Tracer
+    from samegrain.rpc.auth.rules import Action
+    from samegrain.rpc.telemetry.tracing import Tracer
     from samegrain.rpc.transport import Transport
     from samegrain.store import Store
 

@@ -21,8 +21,8 @@ from samegrain.store.contract import (
 )
 from samegrain.store.documents import decode, encode
 from samegrain.store.election import Election
-from samegrain.store.mirror import Mirror
 from samegrain.store.session import Session
+from samegrain.store.watch_cache import WatchCache
 
 __all__ = [
     "MAX_OPERATIONS",
@@ -33,13 +33,13 @@ __all__ = [
     "Election",
     "Entry",
     "LeaseExpired",
-    "Mirror",
     "Put",
     "Session",
     "Snapshot",
     "Store",
     "Unchanged",
     "Watch",
+    "WatchCache",
     "absent",
     "decode",
     "encode",

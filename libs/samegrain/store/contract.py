@@ -126,7 +126,7 @@ class Store(ABC):
 
     @abstractmethod
     def watch(self, prefix: str, after: int) -> Watch:
-        """Follow the changes later than revision `after`. Most callers want a `Mirror` instead."""
+        """Follow the changes later than revision `after`. Most callers want a `WatchCache` instead."""
 
     @abstractmethod
     def close(self) -> None: ...

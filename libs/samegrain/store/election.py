@@ -9,8 +9,8 @@ from contextlib import suppress
 from samegrain.errors import SamegrainError
 from samegrain.store.contract import Delete, Put, Store, Unchanged, absent
 from samegrain.store.documents import decode, encode
-from samegrain.store.mirror import Mirror
 from samegrain.store.session import Session
+from samegrain.store.watch_cache import WatchCache
 
 CHECK_S = 0.25
 
@@ -38,19 +38,19 @@ class Election:
         self._wake = threading.Event()
         self._closed = False
         self._pid = os.getpid()
-        self._mirror = Mirror(store, key, lambda *_: self._wake.set())
+        self._cache = WatchCache(store, key, lambda *_: self._wake.set())
         self._stand()
         self._thread = threading.Thread(target=self._campaign, name=f"election {key}", daemon=True)
         self._thread.start()
 
     def leader(self) -> str | None:
         """The name of the last known leader."""
-        seat = self._mirror.entries.get(self._key)
+        seat = self._cache.entries.get(self._key)
         return decode(seat)["name"] if seat else None
 
     def fence(self) -> Unchanged | None:
         """While leading: a condition that holds in this term only. Later terms have greater revisions."""
-        seat = self._mirror.entries.get(self._key)
+        seat = self._cache.entries.get(self._key)
         leading = seat and seat.lease == self._session.held() and not self._closed
         return Unchanged(self._key, seat.revision) if seat and leading else None
 
@@ -62,17 +62,17 @@ class Election:
         self._wake.set()
         if threading.current_thread() is not self._thread:
             self._thread.join()
-        self._mirror.close()
-        seat = self._mirror.entries.get(self._key)
+        self._cache.close()
+        seat = self._cache.entries.get(self._key)
         if seat and seat.lease == self._session.lease:
             with suppress(SamegrainError):  # then the seat goes with the lease
                 self._store.transact([Unchanged(self._key, seat.revision)], [Delete(self._key)])
 
     def _stand(self) -> None:
-        if self._key not in self._mirror.entries and (lease := self._session.held()):
-            with suppress(SamegrainError):  # the mirror and the session report an unreachable store
+        if self._key not in self._cache.entries and (lease := self._session.held()):
+            with suppress(SamegrainError):  # the cache and the session report an unreachable store
                 self._store.transact([absent(self._key)], [Put(self._key, encode({"name": self._name}), lease)])
-                self._mirror.refresh()
+                self._cache.refresh()
 
     def _campaign(self) -> None:
         reported: Unchanged | None = None

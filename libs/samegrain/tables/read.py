@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from samegrain.errors import InvalidInput
 from samegrain.tables import files, formats, limits
-from samegrain.tables.delimited import find_delimiter, has_header, read_delimited
 from samegrain.tables.files import blaming, unreadable
+from samegrain.tables.formats.delimited import find_delimiter, has_header, read_delimited
+from samegrain.tables.formats.headers import ReadOptions, distinct_names
 from samegrain.tables.frames import LINE_COLUMN, from_frame, without_views
-from samegrain.tables.layout import Reading, distinct_names
 from samegrain.tables.sizes import check_values
 
 SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
@@ -32,7 +32,7 @@ NOT_READ = {
 def read_table(source: Any, **reading: Any) -> pa.Table:
     """A path ("-" is standard input), an open file, or anything that `frames.from_frame` takes.
 
-    The keywords are the fields of `Reading`. Values from text files stay text; typed columns keep their types.
+    The keywords are the fields of `ReadOptions`. Values from text files stay text; typed columns keep their types.
     """
     if isinstance(source, str | os.PathLike):
         name = files.display_name(source)
@@ -47,12 +47,12 @@ def read_table(source: Any, **reading: Any) -> pa.Table:
             data, reading = data.encode(errors="surrogatepass"), reading | {"encoding": "utf-8"}
         return read_bytes(data, name, **reading)
     with blaming("the table"):
-        return _checked(from_frame(source), Reading(**reading))
+        return _checked(from_frame(source), ReadOptions(**reading))
 
 
 def read_bytes(data: bytes, name: str, **reading: Any) -> pa.Table:
     """The contents of a file. Its name serves for messages, and its extension for telling text formats apart."""
-    told = Reading(**reading)
+    told = ReadOptions(**reading)
     how = dataclasses.replace(told, note=lambda sentence: told.note(f"{name}: {sentence}"))
     with blaming(name):
         table = _checked(_parse(files.unpack(data), formats.extension(name), how), how)
@@ -61,7 +61,7 @@ def read_bytes(data: bytes, name: str, **reading: Any) -> pa.Table:
         return table
 
 
-def _parse(data: bytes, extension: str, reading: Reading) -> pa.Table:
+def _parse(data: bytes, extension: str, reading: ReadOptions) -> pa.Table:
     if not data or data.isspace():
         raise InvalidInput("it is empty.", "EMPTY_FILE")
     form = formats.checked(reading.format, formats.FORMATS) if reading.format else None
@@ -70,11 +70,11 @@ def _parse(data: bytes, extension: str, reading: Reading) -> pa.Table:
         signed = None
     form = form or signed or formats.EXTENSIONS.get(extension)
     if form == "xlsx":
-        from samegrain.tables.workbook import read_workbook
+        from samegrain.tables.formats.workbook import read_workbook
 
         return read_workbook(data, reading)
     if form == "parquet":
-        from samegrain.tables.parquet import read_parquet
+        from samegrain.tables.formats.parquet import read_parquet
 
         return read_parquet(data)
     for signatures, cause in NOT_READ.items():
@@ -86,7 +86,7 @@ def _parse(data: bytes, extension: str, reading: Reading) -> pa.Table:
         reading.note("Read as Windows-1252, since it is not UTF-8; --encoding names another encoding.")
     form = form or _text_format(text, extension, reading)
     if form in ("json", "jsonl"):
-        from samegrain.tables.json_lines import read_json
+        from samegrain.tables.formats.json_lines import read_json
 
         return read_json(text, reading, lines=extension in (".jsonl", ".ndjson"))
     if form == "lines":
@@ -96,7 +96,7 @@ def _parse(data: bytes, extension: str, reading: Reading) -> pa.Table:
     return read_delimited(text, reading, "\t" if form == "tsv" else ",")
 
 
-def _text_format(text: bytes, extension: str, reading: Reading) -> str:
+def _text_format(text: bytes, extension: str, reading: ReadOptions) -> str:
     """For a name that does not tell. Lines of a `.txt` file often hold commas, so it must show that it is a table."""
     if reading.delimiter or reading.header_row is not None:
         return "csv"
@@ -112,7 +112,7 @@ def _text_format(text: bytes, extension: str, reading: Reading) -> str:
     return "lines"
 
 
-def _checked(table: pa.Table, reading: Reading) -> pa.Table:
+def _checked(table: pa.Table, reading: ReadOptions) -> pa.Table:
     if not table.num_columns:
         raise InvalidInput("it is empty.", "EMPTY_FILE")
     limits.check_shape(table.num_rows, table.num_columns)

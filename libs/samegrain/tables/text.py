@@ -100,3 +100,8 @@ def _leaves(value: object) -> Iterator[str]:
 def _strings(values: list[Any]) -> pa.ChunkedArray:
     array = pa.array(values, pa.string())
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def stored_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As a dataset stores it. A nested value stays JSON, so that an export loses nothing of it."""
+    return as_text(spelled(column) if pa.types.is_nested(column.type) or is_json(column.type) else column)

@@ -55,7 +55,7 @@ def _encode(table: pa.Table, form: str, stream: BinaryIO) -> None:
     elif form in ("csv", "tsv"):
         stream.writelines(_delimited(table, "," if form == "csv" else "\t"))
     elif form == "xlsx":
-        from samegrain.tables.workbook import write_workbook
+        from samegrain.tables.formats.workbook import write_workbook
 
         write_workbook(_with_ids_as_text(table), stream)
     elif form == "jsonl":

@@ -18,7 +18,7 @@ Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Records:
+class DistinctRecords:
     """The distinct records, in order of first appearance. Each stands for rows that nothing could tell apart."""
 
     names: list[str]
@@ -34,7 +34,7 @@ class Records:
     """The record of each row."""
 
 
-def read_records(tables: Sequence[pa.Table], options: Options, singled_out: Array) -> Records:
+def read_records(tables: Sequence[pa.Table], options: Options, singled_out: Array) -> DistinctRecords:
     """The rows in `singled_out` are never collapsed."""
     passes = [parse_block(expression, tables) for expression in options.block]
     compared = _compared_columns(tables, options, passes)
@@ -54,7 +54,7 @@ def read_records(tables: Sequence[pa.Table], options: Options, singled_out: Arra
         apart |= on_right
     of_row = number_rows([np.where(apart, 2 * len(rows) + rows, 2 * values + on_right), *keys])
     first_row = np.flatnonzero(np.diff(np.maximum.accumulate(of_row), prepend=-1))
-    return Records(
+    return DistinctRecords(
         names=[_name(tables, positions) for positions in compared],
         text=text.take(first_row),
         keys=[key[first_row] for key in keys],

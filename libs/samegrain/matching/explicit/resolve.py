@@ -12,7 +12,7 @@ from samegrain.errors import LimitExceeded
 from samegrain.matching.blocking.expressions import NO_KEY
 from samegrain.matching.clustering import cluster
 from samegrain.matching.columns.names import find_rows
-from samegrain.matching.explicit.records import Records, read_records
+from samegrain.matching.explicit.records import DistinctRecords, read_records
 from samegrain.matching.explicit.search import Matches, Search
 from samegrain.matching.options import CLUSTERINGS, KERNEL_SCORERS, Options
 from samegrain.matching.resolution import Resolution, Summary, histogram, pair_table, row_table
@@ -97,7 +97,7 @@ def _check_listing(options: Options, pairs: int) -> None:
         )
 
 
-def _row_pairs(records: Records, matches: Matches) -> pa.Table:
+def _row_pairs(records: DistinctRecords, matches: Matches) -> pa.Table:
     """Every pair of rows that the matching records and the copies stand for."""
     members, copies = np.argsort(records.of_row, kind="stable"), records.copies
     stops = np.cumsum(copies)
@@ -121,14 +121,14 @@ def _spread(starts: Array, lengths: Array) -> tuple[Array, Array]:
     return owner, np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner]
 
 
-def _weakest(records: Records, matches: Matches, count: int) -> pa.Table:
+def _weakest(records: DistinctRecords, matches: Matches, count: int) -> pa.Table:
     """The matches nearest to the threshold, each between the first rows of its two records."""
     rows = np.sort(records.first_row[matches.pairs], axis=1)
     order = np.lexsort((rows[:, 1], rows[:, 0], matches.scores))[:count]
     return pair_table(rows[order, 0], rows[order, 1], matches.scores[order])
 
 
-def _notes(records: Records, options: Options) -> list[str]:
+def _notes(records: DistinctRecords, options: Options) -> list[str]:
     notes = []
     if empty := records.text.null_count:
         notes.append(f"{empty:,} of the rows had nothing in {' or '.join(records.names)}, and matched nothing.")

@@ -12,7 +12,7 @@ from samegrain.balancing.tiles import tile
 from samegrain.errors import LimitExceeded
 from samegrain.matching.blocking.expressions import NO_KEY
 from samegrain.matching.explicit.masks import TEXT_PADDING
-from samegrain.matching.explicit.records import Records
+from samegrain.matching.explicit.records import DistinctRecords
 from samegrain.matching.normalise import code_points
 from samegrain.matching.options import KERNEL_SCORERS
 from samegrain.matching.pipeline import SerialRunner
@@ -65,7 +65,7 @@ class _Layout:
 
 
 class Search:
-    def __init__(self, records: Records, scorer: str, cut: float) -> None:
+    def __init__(self, records: DistinctRecords, scorer: str, cut: float) -> None:
         self._records, self._text, self._scorer, self._cut = records, records.text, scorer, cut
         if scorer == "token_sort_ratio":  # by definition, the ratio of the words put in order
             in_order = [text and " ".join(sorted(text.split())) for text in self._text.to_pylist()]

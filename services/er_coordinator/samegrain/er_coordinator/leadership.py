@@ -7,22 +7,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from samegrain.er_coordinator import metrics
-from samegrain.er_coordinator.archive import Archive
-from samegrain.er_coordinator.bodies import Body
-from samegrain.er_coordinator.dispatch import Dispatcher
-from samegrain.er_coordinator.files import Files, Folder
-from samegrain.er_coordinator.office import Office
-from samegrain.er_coordinator.records import Deposed, Records
-from samegrain.er_coordinator.seat import Seat
-from samegrain.er_coordinator.settings import Settings
-from samegrain.er_coordinator.streams import Crew
+from samegrain.er_coordinator.coordinator import Coordinator
+from samegrain.er_coordinator.jobs.handler import JobHandler
+from samegrain.er_coordinator.jobs.queue import JobQueue
+from samegrain.er_coordinator.jobs.settings import JobSettings
+from samegrain.er_coordinator.jobs.store.archive import Archive
+from samegrain.er_coordinator.jobs.store.files import Files, LocalFiles
+from samegrain.er_coordinator.jobs.store.records import JobStore, NotLeader
+from samegrain.er_coordinator.workers.dispatcher import Dispatcher
+from samegrain.er_coordinator.workers.pool import WorkerPool
 from samegrain.errors import InvalidInput, SamegrainError, Unavailable
-from samegrain.jobs.roster import LEADER_KEY
-from samegrain.jobs.warming import load_kernels
-from samegrain.rpc.logs import log
-from samegrain.rpc.remote import DRAINING
-from samegrain.rpc.rota import NO_MEMBER
+from samegrain.jobs.membership import LEADER_KEY
+from samegrain.jobs.warm_up import load_kernels
+from samegrain.rpc.client.grpc_transport import DRAINING
+from samegrain.rpc.client.picker import NO_MEMBER
 from samegrain.rpc.service import Host
+from samegrain.rpc.telemetry.logs import log
 from samegrain.store import Election, Put, Session, Unchanged, absent, decode, encode
 
 PREFIX = "jobs/cluster/"
@@ -34,10 +34,10 @@ POLL_S = 0.02
 class Term:
     """One unbroken spell of leading. All that it holds in memory ends with it."""
 
-    def __init__(self, host: Host, settings: Settings, body: Body, files: Files, seat: Unchanged) -> None:
-        self._host, self._settings, self._body, self._files, self._seat = host, settings, body, files, seat
-        self.opened: tuple[Office, Crew] | None = None
-        self.hindrance: SamegrainError | None = None
+    def __init__(self, host: Host, settings: JobSettings, handler: JobHandler, files: Files, fence: Unchanged) -> None:
+        self._host, self._settings, self._handler, self._files, self._fence = host, settings, handler, files, fence
+        self.opened: tuple[JobQueue, WorkerPool] | None = None
+        self.last_error: SamegrainError | None = None
         self._ended = threading.Event()
         self._lock = threading.Lock()
         threading.Thread(target=self._serve, name="term", daemon=True).start()
@@ -56,36 +56,36 @@ class Term:
                 (self.opened or self._open())[0].sweep()
                 pause_s = min(SWEEP_S, self._settings.keep_jobs_hours * 3600)
             except SamegrainError as error:
-                if self.opened or not self.hindrance:
+                if self.opened or not self.last_error:
                     log.warning("cannot reach the jobs for now", reason=error.reason, cause=str(error))
-                self.hindrance, pause_s = error, SWEEP_S if self.opened else RETRY_S
+                self.last_error, pause_s = error, SWEEP_S if self.opened else RETRY_S
 
-    def _open(self) -> tuple[Office, Crew]:
-        # A lease that lapses and recovers gives the same seat twice. This key shuts out the earlier spell's writes.
+    def _open(self) -> tuple[JobQueue, WorkerPool]:
+        # A lease that lapses and recovers gives the same fence twice. This key shuts out the earlier spell's writes.
         store, key = self._host.store, PREFIX + "term"
         before = store.get(key)
-        conditions = [self._seat, Unchanged(key, before.revision if before else 0)]
+        conditions = [self._fence, Unchanged(key, before.revision if before else 0)]
         with self._lock:
             revision = None if self._ended.is_set() else store.transact(conditions, [Put(key, encode({}))])
         if revision is None:
-            raise Deposed
-        records = Records(store, PREFIX, [self._seat, Unchanged(key, revision)])
+            raise NotLeader
+        records = JobStore(store, PREFIX, [self._fence, Unchanged(key, revision)])
         unfinished = [record for record in records.all() if not record.finished]
         archive = Archive(records, self._files, self._settings, shared=False)
-        office = Office(self._host.instance, archive, Dispatcher(self._settings.worker_wait_s), self._body)
-        crew = Crew(store, office.dispatcher)
+        queue = JobQueue(self._host.instance, archive, Dispatcher(self._settings.worker_wait_s), self._handler)
+        pool = WorkerPool(store, queue.dispatcher)
         with self._lock:
             if self._ended.is_set():
-                crew.close()
-                raise Deposed
-            office.resume(unfinished)
-            self.opened = office, crew
+                pool.close()
+                raise NotLeader
+            queue.resume(unfinished)
+            self.opened = queue, pool
         return self.opened
 
 
-class Leadership(Seat):
-    def __init__(self, host: Host, settings: Settings, body: Body) -> None:
-        self._host, self._settings, self._body = host, settings, body
+class ClusterCoordinator(Coordinator):
+    def __init__(self, host: Host, settings: JobSettings, handler: JobHandler) -> None:
+        self._host, self._settings, self._handler = host, settings, handler
         self._term: Term | None = None
         self._resigned = False
 
@@ -110,20 +110,20 @@ class Leadership(Seat):
             elif (address := self._election.leader()) not in (None, self._host.address):
                 return address
             time.sleep(POLL_S)
-        hindrance = (term := self._term) and term.hindrance
-        cause = hindrance or "is the store up?"
+        last_error = (term := self._term) and term.last_error
+        cause = last_error or "is the store up?"
         raise Unavailable(f"no coordinator is leading just now: {cause}", NO_MEMBER)
 
-    def office(self) -> Office:
+    def queue(self) -> JobQueue:
         return self._opened()[0]
 
-    def crew(self) -> Crew:
+    def pool(self) -> WorkerPool:
         self.leader()
         return self._opened()[1]
 
     def drain(self) -> None:
         with suppress(SamegrainError):
-            self.office().hand_over()
+            self.queue().hand_over()
         self.stop()
 
     def stop(self) -> None:
@@ -133,17 +133,17 @@ class Leadership(Seat):
             self._changed(None)
             self._session.close()
 
-    def _opened(self) -> tuple[Office, Crew]:
+    def _opened(self) -> tuple[JobQueue, WorkerPool]:
         if (term := self._term) and term.opened:
             return term.opened
-        raise Deposed
+        raise NotLeader
 
-    def _changed(self, seat: Unchanged | None) -> None:
+    def _changed(self, fence: Unchanged | None) -> None:
         term, self._term = self._term, None
         if term:
             term.end()
-        if seat:
-            self._term = Term(self._host, self._settings, self._body, self._files, seat)
+        if fence:
+            self._term = Term(self._host, self._settings, self._handler, self._files, fence)
 
     def _open_files(self) -> Files:
         """In a place named in the store, so that a cluster never sweeps away the files of another."""
@@ -153,11 +153,11 @@ class Leadership(Seat):
         assert entry
         root, name = self._settings.job_files or str(self._host.home / "jobs"), decode(entry)["name"]
         if root.startswith("s3://"):
-            from samegrain.er_coordinator.bucket import Bucket
+            from samegrain.er_coordinator.jobs.store.s3 import S3Files
 
-            return Bucket(f"{root.rstrip('/')}/{name}", self._host.home)
+            return S3Files(f"{root.rstrip('/')}/{name}", self._host.home)
         if "://" in root:
             raise InvalidInput("--job-files is a folder or s3://BUCKET/PREFIX", "INVALID_SETTINGS")
         folder = Path(root).expanduser() / name
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return Folder(folder)
+        return LocalFiles(folder)

@@ -10,16 +10,17 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from samegrain.er_coordinator import exports, intake
-from samegrain.er_coordinator.bodies import Body
-from samegrain.er_coordinator.datasets.body import DatasetBody
+from samegrain.er_coordinator.coordinator import Coordinator
+from samegrain.er_coordinator.datasets.handler import DatasetJobHandler
 from samegrain.er_coordinator.datasets.service import DatasetService, MatchService
-from samegrain.er_coordinator.embedded import Embedded
-from samegrain.er_coordinator.files import explaining
-from samegrain.er_coordinator.job import Job, PrivateJob, StoredJob
-from samegrain.er_coordinator.office import Office
-from samegrain.er_coordinator.records import Deposed, Record, State
-from samegrain.er_coordinator.seat import Seat
+from samegrain.er_coordinator.embedded import EmbeddedCoordinator
+from samegrain.er_coordinator.jobs import results, submission
+from samegrain.er_coordinator.jobs.handler import JobHandler
+from samegrain.er_coordinator.jobs.job import Job, PrivateJob, StoredJob
+from samegrain.er_coordinator.jobs.queue import JobQueue
+from samegrain.er_coordinator.jobs.state import JobRecord, State
+from samegrain.er_coordinator.jobs.store.files import explaining
+from samegrain.er_coordinator.jobs.store.records import NotLeader
 from samegrain.er_coordinator.settings import Settings
 from samegrain.errors import InvalidInput, WrongState
 from samegrain.jobs.bundles import PIECE_BYTES, pieces
@@ -27,11 +28,11 @@ from samegrain.jobs.failures import revive
 from samegrain.jobs.transfer import Upload
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1 import workers_pb2
-from samegrain.rpc.rules import Action
+from samegrain.rpc.auth.rules import Action
 from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
 
 if TYPE_CHECKING:
-    from samegrain.er_coordinator.leadership import Leadership
+    from samegrain.er_coordinator.leadership import ClusterCoordinator
 
 WATCH_S = 0.1
 DEFAULT_PAGE, LARGEST_PAGE = 100, 1000
@@ -40,72 +41,81 @@ RENDERS_AT_ONCE = 2
 
 def services(host: Host, settings: Settings) -> list[Service]:
     """Those of the coordinator's process, in the order in which they start."""
-    body = DatasetBody(host, settings, lambda: seat.office())
-    seat: Seat
+    handler = DatasetJobHandler(host, settings, lambda: coordinator.queue())
+    coordinator: Coordinator
     if host.embedded:
-        seat, for_workers = Embedded(host, settings, body), []
+        coordinator, for_workers = EmbeddedCoordinator(host, settings, handler), []
     else:
-        from samegrain.er_coordinator.leadership import Leadership
+        from samegrain.er_coordinator.leadership import ClusterCoordinator
 
-        seat = Leadership(host, settings, body)
-        for_workers = [WorkerService(seat)]
-    return [DatasetService(body, seat), MatchService(body), JobService(host, settings, seat, body), *for_workers]
+        coordinator = ClusterCoordinator(host, settings, handler)
+        for_workers = [WorkerService(coordinator)]
+    return [
+        DatasetService(handler, coordinator),
+        MatchService(handler),
+        JobService(host, settings, coordinator, handler),
+        *for_workers,
+    ]
 
 
 class WorkerService(Service):
     descriptor = workers_pb2.DESCRIPTOR.services_by_name["WorkerService"]
 
-    def __init__(self, seat: "Leadership") -> None:
-        self._seat = seat
+    def __init__(self, coordinator: "ClusterCoordinator") -> None:
+        self._coordinator = coordinator
 
     @rpc("work", "workers")
     def Work(self, requests: Iterator[workers_pb2.WorkRequest], call: Call) -> Iterator[workers_pb2.WorkResponse]:
-        return self._seat.crew().serve(requests, call)
+        return self._coordinator.pool().serve(requests, call)
 
 
 class JobService(Service):
     descriptor = pb.DESCRIPTOR.services_by_name["JobService"]
 
-    def __init__(self, host: Host, settings: Settings, seat: Seat, body: Body) -> None:
-        self._host, self._settings, self._seat, self._body = host, settings, seat, body
+    def __init__(self, host: Host, settings: Settings, coordinator: Coordinator, handler: JobHandler) -> None:
+        self._host, self._settings, self._coordinator, self._handler = host, settings, coordinator, handler
         self._rendering = threading.Semaphore(RENDERS_AT_ONCE)
 
     def start(self) -> None:
-        self._seat.start()
+        self._coordinator.start()
 
     def leader(self) -> str | None:
-        return self._seat.leader()
+        return self._coordinator.leader()
 
     def drain(self) -> None:
-        self._seat.drain()
+        self._coordinator.drain()
 
     def stop(self) -> None:
-        self._seat.stop()
+        self._coordinator.stop()
 
     @rpc("create", "jobs")
     def SubmitJob(self, upload: Iterable[pb.SubmitJobRequest], call: Call) -> pb.SubmitJobResponse:
-        office, requests = self._seat.office(), iter(upload)
+        queue, requests = self._coordinator.queue(), iter(upload)
         first = next(requests)
-        options = intake.parse_options(first.spec.options_json)
-        record = intake.draft(first.spec, options, call)
-        self._body.admit(options, call)
-        record = replace(record, max_workers=self._seat.staff(record.max_workers), created_s=time.time())
+        options = submission.parse_options(first.spec.options_json)
+        record = submission.new_record(first.spec, options, call)
+        self._handler.admit(options, call)
+        record = replace(
+            record, max_workers=self._coordinator.provide_workers(record.max_workers), created_s=time.time()
+        )
         if isinstance(upload, Upload) and upload.private:
             job: Job = PrivateJob(replace(record, id=f"local-{secrets.token_hex(6)}"), upload, options)
-            office.enqueue(job)
-        elif earlier := office.requested(record.request_key):
+            queue.enqueue(job)
+        elif earlier := queue.requested(record.request_key):
             job = earlier
         else:
-            job = StoredJob(replace(record, id=self._new_id()), office.archive)
-            with office.uploading(job.id):
+            job = StoredJob(replace(record, id=self._new_id()), queue.archive)
+            with queue.uploading(job.id):
                 try:
-                    files = intake.receive(job, first.spec, options, itertools.chain([first], requests), self._settings)
+                    files = submission.receive(
+                        job, first.spec, options, itertools.chain([first], requests), self._settings
+                    )
                 except BaseException:
                     job.tidy()
                     raise
-                job = office.admit(job, files)
+                job = queue.admit(job, files)
         call.note(job=job.id)
-        return pb.SubmitJobResponse(job=_described(office, job, call))
+        return pb.SubmitJobResponse(job=_described(queue, job, call))
 
     @rpc_within("jobs/")
     def GetJob(self, request: pb.GetJobRequest, call: Call) -> pb.GetJobResponse:
@@ -113,12 +123,12 @@ class JobService(Service):
 
     @rpc_within("jobs/")
     def WatchJob(self, request: pb.WatchJobRequest, call: Call) -> Iterator[pb.WatchJobResponse]:
-        office, job = self._find(request.id, "describe", call)
+        queue, job = self._find(request.id, "describe", call)
         told = None
         while call.active():
-            if office.closed:
-                raise Deposed
-            finished, now = job.record.finished, _described(office, job, call)
+            if queue.closed:
+                raise NotLeader
+            finished, now = job.record.finished, _described(queue, job, call)
             if told != (told := (now.state, now.progress, int(now.elapsed_s))):
                 yield pb.WatchJobResponse(job=now)
             if finished:
@@ -130,14 +140,14 @@ class JobService(Service):
         token, size = request.page_token, min(request.page_size or DEFAULT_PAGE, LARGEST_PAGE)
         if token and not (token.isdecimal() and len(token) < 20):
             raise InvalidInput("That page token did not come from ListJobs.", "INVALID_PAGE_TOKEN")
-        office = self._seat.office()
+        queue = self._coordinator.queue()
         records = [
             record
-            for record in sorted(office.records(), key=lambda record: -int(record.id))
+            for record in sorted(queue.records(), key=lambda record: -int(record.id))
             if (not token or int(record.id) < int(token)) and call.may("describe", f"jobs/{record.id}", record.owner)
         ]
         return pb.ListJobsResponse(
-            jobs=[_listed(office, record, call) for record in records[:size]],
+            jobs=[_listed(queue, record, call) for record in records[:size]],
             next_page_token=records[size - 1].id if len(records) > size else "",
         )
 
@@ -149,7 +159,7 @@ class JobService(Service):
             raise revive(pb.JobError(**record.error))
         if record.state != State.SUCCEEDED or not isinstance(job, StoredJob):
             raise WrongState(f"Job {job.id} is still {record.state}: wait for it to finish.", "JOB_NOT_FINISHED")
-        for piece in pieces(exports.stored(job, request) or self._rendered(job, request, call)):
+        for piece in pieces(results.stored(job, request) or self._rendered(job, request, call)):
             yield pb.FetchResultResponse(data=piece)
 
     def _rendered(self, job: StoredJob, request: pb.FetchResultRequest, call: Call) -> Iterator[bytes]:
@@ -159,7 +169,7 @@ class JobService(Service):
                 if not call.active():
                     return
             try:
-                file.write(exports.rendered(job, request))
+                file.write(results.rendered(job, request))
             finally:
                 self._rendering.release()
             file.seek(0)
@@ -167,21 +177,21 @@ class JobService(Service):
 
     @rpc_within("jobs/")
     def CancelJob(self, request: pb.CancelJobRequest, call: Call) -> pb.CancelJobResponse:
-        office, job = self._find(request.id, "update", call)
-        office.cancel(job)
-        return pb.CancelJobResponse(job=_described(office, job, call))
+        queue, job = self._find(request.id, "update", call)
+        queue.cancel(job)
+        return pb.CancelJobResponse(job=_described(queue, job, call))
 
     @rpc_within("jobs/")
     def DeleteJob(self, request: pb.DeleteJobRequest, call: Call) -> pb.DeleteJobResponse:
-        office, job = self._find(request.id, "delete", call)
-        office.delete(job)
+        queue, job = self._find(request.id, "delete", call)
+        queue.delete(job)
         return pb.DeleteJobResponse()
 
-    def _find(self, id: str, action: Action, call: Call) -> tuple[Office, Job]:
-        office = self._seat.office()
-        job = office.find(id)
+    def _find(self, id: str, action: Action, call: Call) -> tuple[JobQueue, Job]:
+        queue = self._coordinator.queue()
+        job = queue.find(id)
         call.require(action, f"jobs/{job.id}", job.record.owner)
-        return office, job
+        return queue, job
 
     def _new_id(self) -> str:
         from samegrain.client.ids import Ids
@@ -190,7 +200,7 @@ class JobService(Service):
         return str(Ids(self._host.transport).generate(PLATFORM_SCHEMA, "jobs")[0])
 
 
-def _listed(office: Office, record: Record, call: Call) -> pb.Job:
+def _listed(queue: JobQueue, record: JobRecord, call: Call) -> pb.Job:
     job = pb.Job(
         id=record.id,
         owner=record.owner,
@@ -198,7 +208,7 @@ def _listed(office: Office, record: Record, call: Call) -> pb.Job:
         inputs=[pb.JobInput(**given) for given in record.inputs],
         balancer=record.balancer,
         elapsed_s=record.started_s and max((record.ended_s or time.time()) - record.started_s, 0),
-        progress=None if record.finished else office.progress(record.id),
+        progress=None if record.finished else queue.progress(record.id),
         error=pb.JobError(**record.error) if record.error else None,
         restored_tasks=record.restored_tasks,
     )
@@ -208,8 +218,8 @@ def _listed(office: Office, record: Record, call: Call) -> pb.Job:
     return job
 
 
-def _described(office: Office, job: Job, call: Call) -> pb.Job:
-    described = _listed(office, job.record, call)
+def _described(queue: JobQueue, job: Job, call: Call) -> pb.Job:
+    described = _listed(queue, job.record, call)
     if described.state == pb.JOB_STATE_SUCCEEDED:
         described.usage.extend(pb.WorkerUsage(**asdict(worker)) for worker in job.usage())
     return described

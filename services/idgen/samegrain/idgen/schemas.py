@@ -6,7 +6,7 @@ import time
 
 from samegrain.errors import AlreadyExists, InvalidInput, LimitExceeded, NotFound, Unavailable
 from samegrain.ids import PLATFORM_SCHEMA
-from samegrain.store import Delete, Mirror, Put, Snapshot, Store, Unchanged, absent, decode, encode
+from samegrain.store import Delete, Put, Snapshot, Store, Unchanged, WatchCache, absent, decode, encode
 
 PREFIX = "ids/schemas/"
 MOST_SCHEMAS = 10_000
@@ -19,7 +19,7 @@ class Schemas:
         self._above: dict[str, int] = {}
         self._catching_up = threading.Lock()
         self._caught_up_at_s = self._failed_at_s = 0.0
-        self._mirror = Mirror(store, PREFIX, self._changed)
+        self._cache = WatchCache(store, PREFIX, self._changed)
 
     def above(self, name: str) -> int:
         """What every ID of the schema must exceed."""
@@ -55,7 +55,7 @@ class Schemas:
         self._catch_up()
 
     def close(self) -> None:
-        self._mirror.close()
+        self._cache.close()
 
     def _catch_up(self) -> None:
         """Callers that arrive during one read of the store share its failure, or else the next read."""
@@ -66,7 +66,7 @@ class Schemas:
             if self._caught_up_at_s <= asked_at_s:
                 began_s = time.monotonic()
                 try:
-                    self._mirror.refresh()
+                    self._cache.refresh()
                 except Unavailable:
                     self._failed_at_s = time.monotonic()
                     raise

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from itertools import chain, islice
 
 from samegrain.errors import InvalidInput, LimitExceeded
-from samegrain.idgen import records
-from samegrain.idgen.keeper import Keeper
+from samegrain.idgen import ledger_store
+from samegrain.idgen.renewer import CeilingRenewer
 from samegrain.idgen.schemas import Schemas
 from samegrain.idgen.settings import Settings
 from samegrain.ids.ledger import State
@@ -28,20 +28,20 @@ class IdService(Service):
     def start(self) -> None:
         host = self._host
         local = isinstance(host.store, SqliteStore)
-        self._layout = records.agree_on_layout(host.store, lambda stored: self._settings.wanted(stored, local))
+        self._layout = ledger_store.agree_on_layout(host.store, lambda stored: self._settings.wanted(stored, local))
         self._schemas = Schemas(host.store)
         try:
-            self._keeper = Keeper(host, self._layout)
+            self._renewer = CeilingRenewer(host, self._layout)
         except BaseException:
             self._schemas.close()
             raise
 
     def ready(self) -> bool:
-        return self._keeper.serving()
+        return self._renewer.serving()
 
     def stop(self) -> None:
         self._schemas.close()
-        self._keeper.stop()
+        self._renewer.stop()
 
     @rpc("generate", lambda request: f"schemas/{request.schema}/sequences/{request.sequence}")
     def Generate(self, request: pb.GenerateRequest, call: Call) -> pb.GenerateResponse:
@@ -50,7 +50,7 @@ class IdService(Service):
             raise InvalidInput(f"a sequence's name is 1 to {MOST_SEQUENCE_CHARS} characters", "BAD_SEQUENCE_NAME")
         if count != 1:
             self._check_count(count, request.as_runs)
-        runs = self._keeper.issue((schema, sequence), count, self._schemas.above(schema), request.after)
+        runs = self._renewer.issue((schema, sequence), count, self._schemas.above(schema), request.after)
         if not request.as_runs:
             return pb.GenerateResponse(ids=chain.from_iterable(runs))
         response = pb.GenerateResponse()
@@ -72,7 +72,7 @@ class IdService(Service):
     @rpc("create", lambda request: f"schemas/{request.name}")
     def CreateSchema(self, request: pb.CreateSchemaRequest, call: Call) -> pb.CreateSchemaResponse:
         if request.above > 0:
-            self._layout.require_passed(request.above, self._keeper.now_ms())
+            self._layout.require_passed(request.above, self._renewer.now_ms())
         self._schemas.create(request.name, max(request.above, 0))
         return pb.CreateSchemaResponse()
 
@@ -98,7 +98,7 @@ class IdService(Service):
 
     @rpc("describe", "cluster")
     def GetIdStatus(self, request: pb.GetIdStatusRequest, call: Call) -> pb.GetIdStatusResponse:
-        ledger, now_ms = self._keeper.reading.ledger, self._keeper.now_ms()
+        ledger, now_ms = self._renewer.snapshot.ledger, self._renewer.now_ms()
         return pb.GetIdStatusResponse(
             instances=self._instances(),
             namespaces=self._layout.namespaces,
@@ -110,12 +110,12 @@ class IdService(Service):
                 if ledger.state(namespace, now_ms) is State.QUARANTINED
             ],
             answered_by=self._host.instance,
-            age_s=time.monotonic() - self._keeper.read_at_s,
-            problem=self._keeper.problem,
+            age_s=time.monotonic() - self._renewer.read_at_s,
+            problem=self._renewer.problem,
         )
 
     def _instances(self) -> list[pb.IdInstance]:
-        (ledger, _, live), now_ms = self._keeper.reading, self._keeper.now_ms()
+        (ledger, _, live), now_ms = self._renewer.snapshot, self._renewer.now_ms()
         instances = []
         for name in {**ledger.members, **live}:
             owned = ledger.owned_by(name)

@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from samegrain.database import Database
 from samegrain.database.directory import directory as table
 from samegrain.errors import Conflict
-from samegrain.hashing import plans
 from samegrain.hashing.keys import check_storable
-from samegrain.hashing.maps import ShardMap
+from samegrain.hashing.maps import plans
+from samegrain.hashing.maps.shard_map import ShardMap
 from samegrain.hashing.placement import Placement
 from samegrain.hashing.routing import Routing
 from samegrain.router import metrics
@@ -23,12 +23,12 @@ from samegrain.router import metrics
 KEYS_PER_QUERY = 2000
 
 
-class Record(NamedTuple):
+class DirectoryEntry(NamedTuple):
     shard: str
     version: int  # of the map that placed the key
 
 
-class Behind(Conflict):
+class StaleMap(Conflict):
     """A record comes from a newer version of the map than this router has."""
 
     reason = "MAP_BUSY"
@@ -62,23 +62,23 @@ class Directory:
 
         if wanted := list(filter(unplaced, distinct)):
             if any(records[key].version > routing.version for key in wanted if key in records):
-                raise Behind
+                raise StaleMap
             self._write(routing, wanted, records)
             # Whoever won a race, the database now has the answer.
             records |= self._records(routing, wanted)
             if any(map(unplaced, wanted)):
-                raise Behind
+                raise StaleMap
         return {key: record.shard for key, record in records.items()}
 
-    def _records(self, routing: Routing, keys: Sequence[bytes]) -> dict[bytes, Record]:
+    def _records(self, routing: Routing, keys: Sequence[bytes]) -> dict[bytes, DirectoryEntry]:
         wanted = table.c.key.in_(sa.bindparam("keys", expanding=True))
         query = sa.select(table.c.key, table.c.shard, table.c.version).where(_of(routing), wanted)
         with self._database.read() as connection:
             chunks = (keys[start : start + KEYS_PER_QUERY] for start in range(0, len(keys), KEYS_PER_QUERY))
             rows = (row for chunk in chunks for row in connection.execute(query, {"keys": chunk}))
-            return {key: Record(shard, version) for key, shard, version in rows}
+            return {key: DirectoryEntry(shard, version) for key, shard, version in rows}
 
-    def _write(self, routing: Routing, keys: list[bytes], seen: Mapping[bytes, Record]) -> None:
+    def _write(self, routing: Routing, keys: list[bytes], seen: Mapping[bytes, DirectoryEntry]) -> None:
         """Record each key, unless its record is no longer the one seen. Sorted keys keep writers from deadlock."""
         rows = [
             {"key": key, "shard": shard, "seen": seen[key].version if key in seen else 0}

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from samegrain.errors import Conflict, InvalidInput, LimitExceeded
 from samegrain.hashing.keys import MAX_STORED_KEY_BYTES
-from samegrain.hashing.load import MAX_REPORTED_KEYS, MAX_SAMPLES, sample, tally
+from samegrain.hashing.load.tracking import MAX_REPORTED_KEYS, MAX_SAMPLES, sample, tally
 from samegrain.hashing.routing import Owners, Routing
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.router import metrics
-from samegrain.router.catalogue import Catalogue
-from samegrain.router.loads import Loads
+from samegrain.router.load_tracker import LoadTracker
+from samegrain.router.map_store import MapStore
 
 if TYPE_CHECKING:
     from samegrain.router.directory import Directory
@@ -25,14 +25,14 @@ LEAST_BATCH_SAMPLES = 8
 
 
 class Lookups:
-    def __init__(self, catalogue: Catalogue, loads: Loads, directory: Callable[[], "Directory"]) -> None:
-        self._catalogue, self._loads, self._directory = catalogue, loads, directory
+    def __init__(self, maps: MapStore, loads: LoadTracker, directory: Callable[[], "Directory"]) -> None:
+        self._maps, self._loads, self._directory = maps, loads, directory
         self._chance = random.Random()
 
     def route(self, request: pb.RouteRequest) -> pb.RouteResponse:
         if not (kind := request.WhichOneof("kind")):
             raise InvalidInput("give key, binary_key or integer_key", "INVALID_KEY")
-        routing = self._catalogue.get(request.map, request.min_version).routing
+        routing = self._maps.get(request.map, request.min_version).routing
         key = routing.current.encode(getattr(request, kind))
         routing, (owners,) = self._placed(routing, [key]) if routing.recording else (routing, [routing.owners(key)])
 
@@ -52,7 +52,7 @@ class Lookups:
         return reply
 
     def route_batch(self, request: pb.RouteBatchRequest) -> pb.RouteBatchResponse:
-        routing = self._catalogue.get(request.map, request.min_version).routing
+        routing = self._maps.get(request.map, request.min_version).routing
         given = [each for each in (request.keys, request.binary_keys, request.integer_keys) if each]
         if len(given) > 1:
             raise InvalidInput("fill only one of keys, binary_keys and integer_keys", "INVALID_KEY")
@@ -82,7 +82,7 @@ class Lookups:
 
     def report(self, request: pb.ReportLoadRequest) -> None:
         _check_count(len(request.keys), MAX_REPORTED_KEYS)
-        routing = self._catalogue.get(request.map).routing
+        routing = self._maps.get(request.map).routing
         totals = tally(map(routing.current.encode, request.keys), request.loads)
         keys = list(totals)
         owners = (
@@ -95,7 +95,7 @@ class Lookups:
         try:
             recorded = self._directory().place(routing, keys)
         except Conflict:
-            routing = self._catalogue.read(routing.held.name).routing
+            routing = self._maps.read(routing.held.name).routing
             recorded = self._directory().place(routing, keys) if routing.recording else {}
         return routing, [routing.owners(key, recorded.get(key)) for key in keys]
 

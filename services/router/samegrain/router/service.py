@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from samegrain.errors import Unavailable, WrongState
-from samegrain.hashing import changes, plans
-from samegrain.hashing.advice import advise
-from samegrain.hashing.creation import complete
-from samegrain.hashing.maps import MapVersion, ShardMap
+from samegrain.hashing.load.advice import advise
+from samegrain.hashing.maps import changes, plans
+from samegrain.hashing.maps.creation import complete
+from samegrain.hashing.maps.shard_map import MapVersion, ShardMap
 from samegrain.hashing.messages import message, parsed
 from samegrain.hashing.routing import Routing
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.router import metrics
-from samegrain.router.catalogue import Catalogue, check_name
-from samegrain.router.loads import SHARE_EVERY_S, Loads
+from samegrain.router.load_tracker import SHARE_EVERY_S, LoadTracker
 from samegrain.router.lookups import Lookups
+from samegrain.router.map_store import MapStore, check_name
 from samegrain.router.settings import Settings
 from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
 from samegrain.store.sqlite import SqliteStore
@@ -44,13 +44,13 @@ class RouterService(Service):
         self._opening = threading.Lock()
 
     def start(self) -> None:
-        self._catalogue = Catalogue(self._host.store)
-        self._loads = Loads(self._host.store, self._catalogue)
-        self._lookups = Lookups(self._catalogue, self._loads, self._directory)
+        self._maps = MapStore(self._host.store)
+        self._loads = LoadTracker(self._host.store, self._maps)
+        self._lookups = Lookups(self._maps, self._loads, self._directory)
 
     def stop(self) -> None:
         self._loads.close()
-        self._catalogue.close()
+        self._maps.close()
         if self._opened:
             self._opened.close()
 
@@ -79,26 +79,26 @@ class RouterService(Service):
 
     @rpc("route", _resource)
     def RouteRange(self, request: pb.RouteRangeRequest, call: Call) -> pb.RouteRangeResponse:
-        routing = self._catalogue.get(request.map, request.min_version).routing
+        routing = self._maps.get(request.map, request.min_version).routing
         low, high = request.low if request.HasField("low") else None, request.high if request.HasField("high") else None
         return pb.RouteRangeResponse(shards=routing.between(low, high), version=routing.version)
 
     @rpc_within("maps/")
     def GetMap(self, request: pb.GetMapRequest, call: Call) -> pb.GetMapResponse:
         call.require("route" if call.may("route", _resource(request)) else "describe", _resource(request))
-        found = self._catalogue.latest(request.map, request.min_version)
-        return pb.GetMapResponse(map=found.message, age_s=self._catalogue.age_s())
+        found = self._maps.latest(request.map, request.min_version)
+        return pb.GetMapResponse(map=found.message, age_s=self._maps.age_s())
 
     @rpc("route", _resource)
     def Watch(self, request: pb.WatchRequest, call: Call) -> Iterator[pb.WatchResponse]:
         check_name(request.map)
         if not request.after_version:
-            self._catalogue.latest(request.map)
+            self._maps.latest(request.map)
         version, deleted, due_s = request.after_version, False, 0.0
         with metrics.WATCHERS.track_inprogress():
             while call.active():
-                maps, floor = seen = self._catalogue.contents
-                found, age_s = maps.get(request.map), self._catalogue.age_s()
+                maps, floor = seen = self._maps.contents
+                found, age_s = maps.get(request.map), self._maps.age_s()
                 # This router may be behind the caller. A map that it lacks is gone only if the floor shows as much.
                 known = found.message.version if found else floor
                 if known > version and (found or not deleted):
@@ -109,7 +109,7 @@ class RouterService(Service):
                 elif known >= version and time.monotonic() >= due_s:
                     due_s = time.monotonic() + HEARTBEAT_S
                     yield pb.WatchResponse(version=version, age_s=age_s)
-                self._catalogue.wait(seen, POLL_S)
+                self._maps.wait(seen, POLL_S)
 
     @rpc("route", _resource)
     def ReportLoad(self, request: pb.ReportLoadRequest, call: Call) -> pb.ReportLoadResponse:
@@ -120,12 +120,12 @@ class RouterService(Service):
     def GetLoad(self, request: pb.GetLoadRequest, call: Call) -> pb.GetLoadResponse:
         if not self._host.embedded:
             time.sleep(2 * SHARE_EVERY_S)  # for the other routers to share what they were told before this call
-        routing = self._catalogue.read(request.map).routing
+        routing = self._maps.read(request.map).routing
         return message(pb.GetLoadResponse, advice=advise(routing.current, self._loads.read(routing), routing.version))
 
     @rpc_within("maps/")
     def ListMaps(self, request: pb.ListMapsRequest, call: Call) -> pb.ListMapsResponse:
-        names = [n for n in self._catalogue.names() if n > request.page_token and call.may("describe", f"maps/{n}")]
+        names = [n for n in self._maps.names() if n > request.page_token and call.may("describe", f"maps/{n}")]
         page = names[: request.page_size] if request.page_size > 0 else names
         return pb.ListMapsResponse(maps=page, next_page_token=page[-1] if len(page) < len(names) else "")
 
@@ -134,22 +134,22 @@ class RouterService(Service):
         shard_map = complete(parsed(ShardMap, request.draft))
         if shard_map.strategy == "directory":
             self._directory()  # a missing database is better found now than at the first lookup
-        made = self._catalogue.create(request.map, shard_map)
+        made = self._maps.create(request.map, shard_map)
         call.note(version=made.version, strategy=shard_map.strategy)
         return message(pb.CreateMapResponse, map=made)
 
     @rpc("delete", _resource)
     def DeleteMap(self, request: pb.DeleteMapRequest, call: Call) -> pb.DeleteMapResponse:
-        recording = self._catalogue.read(request.map).message.current.strategy == "directory"
+        recording = self._maps.read(request.map).message.current.strategy == "directory"
         directory = self._directory() if recording else None
-        uid, version = self._catalogue.delete(request.map, request.expected_version)
+        uid, version = self._maps.delete(request.map, request.expected_version)
         if directory:
             directory.forget(uid)
         return pb.DeleteMapResponse(version=version)
 
     @rpc("describe", _resource)
     def PreviewChange(self, request: pb.PreviewChangeRequest, call: Call) -> pb.PreviewChangeResponse:
-        routing = self._catalogue.read(request.map).routing
+        routing = self._maps.read(request.map).routing
         if request.HasField("change"):
             after = changes.apply(routing.held.current, parsed(changes.Change, request.change))
         else:
@@ -178,7 +178,7 @@ class RouterService(Service):
             return replace(routing.held, staged=after) if request.stage else replace(routing.held, current=after)
 
         kind = "stage" if request.stage else "change"
-        made = self._catalogue.update(request.map, request.expected_version, edit, kind)
+        made = self._maps.update(request.map, request.expected_version, edit, kind)
         edits = [field.name for field, _ in request.change.ListFields()]
         call.note(version=made.version, staged=request.stage, edits=edits, moved_share=round(plan.share, 4))
         return message(pb.ChangeMapResponse, map=made, plan=plan)
@@ -188,7 +188,7 @@ class RouterService(Service):
         def commit(routing: Routing) -> MapVersion:
             return replace(routing.held, current=_staged(routing), staged=None)
 
-        made = self._catalogue.update(request.map, request.expected_version, commit, "commit")
+        made = self._maps.update(request.map, request.expected_version, commit, "commit")
         call.note(version=made.version)
         return message(pb.CommitChangeResponse, map=made)
 
@@ -198,7 +198,7 @@ class RouterService(Service):
             _staged(routing)
             return replace(routing.held, staged=None)
 
-        made = self._catalogue.update(request.map, request.expected_version, abort, "abort")
+        made = self._maps.update(request.map, request.expected_version, abort, "abort")
         call.note(version=made.version)
         return message(pb.AbortChangeResponse, map=made)
 

@@ -1,1 +1,1 @@
-"""Datasets: records kept under permanent entity IDs, loaded by jobs and looked up live."""
+"""The dataset handlers: RPCs, and jobs that load a file into a dataset."""

@@ -8,16 +8,16 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from samegrain.er_coordinator.datasets.draft import Draft
-from samegrain.er_coordinator.datasets.identity import among
-from samegrain.er_coordinator.datasets.keeper import Keeper
+from samegrain.datasets.entity_ids import among
+from samegrain.datasets.pages import TEXT, Rows
+from samegrain.datasets.sources import for_records, stored_values
+from samegrain.datasets.transaction import Transaction
+from samegrain.datasets.version import Version
 from samegrain.er_coordinator.datasets.loads import TRAINING_OPTIONS, training_options
 from samegrain.er_coordinator.datasets.lookups import DEFAULT_LIMIT, add_candidates, as_table
-from samegrain.er_coordinator.datasets.pages import TEXT, Rows
 from samegrain.er_coordinator.datasets.runners import for_call
-from samegrain.er_coordinator.datasets.sources import for_records, stored_values
-from samegrain.er_coordinator.datasets.version import Version
-from samegrain.er_coordinator.intake import parse_options
+from samegrain.er_coordinator.datasets.writer import DatasetWriter
+from samegrain.er_coordinator.jobs.submission import parse_options
 from samegrain.errors import InvalidInput
 from samegrain.matching.model import recipe
 from samegrain.matching.options import Options
@@ -28,12 +28,12 @@ from samegrain.tables.read import read_table
 _VERDICTS = {pb.VERDICT_SAME: True, pb.VERDICT_DIFFERENT: False, pb.VERDICT_FORGET: None}
 
 
-def resolve(keeper: Keeper, request: pb.ResolveRequest, call: Call) -> pb.ResolveResponse:
+def resolve(writer: DatasetWriter, request: pb.ResolveRequest, call: Call) -> pb.ResolveResponse:
     given = read_table(as_table([record.values for record in request.records]), note=lambda _: None)
     ids: list[str] = []
 
-    def edit(draft: Draft) -> None:
-        source, table = for_records(draft.version.head, request.source, given)
+    def edit(transaction: Transaction) -> None:
+        source, table = for_records(transaction.version.manifest, request.source, given)
         values = stored_values(table, source)
         own = table[source.id_column].to_pylist() if source.id_column in table.column_names else [None] * len(table)
         ids.clear()
@@ -43,13 +43,15 @@ def resolve(keeper: Keeper, request: pb.ResolveRequest, call: Call) -> pb.Resolv
             # A blank id is none: as an id, it would make unrelated records replace each other.
             named = next((each for each in (record.id, id) if each and each.strip()), None)
             ids.append(named or hashlib.sha256(json.dumps(filled).encode()).hexdigest()[:24])
-        draft.put(source, pa.array(ids, TEXT), values)
+        transaction.put(source, pa.array(ids, TEXT), values)
 
-    def answer(draft: Draft) -> pb.ResolveResponse:
-        version, index = draft.version, draft.index
-        rows, sharding = draft.rows, keeper.sharding(version.head, request.shard_by, call)
-        entities, response = version.entities[rows], pb.ResolveResponse(change=draft.change)
-        facts = zip(ids, entities.tolist(), among(entities, draft.created).tolist(), sharding(entities), strict=True)
+    def answer(transaction: Transaction) -> pb.ResolveResponse:
+        version, index = transaction.version, transaction.index
+        rows, sharding = transaction.rows, writer.sharding(version.manifest, request.shard_by, call)
+        entities, response = version.entities[rows], pb.ResolveResponse(change=transaction.change)
+        facts = zip(
+            ids, entities.tolist(), among(entities, transaction.created).tolist(), sharding(entities), strict=True
+        )
         results = [
             response.results.add(id=id, entity_id=entity, created=new, shard=shard) for id, entity, new, shard in facts
         ]
@@ -57,41 +59,43 @@ def resolve(keeper: Keeper, request: pb.ResolveRequest, call: Call) -> pb.Resolv
             add_candidates(results, version, index, index.records.take(rows), DEFAULT_LIMIT, sharding, own_rows=rows)
         return response
 
-    return keeper.write(request.dataset, for_call(call), edit, answer)
+    return writer.write(request.dataset, for_call(call), edit, answer)
 
 
-def delete_records(keeper: Keeper, request: pb.DeleteRecordsRequest, call: Call) -> pb.DatasetChange:
+def delete_records(writer: DatasetWriter, request: pb.DeleteRecordsRequest, call: Call) -> pb.DatasetChange:
     if request.all == bool(request.ids):
         raise InvalidInput("Either name the records to delete, or ask for all of the source.", "INVALID_OPTIONS")
     ids = pa.array(request.ids[:], TEXT)
 
-    def edit(draft: Draft) -> None:
-        version = draft.version
-        source = version.head.source_number(request.source)
+    def edit(transaction: Transaction) -> None:
+        version = transaction.version
+        source = version.manifest.source_number(request.source)
         if request.all:
-            draft.delete(version.rows(source))
+            transaction.delete(version.rows(source))
         else:
             rows = version.find(source, ids) if request.missing_ok else version.require(request.source, ids)
-            draft.delete(rows[rows >= 0])
+            transaction.delete(rows[rows >= 0])
 
-    change = keeper.write(request.dataset, for_call(call), edit, lambda draft: draft.change)
+    change = writer.write(request.dataset, for_call(call), edit, lambda transaction: transaction.change)
     if not change.deleted:  # perhaps a repeat of a call that was cut short after its commit
-        keeper.storage.scrub()
+        writer.storage.scrub()
     return change
 
 
-def decide(keeper: Keeper, request: pb.DecideRequest, call: Call) -> pb.DatasetChange:
+def decide(writer: DatasetWriter, request: pb.DecideRequest, call: Call) -> pb.DatasetChange:
     if any(decision.verdict not in _VERDICTS for decision in request.decisions):
         raise InvalidInput("A decision needs a verdict: same, different or forget.", "INVALID_OPTIONS")
     keys = [key for decision in request.decisions for key in (decision.first, decision.second)]
 
-    def edit(draft: Draft) -> None:
-        draft.decide(_rows(draft.version, keys).reshape(-1, 2), [_VERDICTS[each.verdict] for each in request.decisions])
+    def edit(transaction: Transaction) -> None:
+        transaction.decide(
+            _rows(transaction.version, keys).reshape(-1, 2), [_VERDICTS[each.verdict] for each in request.decisions]
+        )
 
-    return keeper.write(request.dataset, for_call(call), edit, lambda draft: draft.change)
+    return writer.write(request.dataset, for_call(call), edit, lambda transaction: transaction.change)
 
 
-def retrain(keeper: Keeper, request: pb.RetrainDatasetRequest, call: Call) -> pb.RetrainDatasetResponse:
+def retrain(writer: DatasetWriter, request: pb.RetrainDatasetRequest, call: Call) -> pb.RetrainDatasetResponse:
     options = parse_options(request.options_json)
     named = json.loads(request.options_json or "{}").keys()
     if others := sorted(named - {*TRAINING_OPTIONS}):
@@ -99,19 +103,21 @@ def retrain(keeper: Keeper, request: pb.RetrainDatasetRequest, call: Call) -> pb
     if options.recipe is not None:
         recipe.loads(options.recipe)
 
-    def edit(draft: Draft) -> None:
-        before = Options(**draft.version.head.options)
+    def edit(transaction: Transaction) -> None:
+        before = Options(**transaction.version.manifest.options)
         if options.recipe is not None:  # it decides these itself
             before = replace(before, on=(), raw=False, threshold=None)
-        draft.configure(options=training_options(replace(before, **{name: getattr(options, name) for name in named})))
-        draft.retrain = True
+        transaction.configure(
+            options=training_options(replace(before, **{name: getattr(options, name) for name in named}))
+        )
+        transaction.retrain = True
 
-    def answer(draft: Draft) -> pb.RetrainDatasetResponse:
+    def answer(transaction: Transaction) -> pb.RetrainDatasetResponse:
         return pb.RetrainDatasetResponse(
-            change=draft.change, recipe=recipe.dumps(draft.index.model) if draft.index else ""
+            change=transaction.change, recipe=recipe.dumps(transaction.index.model) if transaction.index else ""
         )
 
-    return keeper.write(request.dataset, for_call(call, finishes=False), edit, answer, request.dry_run)
+    return writer.write(request.dataset, for_call(call, finishes=False), edit, answer, request.dry_run)
 
 
 def _rows(version: Version, keys: Sequence[pb.RecordKey]) -> Rows:

@@ -6,15 +6,15 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
-from samegrain.er_coordinator.datasets.golden import golden_values
-from samegrain.er_coordinator.datasets.identity import Ids
-from samegrain.er_coordinator.datasets.pages import TEXT, in_order
-from samegrain.er_coordinator.datasets.version import Version
+from samegrain.datasets.entity_ids import Ids
+from samegrain.datasets.golden import golden_values
+from samegrain.datasets.pages import TEXT, in_order
+from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput
 from samegrain.jobs.bundles import Buffer
-from samegrain.jobs.transfer import encode_table
 from samegrain.matching.resolution import Resolution, Summary, row_table
 from samegrain.proto.v1.datasets_pb2 import ExportDatasetRequest
+from samegrain.tables.formats.arrow_ipc import encode_table
 from samegrain.tables.results import moved_columns
 from samegrain.tables.write import table_bytes
 
@@ -31,7 +31,7 @@ def export(version: Version, request: ExportDatasetRequest, shards: Callable[[st
         first = {"entity_id": by_entity.pop("entity_id"), "records": np.bincount(groups)}
         table = _framed(first, golden_values(version, rows, groups, request.rules), by_entity)
     else:
-        names = pa.array([source.name for source in version.head.sources], TEXT)
+        names = pa.array([source.name for source in version.manifest.sources], TEXT)
         first = {"source": names.take(version.sources[rows]), "id": version.pages.ids().take(rows)}
         values = in_order([(places, own) for _, places, own in version.by_source(rows)])
         clusters = row_table(groups, version.scores[rows])

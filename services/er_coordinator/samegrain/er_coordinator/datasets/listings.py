@@ -2,28 +2,28 @@
 
 import json
 
-from samegrain.er_coordinator.datasets.head import Head, Source
-from samegrain.er_coordinator.datasets.version import Version
+from samegrain.datasets.manifest import Manifest, Source
+from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput, OutOfRange
 from samegrain.proto.v1 import datasets_pb2 as pb
 
 PAGE = 10_000
 
 
-def described(head: Head) -> pb.Dataset:
+def described(manifest: Manifest) -> pb.Dataset:
     dataset = pb.Dataset(
-        name=head.name,
-        version=head.version,
-        records=head.records,
-        entities=head.entities,
-        sources=[_source(source) for source in head.sources if source.records],
-        trained_on=head.trained_on,
-        options_json=json.dumps(head.options),
-        shard_by=head.shard_by,
-        decisions=head.decisions,
-        feed_position=head.events,
+        name=manifest.name,
+        version=manifest.version,
+        records=manifest.records,
+        entities=manifest.entities,
+        sources=[_source(source) for source in manifest.sources if source.records],
+        trained_on=manifest.trained_on,
+        options_json=json.dumps(manifest.options),
+        shard_by=manifest.shard_by,
+        decisions=manifest.decisions,
+        feed_position=manifest.events,
     )
-    dataset.update_time.FromMilliseconds(head.written_ms)
+    dataset.update_time.FromMilliseconds(manifest.written_ms)
     return dataset
 
 

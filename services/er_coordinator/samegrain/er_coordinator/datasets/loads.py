@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from samegrain.er_coordinator.datasets.draft import Draft
-from samegrain.er_coordinator.datasets.head import Head
-from samegrain.er_coordinator.datasets.identity import MERGED, REMOVED, SPLIT
-from samegrain.er_coordinator.datasets.keeper import Keeper
-from samegrain.er_coordinator.datasets.pages import Rows
+from samegrain.datasets.entity_ids import MERGED, REMOVED, SPLIT
+from samegrain.datasets.manifest import Manifest
+from samegrain.datasets.pages import Rows
+from samegrain.datasets.sources import for_file, stored_values
+from samegrain.datasets.transaction import Transaction
 from samegrain.er_coordinator.datasets.runners import for_job
-from samegrain.er_coordinator.datasets.sources import for_file, stored_values
+from samegrain.er_coordinator.datasets.writer import DatasetWriter
 from samegrain.errors import InvalidInput, WrongState
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.resolve import doubtful
@@ -35,15 +35,15 @@ _EVENTS = {MERGED: "merged", SPLIT: "split", REMOVED: "removed"}
 
 
 def training_options(options: Options) -> dict[str, Any]:
-    """Those that are set, as a head holds them."""
+    """Those that are set, as a manifest holds them."""
     given, unset = json.loads(options.to_json()), json.loads(Options().to_json())
     return {name: given[name] for name in TRAINING_OPTIONS if given[name] != unset[name]}
 
 
 class Load:
-    def __init__(self, keeper: Keeper, job: str, table: pa.Table, options: Options, runner: Runner) -> None:
+    def __init__(self, writer: DatasetWriter, job: str, table: pa.Table, options: Options, runner: Runner) -> None:
         assert options.dataset and options.source and options.id
-        self._keeper, self._job, self._table, self._options = keeper, job, table, options
+        self._writer, self._job, self._table, self._options = writer, job, table, options
         self._runner = for_job(runner)
         self._dataset, self._source, self._id_column = options.dataset, options.source, options.id
         self._ids = _ids(table, options.id)
@@ -51,38 +51,38 @@ class Load:
         self._replayed = False
 
     def run(self) -> Resolution:
-        return self._keeper.write(self._dataset, self._runner, self._apply, self._resolution, self._options.dry_run)
+        return self._writer.write(self._dataset, self._runner, self._apply, self._resolution, self._options.dry_run)
 
-    def _apply(self, draft: Draft) -> None:
-        head, options = draft.version.head, self._options
-        if self._job in head.jobs:
+    def _apply(self, transaction: Transaction) -> None:
+        manifest, options = transaction.version.manifest, self._options
+        if self._job in manifest.jobs:
             self._replayed = True
-            draft.rows = draft.version.find(head.source_number(self._source), self._ids)
+            transaction.rows = transaction.version.find(manifest.source_number(self._source), self._ids)
             return
-        paired = _pairings(head, options.on)
+        paired = _pairings(manifest, options.on)
         training = training_options(replace(options, on=() if paired else options.on))
-        if head.records:
-            _check_agreement(head, training)
-        source, table = for_file(head, draft.index, self._source, self._table, self._id_column, paired)
-        draft.configure(options={**head.options, **training}, shard_by=options.shard_by or head.shard_by)
-        draft.put(source, self._ids, stored_values(table, source))
+        if manifest.records:
+            _check_agreement(manifest, training)
+        source, table = for_file(manifest, transaction.index, self._source, self._table, self._id_column, paired)
+        transaction.configure(options={**manifest.options, **training}, shard_by=options.shard_by or manifest.shard_by)
+        transaction.put(source, self._ids, stored_values(table, source))
         if options.snapshot:
-            self._delete_absent(draft, source.records)
+            self._delete_absent(transaction, source.records)
         decided = [
             *options.labels,
             *((*p, True) for p in options.must_match),
             *((*p, False) for p in options.never_match),
         ]
         if decided:
-            pairs = draft.rows[find_rows([table], source.id_column, decided)]
-            draft.decide(pairs, [same for _, _, same in decided])
-        if draft.changed:
-            draft.configure(jobs=(*head.jobs, self._job)[-REMEMBERED_JOBS:])
+            pairs = transaction.rows[find_rows([table], source.id_column, decided)]
+            transaction.decide(pairs, [same for _, _, same in decided])
+        if transaction.changed:
+            transaction.configure(jobs=(*manifest.jobs, self._job)[-REMEMBERED_JOBS:])
 
-    def _delete_absent(self, draft: Draft, before: int) -> None:
-        version = draft.version
-        own = version.rows(version.head.source_number(self._source))
-        absent = own[~np.isin(own, draft.rows)]
+    def _delete_absent(self, transaction: Transaction, before: int) -> None:
+        version = transaction.version
+        own = version.rows(version.manifest.source_number(self._source))
+        absent = own[~np.isin(own, transaction.rows)]
         many = len(absent) > before / 2 or len(absent) > max(before / 10, 10)
         if many and not (self._options.yes or self._options.dry_run):
             raise WrongState(
@@ -91,17 +91,17 @@ class Load:
                 "MANY_DELETIONS",
             )
         self._absent = [version.pages.id(row) for row in absent[:MOST_PREVIEWED]]
-        draft.delete(absent)
+        transaction.delete(absent)
 
-    def _resolution(self, draft: Draft) -> Resolution:
-        version, index, options, rows = draft.version, draft.index, self._options, draft.rows
+    def _resolution(self, transaction: Transaction) -> Resolution:
+        version, index, options, rows = transaction.version, transaction.index, self._options, transaction.rows
         if not index or (rows < 0).any():
             raise WrongState("This load was applied, but some of its records have been deleted since.", "RECORDS_GONE")
         distinct, labels = np.unique(version.entities[rows], return_inverse=True)
         places = pa.array(labels - (distinct < 0).sum(), mask=distinct[labels] < 0)  # a dry run draws no ID
         extra = {"entity_id": pa.array(distinct[distinct > 0]).take(places)}
         if options.shard_by:
-            extra["shard"] = pa.array(self._keeper.shards(options.shard_by, distinct[distinct > 0]), pa.string()).take(
+            extra["shard"] = pa.array(self._writer.shards(options.shard_by, distinct[distinct > 0]), pa.string()).take(
                 places
             )
 
@@ -111,41 +111,43 @@ class Load:
             table = table.set_column(
                 1, "match_score", pa.array(scores, mask=(scores == 0) & np.asarray(table[1].is_null()))
             )
-        summary = summarise(index.model, draft.pairs, [len(rows)], len(distinct), draft.compared)
-        summary["dataset"] = self._report(draft)
-        summary["notes"][:0] = self._notes(draft, summary["dataset"])
-        pairs, review = self._pairs(draft, index, rows) if options.keep_pairs or options.review else (None, None)
+        summary = summarise(index.model, transaction.pairs, [len(rows)], len(distinct), transaction.compared)
+        summary["dataset"] = self._report(transaction)
+        summary["notes"][:0] = self._notes(transaction, summary["dataset"])
+        pairs, review = self._pairs(transaction, index, rows) if options.keep_pairs or options.review else (None, None)
         return Resolution(table, summary, pairs, review, recipe.dumps(index.model), pa.table(extra))
 
-    def _pairs(self, draft: Draft, index: Index, rows: Rows) -> tuple[pa.Table | None, pa.Table | None]:
+    def _pairs(self, transaction: Transaction, index: Index, rows: Rows) -> tuple[pa.Table | None, pa.Table | None]:
         """Among the table's own rows, changed or not."""
         options, model, places = self._options, index.model, np.full(index.size, -1, np.int32)
         places[rows[::-1]] = np.arange(len(rows))[::-1]
-        found = draft.pairs if draft.retrain else index.neighbours(self._runner, np.unique(rows), "list pairs")
+        found = (
+            transaction.pairs if transaction.retrain else index.neighbours(self._runner, np.unique(rows), "list pairs")
+        )
         found = found._replace(left=places[found.left], right=places[found.right])
         found = found.take((found.left >= 0) & (found.right >= 0))
         found = found._replace(left=np.minimum(found.left, found.right), right=np.maximum(found.left, found.right))
         found = found.take(np.lexsort((found.right, found.left)))
         matches = found.take(found.score >= model.cut_bits)
-        decided = places[np.concatenate(draft.constraints())].astype(np.int64)
+        decided = places[np.concatenate(transaction.constraints())].astype(np.int64)
         in_file = replace(index, records=index.records.take(rows)) if options.review else index
         return (
             pair_table(matches.left, matches.right, model.probability(matches.score)) if options.keep_pairs else None,
             doubtful(in_file, found, decided, options.review) if options.review else None,
         )
 
-    def _report(self, draft: Draft) -> dict[str, Any]:
-        report = {field.name: getattr(draft.change, field.name) for field in draft.change.DESCRIPTOR.fields}
+    def _report(self, transaction: Transaction) -> dict[str, Any]:
+        report = {field.name: getattr(transaction.change, field.name) for field in transaction.change.DESCRIPTOR.fields}
         if self._options.dry_run:
             report["deleted_ids"] = self._absent
             report["events"] = [
                 {"kind": _EVENTS[kind], "entity_id": str(entity), "other_id": str(other) if other > 0 else None}
-                for kind, entity, other, *_ in draft.events[:MOST_PREVIEWED].tolist()
+                for kind, entity, other, *_ in transaction.events[:MOST_PREVIEWED].tolist()
             ]
         return report
 
-    def _notes(self, draft: Draft, report: Mapping[str, Any]) -> list[str]:
-        notes = [change_sentences(self._dataset, draft.change, self._options.dry_run)]
+    def _notes(self, transaction: Transaction, report: Mapping[str, Any]) -> list[str]:
+        notes = [change_sentences(self._dataset, transaction.change, self._options.dry_run)]
         if self._replayed:
             notes.append("An earlier coordinator had already applied this load.")
         for event in report.get("events", [])[:MOST_NOTED]:
@@ -156,9 +158,9 @@ class Load:
             notes.append(
                 f"It would delete {', '.join(map(repr, ids[:MOST_NOTED]))}{' and more' * (len(ids) > MOST_NOTED)}."
             )
-        head = draft.version.head
-        source = head.sources[head.source_number(self._source)]
-        if source.records == draft.change.added:  # at its first load
+        manifest = transaction.version.manifest
+        source = manifest.sources[manifest.source_number(self._source)]
+        if source.records == transaction.change.added:  # at its first load
             read = {name: " + ".join(reading.columns) for name, reading in source.readings.items()}
             notes += [f"{own!r} is read as the dataset's {name!r}." for name, own in read.items() if own != name]
         return notes
@@ -178,18 +180,18 @@ def _ids(table: pa.Table, id_column: str) -> pa.Array:
     return ids
 
 
-def _pairings(head: Head, on: Sequence[str]) -> dict[str, str]:
+def _pairings(manifest: Manifest, on: Sequence[str]) -> dict[str, str]:
     """For a later source, `--on DATASET=FILE` says which of its columns is which."""
-    if not head.records or not any("=" in entry and entry not in head.columns for entry in on):
+    if not manifest.records or not any("=" in entry and entry not in manifest.columns for entry in on):
         return {}
     return {left: right or left for left, _, right in (entry.partition("=") for entry in on)}
 
 
-def _check_agreement(head: Head, training: Mapping[str, Any]) -> None:
+def _check_agreement(manifest: Manifest, training: Mapping[str, Any]) -> None:
     for name, value in training.items():
-        if head.options.get(name) != value:
+        if manifest.options.get(name) != value:
             raise InvalidInput(
-                f"The dataset {head.name!r} was not trained with this --{name}. Leave it out, or change it for all "
-                f"the records with `samegrain dataset retrain {head.name} --{name}`.",
+                f"The dataset {manifest.name!r} was not trained with this --{name}. Leave it out, or change it for all "
+                f"the records with `samegrain dataset retrain {manifest.name} --{name}`.",
                 "INVALID_OPTIONS",
             )

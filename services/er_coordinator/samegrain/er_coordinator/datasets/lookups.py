@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from samegrain.er_coordinator.datasets.golden import golden_values
-from samegrain.er_coordinator.datasets.identity import REMOVED, Ids, among, follow
-from samegrain.er_coordinator.datasets.keeper import Sharding
-from samegrain.er_coordinator.datasets.matcher import Matcher, encoded
-from samegrain.er_coordinator.datasets.pages import TEXT, Rows
-from samegrain.er_coordinator.datasets.sources import MAX_COLUMNS, for_query
-from samegrain.er_coordinator.datasets.version import Version
+from samegrain.datasets.entity_ids import REMOVED, Ids, among, follow
+from samegrain.datasets.golden import golden_values
+from samegrain.datasets.matcher import Matcher, encoded
+from samegrain.datasets.pages import TEXT, Rows
+from samegrain.datasets.sources import MAX_COLUMNS, for_query
+from samegrain.datasets.version import Version
+from samegrain.er_coordinator.datasets.writer import Sharding
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound
 from samegrain.matching.auto.explanation import reasons
 from samegrain.matching.auto.index import Index
@@ -45,10 +45,10 @@ def match(matcher: Matcher, request: pb.MatchRequest, sharding: Sharding) -> pb.
             "TOO_MANY_MATCHES",
         )
     version, index = matcher.version, matcher.index
-    response = pb.MatchResponse(version=version.head.version)
+    response = pb.MatchResponse(version=version.manifest.version)
     results = [response.results.add() for _ in range(len(table))]
     if index:
-        queries = encoded(index.model, *for_query(version.head, request.source, table))
+        queries = encoded(index.model, *for_query(version.manifest, request.source, table))
         add_candidates(results, version, index, queries, limit, sharding, with_values=request.with_values)
     return response
 
@@ -133,7 +133,9 @@ def get_entity(version: Version, request: pb.GetEntityRequest, sharding: Shardin
     if not len(rows) and _removed(version, entity)[0]:
         raise NotFound(f"The records of entity {request.entity_id} have all been deleted.", "ENTITY_REMOVED")
     if not len(rows):
-        raise NotFound(f"The dataset {version.head.name!r} never had an entity {request.entity_id}.", "UNKNOWN_ENTITY")
+        raise NotFound(
+            f"The dataset {version.manifest.name!r} never had an entity {request.entity_id}.", "UNKNOWN_ENTITY"
+        )
     listed = rows[:MOST_LISTED]
     return pb.GetEntityResponse(
         entity_id=int(entity[0]),

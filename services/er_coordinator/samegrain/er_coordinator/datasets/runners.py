@@ -7,7 +7,7 @@ from functools import partial
 
 from samegrain.errors import Cancelled
 from samegrain.jobs.bundles import size_of
-from samegrain.jobs.roster import usable_cores
+from samegrain.jobs.membership import usable_cores
 from samegrain.matching.registry import run_task
 from samegrain.matching.work import Arrays, Runner, Stage, Task
 from samegrain.rpc.service import Call

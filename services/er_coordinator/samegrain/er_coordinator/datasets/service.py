@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from samegrain.er_coordinator.datasets.body import DatasetBody
-from samegrain.er_coordinator.seat import Seat
+from samegrain.er_coordinator.coordinator import Coordinator
+from samegrain.er_coordinator.datasets.handler import DatasetJobHandler
 from samegrain.errors import NotFound
 from samegrain.jobs.bundles import pieces
 from samegrain.proto.v1 import datasets_pb2 as pb
@@ -21,8 +21,8 @@ def _named(request: Any) -> str:
 class MatchService(Service):
     descriptor = pb.DESCRIPTOR.services_by_name["MatchService"]
 
-    def __init__(self, body: DatasetBody) -> None:
-        self._body = body
+    def __init__(self, handler: DatasetJobHandler) -> None:
+        self._handler = handler
 
     @rpc("match", _named)
     def Match(self, request: pb.MatchRequest, call: Call) -> pb.MatchResponse:
@@ -30,25 +30,25 @@ class MatchService(Service):
 
         if request.with_values:
             call.require("read", _named(request))
-        keeper = self._body.keeper
-        matcher = keeper.catalogue.matcher(request.dataset)
-        return match(matcher, request, keeper.sharding(matcher.version.head, request.shard_by, call))
+        writer = self._handler.writer
+        matcher = writer.cache.matcher(request.dataset)
+        return match(matcher, request, writer.sharding(matcher.version.manifest, request.shard_by, call))
 
     @rpc("match", _named)
     def FollowIds(self, request: pb.FollowIdsRequest, call: Call) -> pb.FollowIdsResponse:
         from samegrain.er_coordinator.datasets.lookups import follow_ids
 
-        keeper = self._body.keeper
-        version = keeper.catalogue.version(request.dataset)
-        return follow_ids(version, request.entity_ids, keeper.sharding(version.head, request.shard_by, call))
+        writer = self._handler.writer
+        version = writer.cache.version(request.dataset)
+        return follow_ids(version, request.entity_ids, writer.sharding(version.manifest, request.shard_by, call))
 
     @rpc("read", _named)
     def GetEntity(self, request: pb.GetEntityRequest, call: Call) -> pb.GetEntityResponse:
         from samegrain.er_coordinator.datasets.lookups import get_entity
 
-        keeper = self._body.keeper
-        version = keeper.catalogue.version(request.dataset)
-        return get_entity(version, request, keeper.sharding(version.head, request.shard_by, call))
+        writer = self._handler.writer
+        version = writer.cache.version(request.dataset)
+        return get_entity(version, request, writer.sharding(version.manifest, request.shard_by, call))
 
 
 class DatasetService(Service):
@@ -56,34 +56,34 @@ class DatasetService(Service):
 
     descriptor = pb.DESCRIPTOR.services_by_name["DatasetService"]
 
-    def __init__(self, body: DatasetBody, seat: Seat) -> None:
-        self._body, self._seat = body, seat
+    def __init__(self, handler: DatasetJobHandler, coordinator: Coordinator) -> None:
+        self._handler, self._coordinator = handler, coordinator
 
     def leader(self) -> str | None:
-        return self._seat.leader()
+        return self._coordinator.leader()
 
     def stop(self) -> None:
-        self._body.close()
+        self._handler.close()
 
     @rpc("create", _named)
     def CreateDataset(self, request: pb.CreateDatasetRequest, call: Call) -> pb.CreateDatasetResponse:
-        from samegrain.er_coordinator.datasets.head import Head
+        from samegrain.datasets.manifest import Manifest
+        from samegrain.datasets.version import Version
         from samegrain.er_coordinator.datasets.listings import described
-        from samegrain.er_coordinator.datasets.version import Version
 
-        head = Head(name=request.dataset).next()
-        self._body.keeper.storage.create(Version(head))
-        return pb.CreateDatasetResponse(dataset=described(head))
+        manifest = Manifest(name=request.dataset).next()
+        self._handler.writer.storage.create(Version(manifest))
+        return pb.CreateDatasetResponse(dataset=described(manifest))
 
     @rpc("describe", _named)
     def GetDataset(self, request: pb.GetDatasetRequest, call: Call) -> pb.GetDatasetResponse:
         from samegrain.er_coordinator.datasets.listings import described
 
-        return pb.GetDatasetResponse(dataset=described(self._body.keeper.storage.head(request.dataset)))
+        return pb.GetDatasetResponse(dataset=described(self._handler.writer.storage.manifest(request.dataset)))
 
     @rpc_within("datasets/")
     def ListDatasets(self, request: pb.ListDatasetsRequest, call: Call) -> pb.ListDatasetsResponse:
-        names = self._body.keeper.storage.names()
+        names = self._handler.writer.storage.names()
         visible = (name for name in names if name > request.page_token and call.may("describe", f"datasets/{name}"))
         page = list(islice(visible, PAGE))
         response = pb.ListDatasetsResponse(next_page_token=page[-1] if any(visible) else "")
@@ -96,7 +96,7 @@ class DatasetService(Service):
 
     @rpc("delete", _named)
     def DeleteDataset(self, request: pb.DeleteDatasetRequest, call: Call) -> pb.DeleteDatasetResponse:
-        self._body.keeper.delete(request.dataset, call)
+        self._handler.writer.delete(request.dataset, call)
         return pb.DeleteDatasetResponse()
 
     @rpc("update", _named)
@@ -104,13 +104,13 @@ class DatasetService(Service):
         from samegrain.er_coordinator.datasets.edits import resolve
 
         call.note(source=request.source[:128], records=len(request.records))
-        return resolve(self._body.keeper, request, call)
+        return resolve(self._handler.writer, request, call)
 
     @rpc("update", _named)
     def DeleteRecords(self, request: pb.DeleteRecordsRequest, call: Call) -> pb.DeleteRecordsResponse:
         from samegrain.er_coordinator.datasets.edits import delete_records
 
-        change = delete_records(self._body.keeper, request, call)
+        change = delete_records(self._handler.writer, request, call)
         call.note(source=request.source, deleted=change.deleted)
         return pb.DeleteRecordsResponse(change=change)
 
@@ -119,25 +119,25 @@ class DatasetService(Service):
         from samegrain.er_coordinator.datasets.edits import decide
 
         call.note(decisions=len(request.decisions))
-        return pb.DecideResponse(change=decide(self._body.keeper, request, call))
+        return pb.DecideResponse(change=decide(self._handler.writer, request, call))
 
     @rpc("read", _named)
     def ListDecisions(self, request: pb.ListDecisionsRequest, call: Call) -> pb.ListDecisionsResponse:
         from samegrain.er_coordinator.datasets.listings import decisions_page
 
-        return decisions_page(self._body.keeper.catalogue.version(request.dataset), request.page_token)
+        return decisions_page(self._handler.writer.cache.version(request.dataset), request.page_token)
 
     @rpc("update", _named)
     def RetrainDataset(self, request: pb.RetrainDatasetRequest, call: Call) -> pb.RetrainDatasetResponse:
         from samegrain.er_coordinator.datasets.edits import retrain
 
-        return retrain(self._body.keeper, request, call)
+        return retrain(self._handler.writer, request, call)
 
     @rpc("read", _named)
     def ReadFeed(self, request: pb.ReadFeedRequest, call: Call) -> pb.ReadFeedResponse:
         from samegrain.er_coordinator.datasets.listings import feed_page
 
-        return feed_page(self._body.keeper.catalogue.version(request.dataset), request.after)
+        return feed_page(self._handler.writer.cache.version(request.dataset), request.after)
 
     @rpc("read", _named)
     def ExportDataset(self, request: pb.ExportDatasetRequest, call: Call) -> Iterator[pb.ExportDatasetResponse]:
@@ -145,23 +145,23 @@ class DatasetService(Service):
 
         if request.shard_by:
             call.require("route", f"maps/{request.shard_by}")
-        keeper = self._body.keeper
-        file = export(keeper.catalogue.version(request.dataset), request, keeper.shards)
+        writer = self._handler.writer
+        file = export(writer.cache.version(request.dataset), request, writer.shards)
         return (pb.ExportDatasetResponse(data=piece) for piece in pieces([file]))
 
     @rpc("read", _named)
     def DumpDataset(self, request: pb.DumpDatasetRequest, call: Call) -> Iterator[pb.DumpDatasetResponse]:
-        from samegrain.er_coordinator.datasets.dumps import dump
+        from samegrain.datasets.storage.dumps import dump
 
-        file = dump(self._body.keeper.catalogue.version(request.dataset))
+        file = dump(self._handler.writer.cache.version(request.dataset))
         return (pb.DumpDatasetResponse(data=piece) for piece in pieces([file]))
 
     @rpc("create", _named)
     def RestoreDataset(self, requests: Iterator[pb.RestoreDatasetRequest], call: Call) -> pb.RestoreDatasetResponse:
-        from samegrain.er_coordinator.datasets.dumps import restore
         from samegrain.er_coordinator.datasets.listings import described
+        from samegrain.er_coordinator.datasets.restore import restore
 
         first = next(requests)
         data = (request.data for request in chain([first], requests))
-        head = restore(self._body.keeper, first.dataset, data, self._body.settings.max_dump_mb)
-        return pb.RestoreDatasetResponse(dataset=described(head))
+        manifest = restore(self._handler.writer, first.dataset, data, self._handler.settings.max_dump_mb)
+        return pb.RestoreDatasetResponse(dataset=described(manifest))

@@ -1,7 +1,7 @@
 from pydantic import BaseModel, Field, SecretStr
 
 
-class Settings(BaseModel, defer_build=True):
+class DatasetSettings(BaseModel, defer_build=True):
     database: SecretStr | None = Field(
         None, description="postgresql:// URL for datasets. Without etcd, the default is SQLite in the home."
     )

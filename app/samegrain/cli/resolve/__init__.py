@@ -1,0 +1,1 @@
+"""The commands for entity resolution: files, jobs and datasets."""

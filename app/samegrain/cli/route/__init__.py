@@ -1,0 +1,1 @@
+"""`samegrain route`."""

@@ -1,0 +1,191 @@
+"""The `samegrain route` commands that change a map. Each can be previewed or staged."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from samegrain.cli.connection import connected
+from samegrain.cli.route.inputs import Encoding, KeyColumn, MapName, by_shard, listed, note, read_keys, typed_key
+from samegrain.cli.route.outputs import describe_plan, key_text
+from samegrain.hashing.maps.changes import Change, ShardUpdate
+from samegrain.hashing.maps.shard_map import Range, Restriction, Shard
+
+if TYPE_CHECKING:
+    from samegrain.client import Client
+
+app = typer.Typer()
+
+ShardName = Annotated[str, typer.Argument(metavar="SHARD")]
+KeyText = Annotated[str, typer.Argument(metavar="KEY")]
+Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where the shard's server is.")]
+Labels = Annotated[list[str] | None, typer.Option("--label", help="A label for the shard.")]
+Prefix = Annotated[bool, typer.Option("--prefix", help="Every key that starts with KEY.")]
+Expected = Annotated[int, typer.Option("--expect-version", metavar="N", help="Refuse unless the map is at this one.")]
+Stage = Annotated[bool, typer.Option("--stage", help="Open the change, to commit or abort later.")]
+KeysFile = Annotated[Path | None, typer.Option("--file", help="Preview, and print the keys of this file that move.")]
+
+
+def _run(
+    sg: "Client",
+    name: str,
+    change: Change,
+    *,
+    preview: Annotated[bool, typer.Option("--preview", help="Show what would move, and change nothing.")] = False,
+    file: KeysFile = None,
+    column: KeyColumn = None,
+    encoding: Encoding = None,
+    stage: Stage = False,
+    confirm: Annotated[bool, typer.Option("--confirm", help="Go ahead even if most keys move.")] = False,
+    expected: Expected = 0,
+) -> None:
+    if preview or file:
+        return _show_preview(sg, name, change, read_keys(file, column, encoding) if file else None)
+    changed = sg.router.change(name, change, stage=stage, confirm=confirm, expected_version=expected)
+    following = f" Finish with `samegrain route commit {name}` or `abort`." if stage else ""
+    return note(f"{describe_plan(changed.plan)}\n{name} is at version {changed.map.version}.{following}")
+
+
+def _show_preview(sg: "Client", name: str, change: Change | None, keys: Any) -> None:
+    found = sg.router.preview(name, change, keys=() if keys is None else keys)
+    if keys is None:
+        print(describe_plan(found.plan))
+    else:
+        for key, old, new in found.moved:
+            print(key_text(key), old, new, sep="\t")
+        note(f"{describe_plan(found.plan)}\n{len(found.moved):,} of the file's {len(keys):,} keys move.")
+    note(f"Nothing was changed: {name} is at version {found.version}.")
+
+
+def changing(edit: Callable[..., Change]) -> Callable[..., None]:
+    """Make a command from a function that gives a `Change`, adding the map's name and the options of `_run`."""
+    own = inspect.signature(edit).parameters
+    client, name, _, *options = inspect.signature(_run).parameters.values()
+
+    def command(sg: "Client", name: str, **arguments: Any) -> None:
+        change = edit(**{each: arguments.pop(each) for each in own})
+        _run(sg, name, change, **arguments)
+
+    parameters = [client, name.replace(annotation=MapName), *own.values(), *options]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__name__, command.__doc__ = edit.__name__.rstrip("_"), edit.__doc__
+    return app.command()(connected(command))
+
+
+@changing
+def add(
+    shards: Annotated[list[str], typer.Argument(metavar="SHARD...")],
+    address: Address = None,
+    weight: Annotated[float, typer.Option(help="Its size relative to the others.")] = 1.0,
+    labels: Labels = None,
+    spans: Annotated[list[str] | None, typer.Option("--range", help="A range, category or slots for it.")] = None,
+) -> Change:
+    """Add shards."""
+    added = [Shard(name, address or "", weight, tuple(listed(labels))) for name in listed(shards)]
+    return Change(add=tuple(added), assign=tuple(Range(shard.name, span) for shard in added for span in listed(spans)))
+
+
+@changing
+def remove(shards: Annotated[list[str], typer.Argument(metavar="SHARD...")]) -> Change:
+    """Remove shards."""
+    return Change(remove=tuple(listed(shards)))
+
+
+@changing
+def set_(
+    shard: ShardName,
+    address: Address = None,
+    weight: Annotated[float | None, typer.Option(help="Its size relative to the others.")] = None,
+    labels: Labels = None,
+    unlabel: Annotated[list[str] | None, typer.Option(help="A label to take away.")] = None,
+    dedicated: Annotated[bool | None, typer.Option("--dedicated/--shared", help="For one pinned key only.")] = None,
+) -> Change:
+    """Change a shard's weight, address or labels."""
+    return Change(update=(ShardUpdate(shard, address, weight, (*listed(labels),), (*listed(unlabel),), dedicated),))
+
+
+@changing
+def assign(
+    spans: Annotated[list[str] | None, typer.Argument(metavar="[SHARD=SPAN]...", help="Such as d=F-H.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Drop all the ranges or categories not given.")] = False,
+    default_shard: Annotated[str | None, typer.Option(metavar="SHARD", help="For all other keys; '' for none.")] = None,
+    hot_days: Annotated[int | None, typer.Option(help="The age up to which dates are hot.")] = None,
+    warm_days: Annotated[int | None, typer.Option(help="The age up to which dates are warm.")] = None,
+) -> Change:
+    """Give ranges, categories or slots to shards."""
+    given = tuple(Range(*pair) for pair in by_shard("assign", spans))
+    ranges, laid_over = (given, ()) if replace else ((), given)
+    return Change(ranges=ranges, assign=laid_over, default_shard=default_shard, hot_days=hot_days, warm_days=warm_days)
+
+
+@changing
+def rebalance() -> Change:
+    """Bring every shard's slots back to its share by weight."""
+    return Change(rebalance=True)
+
+
+@changing
+def convert() -> Change:
+    """Turn a modulo or kafka map into slots. No key moves."""
+    return Change(to_slots=True)
+
+
+@changing
+def pin(key: KeyText, shard: ShardName) -> Change:
+    """Send a key to a given shard."""
+    return Change.of(pin={typed_key(key): shard})
+
+
+@changing
+def unpin(key: KeyText) -> Change:
+    """Give a key back to the strategy."""
+    return Change(unpin=(typed_key(key),))
+
+
+@changing
+def isolate(key: KeyText, shard: ShardName, address: Address = None, labels: Labels = None) -> Change:
+    """Give a key a shard of its own: a new one, or one that is emptied for it."""
+    return Change.of(isolate={typed_key(key): shard}, update=[ShardUpdate(shard, address, None, (*listed(labels),))])
+
+
+@changing
+def restrict(key: KeyText, label: str, prefix: Prefix = False) -> Change:
+    """Keep a key on shards that have a label."""
+    return Change(restrict=(Restriction(typed_key(key), label, prefix),))
+
+
+@changing
+def unrestrict(key: KeyText, label: str, prefix: Prefix = False) -> Change:
+    """Lift a restriction."""
+    return Change(unrestrict=(Restriction(typed_key(key), label, prefix),))
+
+
+@changing
+def salt(key: KeyText, ways: Annotated[int, typer.Argument(help="How many shards; 1 ends the salting.")]) -> Change:
+    """Spread a hot key's writes over several shards."""
+    return Change.of(salt={typed_key(key): ways})
+
+
+@app.command()
+@connected
+def staged(
+    sg: "Client", name: MapName, file: KeysFile = None, column: KeyColumn = None, encoding: Encoding = None
+) -> None:
+    """Show what the staged change moves."""
+    _show_preview(sg, name, None, read_keys(file, column, encoding) if file else None)
+
+
+@app.command()
+@connected
+def commit(sg: "Client", name: MapName, expected: Expected = 0) -> None:
+    """Make the staged change take effect."""
+    note(f"{name} is at version {sg.router.commit(name, expected_version=expected).version}.")
+
+
+@app.command()
+@connected
+def abort(sg: "Client", name: MapName, expected: Expected = 0) -> None:
+    """Drop the staged change."""
+    note(f"{name} is at version {sg.router.abort(name, expected_version=expected).version}.")

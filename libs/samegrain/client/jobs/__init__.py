@@ -1,0 +1,267 @@
+"""`sg.jobs`: deduplicating and linking, at once or to come back to."""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+import os
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from samegrain.client.jobs.status import JobStatus
+from samegrain.errors import Cancelled, InvalidInput, NotFound, SamegrainError, Unavailable
+from samegrain.matching.options import Options, suggest
+from samegrain.proto.v1 import jobs_pb2 as pb
+from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
+from samegrain.rpc.client.channels import CLOSED
+from samegrain.rpc.transport import Transport, patiently
+
+if TYPE_CHECKING:
+    from samegrain.client.jobs.result import Result
+    from samegrain.jobs.transfer import Upload
+
+__all__ = ["JobStatus", "Jobs", "Result", "ServerFile"]
+
+Progress = Callable[[JobStatus], object]
+Answer = TypeVar("Answer")
+
+PATIENCE_S = 60.0
+"""How long a job is followed through a coordinator that does not answer."""
+CANCEL_TIMEOUT_S = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class ServerFile:
+    """An input that the coordinator reads itself, from under one of its --input-roots."""
+
+    path: str
+
+
+class Jobs:
+    """An input is a path, any Arrow-compatible frame, or a `ServerFile`. Keywords, for `dedupe`, `link` and `submit`:
+
+    - the fields of `Options`, which override any `options` given;
+    - those of `tables.layout.ReadOptions`, for how to read a file;
+    - `balancer`, `whole_blocks` and `workers` (the most to use), which never change the result;
+    - `request_id`: submitting it again gives the same job.
+    """
+
+    def __init__(self, transport: Transport) -> None:
+        self._stub, self._embedded = transport.stub(JobServiceStub), transport.embedded
+
+    def dedupe(
+        self, source: Any, /, options: Options | None = None, *, progress: Progress | None = None, **keywords: Any
+    ) -> Result:
+        """Cluster the rows of one table, and wait. Ctrl-C cancels the job."""
+        return self._resolve(*_prepare([source], options, **keywords), progress)
+
+    def link(
+        self,
+        left: Any,
+        right: Any,
+        options: Options | None = None,
+        *,
+        progress: Progress | None = None,
+        **keywords: Any,
+    ) -> Result:
+        """Cluster the rows of two tables with each other, and wait. Ctrl-C cancels the job."""
+        return self._resolve(*_prepare([left, right], options, **keywords), progress)
+
+    def submit(self, *sources: Any, options: Options | None = None, **keywords: Any) -> JobStatus:
+        """Start a job on one input or two. Embedded, it runs only until the client is closed."""
+        return self._submit(_prepare(sources, options, **keywords)[0])
+
+    def status(self, id: str | int) -> JobStatus:
+        return JobStatus.of(self._stub.GetJob(pb.GetJobRequest(id=str(id))).job)
+
+    def list(self) -> builtins.list[JobStatus]:
+        """The jobs that the caller may describe, newest first."""
+        jobs: builtins.list[JobStatus] = []
+        token = ""
+        while True:
+            page = self._stub.ListJobs(pb.ListJobsRequest(page_size=1000, page_token=token))
+            jobs += map(JobStatus.of, page.jobs)
+            if not (token := page.next_page_token):
+                return jobs
+
+    def wait(self, id: str | int, progress: Progress | None = None) -> JobStatus:
+        """Until it has finished in any way, through any failover."""
+        status = self.status(id)  # a wrong address fails here, and soon
+        return status if status.finished else self._follow(status.id, progress)
+
+    def result(self, id: str | int, progress: Progress | None = None) -> Result:
+        """Wait for it, and fetch its inputs and result. Raises its error if it has failed."""
+        from samegrain.client.jobs.result import Result
+        from samegrain.jobs.transfer import read_input, unpack_resolution
+
+        status = _succeeded(self.wait(id, progress))
+        inputs = [
+            read_input(self._fetch(status.id, pb.RESULT_PART_INPUT, number), given.name, given.arrow, lambda _: None)
+            for number, given in enumerate(self._stub.GetJob(pb.GetJobRequest(id=status.id)).job.inputs)
+        ]
+        options = Options.from_json(bytes(self._fetch(status.id, pb.RESULT_PART_OPTIONS)))
+        return Result(status, inputs, options, unpack_resolution(self._fetch(status.id, pb.RESULT_PART_RESOLUTION)))
+
+    def cancel(self, id: str | int) -> JobStatus:
+        """A job that has already finished stays as it is."""
+        return JobStatus.of(self._stub.CancelJob(pb.CancelJobRequest(id=str(id))).job)
+
+    def delete(self, id: str | int) -> None:
+        """Cancel it if need be, and remove its inputs and result."""
+        request = pb.DeleteJobRequest(id=str(id))
+        try:
+            self._stub.DeleteJob(request)
+        except Unavailable:
+            self._await_cluster()
+            with suppress(NotFound):  # the call whose answer was lost did the work
+                self._patiently(lambda: self._stub.DeleteJob(request))
+
+    def _resolve(self, upload: Upload, options: Options, progress: Progress | None) -> Result:
+        from samegrain.client.jobs.result import Result
+        from samegrain.jobs.transfer import unpack_resolution
+
+        # With a request id of the caller's, the job may be an earlier one, on other inputs.
+        at_hand = len(upload.tables) == len(upload.spec.inputs) and not upload.spec.request_id
+        upload.private = self._embedded and at_hand
+        id = self._submit(upload).id
+        try:
+            if not at_hand:
+                return self.result(id, progress)
+            status = _succeeded(self._follow(id, progress))
+            resolution = upload.resolution or unpack_resolution(self._fetch(id, pb.RESULT_PART_RESOLUTION))
+            if options.dataset and not upload.private:  # the dataset is to hold the only copy of its records
+                with suppress(SamegrainError):
+                    self._stub.DeleteJob(pb.DeleteJobRequest(id=id))
+            return Result(status, [*upload.tables.values()], options, resolution)
+        except BaseException as failure:
+            # The caller has given up: by Ctrl-C, by cancelling its task, or by raising from `progress`.
+            if isinstance(failure, Cancelled) or not isinstance(failure, SamegrainError):
+                with suppress(SamegrainError):
+                    self._stub.CancelJob(pb.CancelJobRequest(id=id), timeout=CANCEL_TIMEOUT_S)
+            raise
+        finally:
+            if upload.private:
+                with suppress(SamegrainError):
+                    self._stub.DeleteJob(pb.DeleteJobRequest(id=id))
+
+    def _submit(self, upload: Upload) -> JobStatus:
+        def attempt() -> JobStatus:
+            return JobStatus.of(self._stub.SubmitJob(cast("Iterator[pb.SubmitJobRequest]", upload)).job)
+
+        if self._embedded:
+            return attempt()
+        upload.spec.request_id = upload.spec.request_id or secrets.token_hex(16)  # which makes it safe to repeat
+        with suppress(Unavailable):
+            return attempt()
+        self._await_cluster()
+        return self._patiently(attempt)
+
+    def _await_cluster(self) -> None:
+        """The transport repeats this call through a failover, but gives up soon on an address that never answered."""
+        with suppress(NotFound):
+            self.status("")
+
+    def _follow(self, id: str, progress: Progress | None) -> JobStatus:
+        def watch() -> JobStatus | None:
+            status = None
+            try:
+                for reply in self._stub.WatchJob(pb.WatchJobRequest(id=id)):
+                    status = JobStatus.of(reply.job)
+                    if progress:
+                        progress(status)
+            except Unavailable:
+                if status is None:
+                    raise
+            return status
+
+        status = None
+        while not (status and status.finished):  # after any answer, patience starts afresh
+            status = self._patiently(watch, f"Job {id} may still be running: see `samegrain job status {id}`.")
+        return status
+
+    def _fetch(self, id: str, part: pb.ResultPart.ValueType, input: int = 0) -> bytearray:
+        from samegrain.jobs.bundles import gather
+
+        request = pb.FetchResultRequest(id=id, part=part, input=input)
+        return self._patiently(
+            lambda: gather(reply.data for reply in self._stub.FetchResult(request)),
+            f"The result is kept: see `samegrain job result {id}`.",
+        )
+
+    def _patiently(self, attempt: Callable[[], Answer], advice: str = "") -> Answer:
+        """Patience runs from the first failure, since an attempt may itself take long."""
+        try:
+            try:
+                return attempt()
+            except Unavailable as error:
+                if self._embedded or error.reason == CLOSED:
+                    raise
+            return patiently(attempt, PATIENCE_S, lambda error: error.reason != CLOSED)
+        except Unavailable as error:
+            raise type(error)(f"{error}. {advice}" if advice else str(error), error.reason) from None
+
+
+def __getattr__(name: str) -> Any:
+    """`Result` needs Arrow, which listing or cancelling a job should not wait for."""
+    if name != "Result":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from samegrain.client.jobs.result import Result
+
+    return Result
+
+
+def _succeeded(status: JobStatus) -> JobStatus:
+    if status.error:
+        raise status.error
+    return status
+
+
+def _prepare(
+    sources: Sequence[Any],
+    options: Options | None,
+    /,
+    *,
+    balancer: str = "",
+    whole_blocks: bool = False,
+    workers: int | None = None,
+    request_id: str = "",
+    names: Sequence[str] = (),
+    **keywords: Any,
+) -> tuple[Upload, Options]:
+    """`names` are for listing the job, where the sources are frames."""
+    from samegrain.jobs.transfer import Upload
+    from samegrain.tables.files import display_name, read_text
+    from samegrain.tables.formats.headers import ReadOptions
+    from samegrain.tables.read import read_table
+
+    reading = {
+        field.name: keywords.pop(field.name) for field in dataclasses.fields(ReadOptions) if field.name in keywords
+    }
+    known = [field.name for field in dataclasses.fields(Options)]
+    if unknown := sorted(keywords.keys() - known):
+        hint = suggest(unknown[0], [*known, "balancer", "workers"])
+        raise InvalidInput(f"Unknown option {unknown[0]!r}. {hint}", "INVALID_OPTIONS")
+    if workers is not None and not (isinstance(workers, int) and 0 < workers < 1 << 31):
+        raise InvalidInput(f"workers is a whole number from 1, not {workers!r}.", "INVALID_OPTIONS")
+    if isinstance(keywords.get("recipe"), os.PathLike):
+        keywords["recipe"] = read_text(keywords["recipe"])
+    options = dataclasses.replace(options or Options(), **keywords)
+
+    spec = pb.JobSpec(
+        options_json=options.to_json(),
+        request_id=request_id,
+        balancer=balancer,
+        whole_blocks=whole_blocks,
+        max_workers=workers or 0,
+    )
+    tables = {}
+    for number, source in enumerate(sources):
+        if isinstance(source, ServerFile):
+            spec.inputs.add(server_path=os.fspath(source.path))
+            continue
+        tables[number] = read_table(source, **reading)
+        name = names[number] if names else display_name(source) if isinstance(source, str | os.PathLike) else "a table"
+        spec.inputs.add(name=name.encode(errors="replace").decode(), arrow=True)
+    return Upload(spec, tables), options

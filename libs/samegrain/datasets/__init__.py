@@ -1,0 +1,1 @@
+"""Datasets: records kept under permanent entity IDs. The coordinator serves them."""

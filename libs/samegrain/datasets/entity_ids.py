@@ -1,0 +1,69 @@
+"""Which entity keeps which ID when clusters change, and where an old ID leads. IDs rise with time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Ids = NDArray[np.int64]
+Draw = Callable[[int], Ids]
+"""Gives so many IDs that were never used."""
+
+MERGED, SPLIT, REMOVED = 1, 2, 3
+EVENT = np.dtype([("kind", "<i1"), ("entity", "<i8"), ("other", "<i8"), ("version", "<i8"), ("time_ms", "<i8")])
+_NO_HEIR = np.iinfo(np.int64).max
+
+
+def inherit(before: Ids, labels: NDArray[Any], shrunk: Ids, draw: Draw) -> tuple[Ids, Ids, NDArray[Any]]:
+    """Each row's ID, the IDs that are new, and the events.
+
+    `before` is each row's ID so far, or negative, and `labels` are the new clusters.
+    The rows are all that are left of the entities in `before`, and of those in `shrunk`, which have lost some.
+    An ID goes to the cluster with most of its rows, or on a tie with the first of them. A cluster that gets several
+    keeps the oldest, and one that gets none is a new entity.
+    """
+    distinct, clusters = np.unique(labels, return_inverse=True)
+    had = np.flatnonzero(before > 0)
+    had = had[np.lexsort((clusters[had], before[had]))]
+    starts = np.flatnonzero(np.diff(before[had], prepend=0) | np.diff(clusters[had], prepend=-1))
+    first, size = had[starts], np.diff(starts, append=len(had))
+    first = first[np.lexsort((first, -size, before[first]))]
+    old, part = before[first], clusters[first]
+    is_heir = np.diff(old, prepend=0) != 0
+
+    ids = np.full(len(distinct), _NO_HEIR)
+    np.minimum.at(ids, part[is_heir], old[is_heir])
+    if len(fresh := np.flatnonzero(ids == _NO_HEIR)):
+        ids[fresh] = draw(len(fresh))
+    merged = is_heir & (ids[part] != old)
+    events = [
+        _events(SPLIT, old[~is_heir], ids[part[~is_heir]]),
+        _events(MERGED, old[merged], ids[part[merged]]),
+        _events(REMOVED, np.setdiff1d(shrunk, old), 0),
+    ]
+    return ids[clusters], ids[fresh], np.concatenate(events)
+
+
+def follow(feed: NDArray[Any], ids: Ids) -> Ids:
+    """The ID at the end of each one's redirects. A redirect leads to an older ID, so there are no loops."""
+    merges = feed[feed["kind"] == MERGED]
+    absorbed, ids = pa.array(merges["entity"]), ids.copy()
+    while True:
+        found = pc.fill_null(pc.index_in(ids, absorbed), -1).to_numpy()
+        if (found < 0).all():
+            return ids
+        ids[found >= 0] = merges["other"][found[found >= 0]]
+
+
+def among(values: Ids, wanted: Ids) -> NDArray[np.bool_]:
+    """`np.isin`, without sorting `values`."""
+    return np.asarray(pc.is_in(values, pa.array(wanted)))
+
+
+def _events(kind: int, entities: Ids, others: Ids | int) -> NDArray[Any]:
+    events = np.zeros(len(entities), EVENT)
+    events["kind"], events["entity"], events["other"] = kind, entities, others
+    return events

@@ -1,0 +1,1 @@
+"""The stored forms of a dataset: SQL rows and dump files."""

@@ -1,0 +1,1 @@
+"""Load tracking per shard and key, and rebalancing advice."""

@@ -1,0 +1,1 @@
+"""Shard maps: their data model, creation, validation, changes and move plans."""

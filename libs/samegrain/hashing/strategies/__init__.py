@@ -1,0 +1,1 @@
+"""The placement strategies: by hash, by range and by category."""

@@ -1,0 +1,1 @@
+"""Authentication by client certificate, and authorization by rules."""

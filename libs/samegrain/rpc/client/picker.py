@@ -1,0 +1,49 @@
+"""Whose turn it is to take a call."""
+
+import itertools
+import random
+import time
+from collections.abc import Iterable, Iterator
+
+from samegrain.errors import Unavailable
+from samegrain.proto.v1.cluster_pb2 import Member
+
+NO_MEMBER = "NO_MEMBER"
+REST_S = 3.0
+
+
+class RoundRobinPicker:
+    """The members that offer each service take turns. One that has just failed rests while others can serve."""
+
+    patience_s = 15.0
+    """How long a call is retried: past a lease running out and the election after it."""
+
+    def __init__(self) -> None:
+        self._addresses: dict[str, list[str]] = {}
+        self._turns: dict[str, Iterator[int]] = {}
+        self._resting_until_s: dict[str, float] = {}
+
+    def follow(self, members: Iterable[Member]) -> None:
+        addresses: dict[str, list[str]] = {}
+        for member in members:
+            for service in member.services:
+                addresses.setdefault(service, []).append(member.address)
+                self._turns.setdefault(service, itertools.count(random.getrandbits(16)))
+        self._addresses = addresses
+
+    def locate(self, service: str) -> str:
+        addresses = self._addresses.get(service)
+        if not addresses:
+            raise Unavailable(f"no member of the cluster serves {service} just now", NO_MEMBER)
+        if len(addresses) > 1 and self._resting_until_s:
+            now_s = time.monotonic()
+            resting = self._resting_until_s = {a: s for a, s in list(self._resting_until_s.items()) if s > now_s}
+            addresses = [address for address in addresses if address not in resting] or addresses
+        return addresses[next(self._turns[service]) % len(addresses)]
+
+    def failed(self, address: str) -> None:
+        if any(address in addresses for addresses in self._addresses.values()):
+            self._resting_until_s[address] = time.monotonic() + REST_S
+
+    def close(self) -> None:
+        """Stop following."""

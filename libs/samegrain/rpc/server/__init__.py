@@ -1,0 +1,1 @@
+"""The serving side: the gRPC server, its interceptor, concurrency limits and forwarding."""

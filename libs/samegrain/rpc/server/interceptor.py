@@ -1,0 +1,181 @@
+"""What happens around every RPC: limits, identity, access, forwarding, metrics, traces, audit and errors."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
+from prometheus_client import Counter, Histogram
+
+from samegrain import errors
+from samegrain.rpc import status
+from samegrain.rpc.auth.authorizer import AuthorizedCall, Authorizer
+from samegrain.rpc.context import REQUEST_ID_HEADER, current
+from samegrain.rpc.server.forwarding import Forwarder, kind_of
+from samegrain.rpc.server.limits import BatchLock, ConcurrencyLimit
+from samegrain.rpc.server.settings import ServerSettings
+from samegrain.rpc.service import Needs, Service
+from samegrain.rpc.telemetry.logs import log
+
+if TYPE_CHECKING:
+    from samegrain.rpc.telemetry.tracing import Tracer
+
+MAX_DETAIL_CHARS = 1500  # the message travels percent-encoded in a trailer, which clients cap at 8 KB
+BATCH_BYTES = 16 << 10
+
+_SECONDS = Histogram(
+    "samegrain_rpc_seconds",
+    "Time to answer a call, or the life of a stream; its count is the number of calls",
+    ["method", "code"],
+    buckets=(0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 30),
+)
+_REFUSALS = Counter("samegrain_rpc_refusals", "Calls refused for want of identity or permission")
+_seconds = cache(_SECONDS.labels)
+
+
+class Interceptor:
+    def __init__(
+        self, authorizer: Authorizer, forwarder: Forwarder, tracer: "Tracer | None", settings: ServerSettings
+    ) -> None:
+        self._authorizer, self._forwarder, self._tracer = authorizer, forwarder, tracer
+        self._calls, self._streams = (
+            ConcurrencyLimit("calls", settings.max_calls),
+            ConcurrencyLimit("streams", settings.max_streams),
+        )
+        self._upload_wait_s = settings.upload_wait_s
+        self._batch_lock = BatchLock()
+
+    def handler(self, method: MethodDescriptor, service: Service | None) -> Any:
+        """For `method`, answered by `service` or else forwarded. Messages cross it as bytes."""
+        name = f"{method.containing_service.name}/{method.name}"
+        answer = self._answerer(method, service)
+        authorizer, tracer = self._authorizer, self._tracer
+        uploads, streams = method.client_streaming, method.server_streaming
+        limit = self._streams if uploads or streams else self._calls
+
+        def begin(call: AuthorizedCall, request: Any) -> Any:
+            current.set(call)
+            if tracer:
+                call.span = tracer.begin(name, call.metadata)
+            call.authenticate()
+            limit.enter(call)
+            if uploads:
+                # A worker's stream, which goes both ways, may well be silent.
+                request = _confirmed(request if streams else _promptly(request, call, self._upload_wait_s), call)
+            return answer(request, call)
+
+        def end(call: AuthorizedCall, began_s: float, error: errors.SamegrainError | None) -> None:
+            limit.leave(call)
+            code = "OK" if error is None else status.code_of(error).name
+            _seconds(name, code).observe(time.perf_counter() - began_s)
+            _record(call, name, error)
+            if call.span:
+                call.span.end(code, call.request_id)
+            current.set(None)
+            if error is not None:
+                # Unlike `abort`, this raises nothing, so it is safe while a generator closes.
+                call.context.set_code(status.code_of(error))
+                call.context.set_details(str(error).encode()[:MAX_DETAIL_CHARS].decode(errors="ignore"))
+                call.context.set_trailing_metadata(
+                    ((status.REASON_TRAILER, error.reason), (REQUEST_ID_HEADER, call.request_id))
+                )
+
+        def unary(request: Any, context: grpc.ServicerContext) -> Any:
+            call, began_s, error = AuthorizedCall(authorizer, context), time.perf_counter(), None
+            try:
+                return begin(call, request)
+            except BaseException as failure:  # a panic in Polars is no `Exception`, and gRPC would never answer
+                error = _reportable(failure, call)
+                return b""
+            finally:
+                end(call, began_s, error)
+
+        def stream(request: Any, context: grpc.ServicerContext) -> Iterator[bytes]:
+            call, began_s, error = AuthorizedCall(authorizer, context), time.perf_counter(), None
+            try:
+                yield from _confirmed(begin(call, request), call)
+            except GeneratorExit:
+                raise
+            except BaseException as failure:
+                error = _reportable(failure, call)
+            finally:
+                end(call, began_s, error)
+
+        return getattr(grpc, f"{kind_of(method)}_rpc_method_handler")(stream if streams else unary)
+
+    def _answerer(self, method: MethodDescriptor, service: Service | None) -> Callable[[Any, AuthorizedCall], Any]:
+        forward = self._forwarder.of(method, service)
+        if service is None:
+            return forward
+        handler = getattr(service, method.name)
+        needs: Needs = handler.needs  # an RPC that declares nothing stops the server from starting
+        parse, leader = GetMessageClass(method.input_type).FromString, service.leader
+        uploads, streams = method.client_streaming, method.server_streaming
+
+        def here(raw: Any, call: AuthorizedCall) -> Any:
+            if uploads:
+                request: Any = map(parse, raw)
+                if (first := next(request, None)) is None:
+                    raise errors.InvalidInput("the stream ended before its first message", "EMPTY_STREAM")
+                request = itertools.chain([first], request)
+            else:
+                request = first = parse(raw)
+            call.admit(needs, first)
+            if not (uploads or streams) and len(raw) > BATCH_BYTES:
+                with self._batch_lock.take():
+                    return handler(request, call).SerializeToString()
+            answer = handler(request, call)
+            return (reply.SerializeToString() for reply in answer) if streams else answer.SerializeToString()
+
+        return lambda raw, call: here(raw, call) if leader() is None else forward(raw, call, here)
+
+
+def _promptly(messages: Iterator[bytes], call: AuthorizedCall, wait_s: float) -> Iterator[bytes]:
+    """An upload that stalls is cut off, or it would keep its place in the queue for ever."""
+    while True:
+        alarm = threading.Timer(wait_s, call.context.cancel)
+        alarm.daemon = True
+        alarm.start()
+        try:
+            message = next(messages, None)
+        finally:
+            alarm.cancel()
+        if message is None:
+            return
+        yield message
+
+
+def _confirmed(messages: Iterator[bytes], call: AuthorizedCall) -> Iterator[bytes]:
+    for message in messages:
+        call.confirm()
+        yield message
+    if call.interruption:
+        raise call.interruption
+
+
+def _reportable(failure: BaseException, call: AuthorizedCall) -> errors.SamegrainError:
+    if isinstance(failure, errors.SamegrainError):
+        return failure
+    if isinstance(failure, DecodeError):
+        return errors.InvalidInput("the request is not a valid message of this RPC's type", "MALFORMED_MESSAGE")
+    if not call.context.is_active():
+        return errors.Cancelled("the caller went away")
+    log.exception("call failed")
+    return errors.Internal(f"Samegrain failed; its log has the cause, under request id {call.request_id}")
+
+
+def _record(call: AuthorizedCall, method: str, error: errors.SamegrainError | None) -> None:
+    outcome = "OK" if error is None else error.reason
+    if isinstance(error, errors.PermissionDenied | errors.Unauthenticated):
+        _REFUSALS.inc()
+        log.audit(method=method, outcome=outcome, refused=str(error))
+    elif changes := call.changes():
+        log.audit(method=method, outcome=outcome, changes=changes, **call.details)
+    else:
+        log.debug("call", method=method, outcome=outcome)

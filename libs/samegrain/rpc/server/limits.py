@@ -1,0 +1,60 @@
+"""How much work a process takes on at once."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import Gauge
+
+from samegrain.errors import LimitExceeded
+
+TURN_S = 0.25
+
+_ACTIVE = Gauge("samegrain_rpc_active", "Calls and streams in progress", ["kind"])
+
+
+class ConcurrencyLimit:
+    """A bound on work in progress, which refuses instead of queueing."""
+
+    def __init__(self, kind: str, size: int) -> None:
+        self._kind, self._size = kind, size
+        self._inside: set[object] = set()
+        self._lock = threading.Lock()
+        self.leave = self._inside.discard
+        _ACTIVE.labels(kind).set_function(lambda: len(self._inside))
+
+    def enter(self, call: object) -> None:
+        with self._lock:
+            if len(self._inside) >= self._size:
+                raise LimitExceeded(
+                    f"this instance is at its limit of {self._size} {self._kind} at once: call again later",
+                    "OVERLOADED",
+                )
+            self._inside.add(call)
+
+
+class BatchLock:
+    """Batches run one at a time, so that the thread which accepts calls gets the GIL and can refuse an excess.
+
+    Otherwise the excess piles up inside gRPC, unseen. A batch that outlasts its turn, perhaps because it waits
+    for a database, holds up nobody.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._ends_s = math.inf
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        while not self._lock.acquire(timeout=TURN_S if time.monotonic() < self._ends_s else 0):
+            if time.monotonic() >= self._ends_s:
+                yield
+                return
+        self._ends_s = time.monotonic() + TURN_S
+        try:
+            yield
+        finally:
+            self._ends_s = math.inf
+            self._lock.release()

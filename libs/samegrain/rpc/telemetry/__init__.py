@@ -1,0 +1,1 @@
+"""Logs, traces, and the HTTP port for metrics and probes."""

@@ -1,0 +1,149 @@
+"""A job in hand, and the two places where its input and result may be: in the archive, or with its caller."""
+
+import dataclasses
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from samegrain.balancing.usage import WorkerUsage
+from samegrain.er_coordinator.jobs.state import JobRecord, State
+from samegrain.er_coordinator.jobs.store.archive import Archive
+from samegrain.errors import SamegrainError
+from samegrain.jobs.bundles import Buffer, pack, unpack
+from samegrain.jobs.transfer import Upload, pack_resolution, read_input
+from samegrain.matching.options import Options
+from samegrain.matching.resolution import Resolution
+from samegrain.proto.v1.jobs_pb2 import JobError
+from samegrain.rpc.telemetry.logs import log
+
+
+def _fields(error: JobError) -> dict[str, str]:
+    return {"kind": error.kind, "reason": error.reason, "message": error.message}
+
+
+class Job(ABC):
+    def __init__(self, record: JobRecord) -> None:
+        self.record, self.id = record, record.id
+        self.done = threading.Event()
+        self._lock = threading.Lock()
+
+    def change(self, **fields: Any) -> bool:
+        """Once a job has finished nothing changes it, and this gives False."""
+        with self._lock:
+            if self.record.finished:
+                return False
+            record = dataclasses.replace(self.record, **fields)
+            self._save(record)
+            self.record = record
+        if record.finished:
+            self.done.set()
+            log.info("job finished", job=self.id, state=record.state, reason=record.error and record.error["reason"])
+        return True
+
+    def end(self, state: State, error: JobError) -> None:
+        """Without a result, so that its input is of no more use."""
+        self.change(state=state, error=_fields(error), ended_s=time.time(), files={}, checkpoints=(), size=0)
+
+    def abandon(self, error: JobError) -> None:
+        """Fail it in memory only: the store is refusing writes, and its watchers must not wait for ever."""
+        self.record = dataclasses.replace(self.record, state=State.FAILED, error=_fields(error), ended_s=time.time())
+        self.done.set()
+
+    def succeed(self, resolution: Resolution, usage: Sequence[WorkerUsage], restored_tasks: int) -> None:
+        fields = self._keep(resolution, usage)
+        self.change(state=State.SUCCEEDED, ended_s=time.time(), checkpoints=(), restored_tasks=restored_tasks, **fields)
+
+    @abstractmethod
+    def options(self) -> Options: ...
+
+    @abstractmethod
+    def tables(self, note: Callable[[str], object]) -> list[pa.Table]: ...
+
+    @abstractmethod
+    def usage(self) -> Sequence[WorkerUsage]: ...
+
+    @abstractmethod
+    def _keep(self, resolution: Resolution, usage: Sequence[WorkerUsage]) -> dict[str, Any]:
+        """Gives the fields of the record that change."""
+
+    @abstractmethod
+    def _save(self, record: JobRecord) -> None: ...
+
+
+class PrivateJob(Job):
+    """Its caller is in this process and waits for it, so it leaves no trace."""
+
+    def __init__(self, record: JobRecord, upload: Upload, options: Options) -> None:
+        super().__init__(record)
+        self._upload, self._options = upload, options
+        self._usage: Sequence[WorkerUsage] = ()
+
+    def options(self) -> Options:
+        return self._options
+
+    def tables(self, note: Callable[[str], object]) -> list[pa.Table]:
+        return list(self._upload.tables.values())
+
+    def usage(self) -> Sequence[WorkerUsage]:
+        return self._usage
+
+    def _keep(self, resolution: Resolution, usage: Sequence[WorkerUsage]) -> dict[str, Any]:
+        self._upload.resolution, self._usage = resolution, usage
+        return {}
+
+    def _save(self, record: JobRecord) -> None:
+        pass
+
+
+class StoredJob(Job):
+    def __init__(self, record: JobRecord, archive: Archive) -> None:
+        super().__init__(record)
+        self.files, self._archive = archive.files, archive
+        self._sizes = dict.fromkeys(record.named_files(), 0)
+
+    def write(self, kind: str, parts: Iterable[Buffer]) -> str:
+        name, size = self.files.add(self.id, kind, parts)
+        self._sizes[name] = size
+        return name
+
+    def enter(self, files: dict[str, str]) -> None:
+        """The upload is complete, and from here on the job exists."""
+        self.change(**self._naming(files))
+
+    def options(self) -> Options:
+        return Options.from_json(bytes(self.files.read(self.record.files["options"])))
+
+    def tables(self, note: Callable[[str], object]) -> list[pa.Table]:
+        return [
+            read_input(self.files.read(self.record.files[f"input{number}"]), **given, note=note)
+            for number, given in enumerate(self.record.inputs)
+        ]
+
+    def usage(self) -> Sequence[WorkerUsage]:
+        return [WorkerUsage(**fields) for fields in unpack(self.files.read(self.record.files["usage"]))[1]]
+
+    def tidy(self) -> None:
+        """Delete the files that its record does not name. Call it only when no write of that record is in doubt."""
+        try:
+            self.files.delete(self._sizes.copy().keys() - self.record.named_files())
+        except SamegrainError as error:
+            log.warning("files are left for the next sweep", job=self.id, reason=error.reason)
+
+    def _keep(self, resolution: Resolution, usage: Sequence[WorkerUsage]) -> dict[str, Any]:
+        files = {
+            "resolution": self.write("resolution", pack_resolution(resolution)),
+            "usage": self.write("usage", pack({}, [dataclasses.asdict(worker) for worker in usage])),
+        }
+        return self._naming(files)
+
+    def _naming(self, files: dict[str, str]) -> dict[str, Any]:
+        size = self.record.size + sum(self._sizes[name] for name in files.values())
+        return {"files": {**self.record.files, **files}, "size": size}
+
+    def _save(self, record: JobRecord) -> None:
+        if record.finished or not self._archive.shared:
+            self._archive.records.save(record)

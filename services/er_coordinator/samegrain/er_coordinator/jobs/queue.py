@@ -1,0 +1,223 @@
+"""The jobs in hand: admitted, queued, run and let go. A leader opens an queue for each term."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from samegrain.balancing.usage import summarise
+from samegrain.er_coordinator.jobs.checkpoints import Checkpoints
+from samegrain.er_coordinator.jobs.handler import JobHandler
+from samegrain.er_coordinator.jobs.job import Job, StoredJob
+from samegrain.er_coordinator.jobs.runner import JobRunner
+from samegrain.er_coordinator.jobs.state import JobRecord, State
+from samegrain.er_coordinator.jobs.store.archive import Archive
+from samegrain.er_coordinator.jobs.store.records import NotLeader
+from samegrain.er_coordinator.workers.dispatcher import Dispatcher
+from samegrain.errors import Cancelled, LimitExceeded, NotFound, SamegrainError, WrongState
+from samegrain.jobs.failures import describe
+from samegrain.proto.v1.jobs_pb2 import JobProgress
+from samegrain.rpc.context import Origin, current
+from samegrain.rpc.telemetry.logs import log
+
+MAX_CRASHES = 5
+
+
+class JobQueue:
+    def __init__(self, instance: str, archive: Archive, dispatcher: Dispatcher, handler: JobHandler) -> None:
+        self.archive, self.dispatcher, self.closed = archive, dispatcher, False
+        self.waiting: list[Job] = []
+        self.threads: dict[str, threading.Thread] = {}
+        """Of the running jobs."""
+        self.ended: Counter[str] = Counter()
+        """Jobs by their final state."""
+        self._instance, self._handler, self._settings = instance, handler, archive.settings
+        self._jobs: dict[str, Job] = {}
+        self._runners: dict[str, JobRunner] = {}
+        self._running_by_owner: Counter[str] = Counter()
+        self._uploading: set[str] = set()
+        self._lock = threading.RLock()
+        self._admitting = threading.RLock()
+
+    def resume(self, unfinished: list[JobRecord]) -> None:
+        for record in sorted(unfinished, key=lambda record: record.created_s):
+            self.enqueue(StoredJob(record, self.archive))
+
+    def find(self, id: str) -> Job:
+        if job := self._jobs.get(id):
+            return job
+        with self._admitting:  # so that a job which is in the store and not in hand has finished
+            if job := self._jobs.get(id):
+                return job
+            if id.isdecimal() and len(id) < 20 and (record := self.archive.records.get(id)):
+                return StoredJob(record, self.archive)
+        raise NotFound(f"There is no job {id[:40]!r}. It may have been deleted, or have expired.", "UNKNOWN_JOB")
+
+    def requested(self, request_key: str) -> Job | None:
+        if not request_key:
+            return None
+        for job in list(self._jobs.values()):
+            if job.record.request_key == request_key:
+                return job
+        record = self.archive.records.requested(request_key)
+        return self.find(record.id) if record else None
+
+    def records(self) -> list[JobRecord]:
+        active = {id: job.record for id, job in self._jobs.copy().items() if isinstance(job, StoredJob)}
+        return list((active | {record.id: record for record in self.archive.records.all()}).values())
+
+    def progress(self, id: str) -> JobProgress | None:
+        runner = self._runners.get(id)
+        return runner.progress() if runner else None
+
+    @contextmanager
+    def uploading(self, id: str) -> Iterator[None]:
+        """Holds a place in the queue, and keeps the sweep off the job's files."""
+        with self._lock:
+            if len(self._uploading) + len(self.waiting) >= self._settings.max_queued_jobs:
+                raise LimitExceeded(
+                    f"{self._settings.max_queued_jobs} jobs are waiting already: submit this one later.", "QUEUE_FULL"
+                )
+            self._uploading.add(id)
+        try:
+            yield
+        finally:
+            self._uploading.discard(id)
+
+    def admit(self, job: StoredJob, files: dict[str, str]) -> Job:
+        """The job, or the one that its request id already stands for."""
+        with self._admitting:
+            if earlier := self.requested(job.record.request_key):
+                job.tidy()
+                return earlier
+            job.enter(files)
+            self.enqueue(job)
+        log.info("job submitted", job=job.id, bytes=job.record.size)
+        return job
+
+    def enqueue(self, job: Job) -> None:
+        with self._lock:
+            self._jobs[job.id] = job
+            self.waiting.append(job)
+            self._start_next()
+
+    def cancel(self, job: Job) -> None:
+        error = Cancelled(f"Job {job.id} was cancelled.")
+        job.end(State.CANCELLED, describe(error))
+        with self._lock:
+            if runner := self._runners.get(job.id):
+                runner.abort(error)
+            if queued := job in self.waiting:
+                self.waiting.remove(job)
+        if queued:
+            self._release(job)
+        elif isinstance(job, StoredJob):
+            job.tidy()
+
+    def delete(self, job: Job) -> None:
+        self.cancel(job)
+        self._jobs.pop(job.id, None)
+        if isinstance(job, StoredJob):
+            self.archive.remove(job.record)
+
+    def sweep(self) -> None:
+        def active() -> set[str]:
+            with self._lock:
+                return self._uploading | self._jobs.copy().keys()
+
+        self.archive.sweep(active, time.time())
+
+    def hand_over(self) -> None:
+        """Save what has been done, and note that the jobs are being left on purpose."""
+        for id, runner in self._runners.copy().items():
+            if runner.checkpoints and (job := self._jobs.get(id)):
+                runner.checkpoints.save()
+                job.change(coordinator="")
+
+    def cancel_all(self) -> None:
+        for job in reversed(list(self._jobs.values())):
+            self.cancel(job)
+
+    def close(self) -> None:
+        """Stop working, and leave the records as they are."""
+        with self._lock:
+            self.closed = True
+            self.archive.records.close()
+            for runner in self._runners.values():
+                runner.abort(Cancelled("this coordinator no longer leads"))
+
+    def _start_next(self) -> None:
+        """The oldest job of whoever has the fewest running, so that one owner's backlog holds up nobody else."""
+        while self.waiting and len(self.threads) < self._settings.max_running_jobs and not self.closed:
+            job = min(self.waiting, key=lambda job: self._running_by_owner[job.record.owner])
+            self.waiting.remove(job)
+            self._running_by_owner[job.record.owner] += 1
+            self.threads[job.id] = threading.Thread(target=self._run_to_end, args=[job], name="job", daemon=True)
+            self.threads[job.id].start()
+
+    def _run_to_end(self, job: Job) -> None:
+        current.set(Origin(job.record.owner, job.record.origin))
+        try:
+            try:
+                self._run(job)
+            except BaseException as failure:
+                job.end(State.FAILED, describe(failure))
+            self._release(job)
+        except SamegrainError as error:
+            if not isinstance(error, NotLeader):
+                log.error("cannot record how a job ended", job=job.id, reason=error.reason)
+                job.abandon(describe(error))
+        finally:
+            with self._lock:
+                if runner := self._runners.pop(job.id, None):
+                    runner.close()
+                del self.threads[job.id]
+                self._running_by_owner -= Counter([job.record.owner])
+                self._start_next()
+
+    def _run(self, job: Job) -> None:
+        if not (runner := self._begin(job)):
+            return
+        notes: list[str] = []
+        resolution = self._handler.resolve(job.record, job.tables(notes.append), job.options(), runner)
+        resolution.summary["notes"][:0] = notes
+        if not job.record.finished:
+            usage = summarise(runner.spans, time.time() - job.record.started_s)
+            job.succeed(resolution, usage, runner.restored_tasks)
+
+    def _begin(self, job: Job) -> JobRunner | None:
+        before = job.record
+        crashes = before.crashes + (before.coordinator not in ("", self._instance))
+        if crashes >= MAX_CRASHES:
+            raise WrongState(
+                f"{crashes} coordinators in a row died while running this job, so it was stopped. "
+                "The usual cause is too little memory.",
+                "JOB_KILLS_COORDINATORS",
+            )
+        slots = before.slots or sum(worker.slots for worker in self.dispatcher.workers(before.max_workers)) or 1
+        started_s = before.started_s or time.time()
+        job.change(state=State.RUNNING, started_s=started_s, slots=slots, coordinator=self._instance, crashes=crashes)
+        with self._lock:
+            if self.closed:
+                raise NotLeader
+            if job.record.finished:
+                return None
+            checkpoints = None
+            if isinstance(job, StoredJob) and not self.archive.shared:
+                checkpoints = Checkpoints(job, self._settings.checkpoint_s)
+            runner = JobRunner(job.record, self.dispatcher, checkpoints, self._settings.max_buffered_mb << 20)
+            self._runners[job.id] = runner
+        log.info("job resumed" if before.started_s else "job started", job=job.id)
+        return runner
+
+    def _release(self, job: Job) -> None:
+        """A private job stays until its caller deletes it, since there is no record to find it by."""
+        if not isinstance(job, StoredJob):
+            return
+        self.ended[job.record.state] += 1
+        job.tidy()
+        self._jobs.pop(job.id, None)
+        if self.archive.shared:  # there is no leader to do it
+            with suppress(SamegrainError):
+                self.sweep()

@@ -1,0 +1,44 @@
+"""The files of a job that has succeeded, as FetchResult gives them."""
+
+import json
+from collections.abc import Iterable
+
+from samegrain.er_coordinator.jobs.job import StoredJob
+from samegrain.errors import InvalidInput
+from samegrain.jobs.bundles import Buffer
+from samegrain.jobs.transfer import unpack_resolution
+from samegrain.proto.v1 import jobs_pb2 as pb
+
+
+def stored(job: StoredJob, request: pb.FetchResultRequest) -> Iterable[Buffer] | None:
+    """A part that is kept as it is sent."""
+    role = {
+        pb.RESULT_PART_INPUT: f"input{request.input}",
+        pb.RESULT_PART_OPTIONS: "options",
+        pb.RESULT_PART_RESOLUTION: "resolution",
+    }.get(request.part)
+    if role and role not in job.record.files:
+        raise InvalidInput(f"Job {job.id} has no input {request.input}.")
+    return job.files.stream(job.record.files[role]) if role else None
+
+
+def rendered(job: StoredJob, request: pb.FetchResultRequest) -> bytes:
+    """A part that is made on demand, in memory."""
+    from samegrain.tables import results
+    from samegrain.tables.write import table_bytes
+
+    resolution = unpack_resolution(job.files.read(job.record.files["resolution"]))
+    if request.part == pb.RESULT_PART_SUMMARY:
+        return json.dumps(resolution.summary).encode()
+    inputs = job.tables(note=lambda _: None)
+    if request.part in (pb.RESULT_PART_UNSPECIFIED, pb.RESULT_PART_TABLE):
+        table = results.result_table(inputs, resolution)
+    elif request.part == pb.RESULT_PART_UNIQUE:
+        table = results.unique_table(results.result_table(inputs, resolution))
+    elif request.part != pb.RESULT_PART_PAIRS:
+        raise InvalidInput(f"There is no result part {request.part}.")
+    elif resolution.pairs is None:
+        raise InvalidInput('This job kept no pairs: submit it with "keep_pairs": true.', "NOT_KEPT")
+    else:
+        table = results.pairs_table(inputs, resolution.pairs, job.options().id)
+    return table_bytes(table, request.format or "csv")

@@ -1,0 +1,1 @@
+"""Job persistence: records in the store, and files in a folder or in S3."""

@@ -1,0 +1,119 @@
+"""A submitted job's specification and files, checked on their way in."""
+
+import hashlib
+import itertools
+import json
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from samegrain.balancing.balancers import DEFAULT_BALANCER, check_balancer
+from samegrain.er_coordinator.jobs.job import StoredJob
+from samegrain.er_coordinator.jobs.settings import JobSettings
+from samegrain.er_coordinator.jobs.state import JobRecord
+from samegrain.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
+from samegrain.jobs.bundles import PIECE_BYTES
+from samegrain.matching.options import Options
+from samegrain.proto.v1.jobs_pb2 import JobSpec, SubmitJobRequest
+from samegrain.rpc.service import Call
+
+MAX_REQUEST_ID_CHARS = 128
+MAX_NAME_CHARS = 255
+MAX_PATH_CHARS = 4096
+
+
+def parse_options(text: str) -> Options:
+    return Options.from_json(text or "{}")
+
+
+def new_record(spec: JobSpec, options: Options, call: Call) -> JobRecord:
+    """The job's record, as yet without an id."""
+    if len(spec.inputs) not in (1, 2):
+        raise InvalidInput(
+            "The first message's spec needs one input to deduplicate, or two to link.", "INVALID_OPTIONS"
+        )
+    if len(spec.request_id) > MAX_REQUEST_ID_CHARS:
+        raise InvalidInput(f"A request id has at most {MAX_REQUEST_ID_CHARS} characters.", "INVALID_OPTIONS")
+    balancer = spec.balancer[:MAX_NAME_CHARS] or DEFAULT_BALANCER
+    check_balancer(balancer, spec.whole_blocks)
+    owner = call.principal
+    return JobRecord(
+        id="",
+        owner=owner,
+        origin=call.onward(),
+        request_key=spec.request_id and hashlib.sha256(json.dumps([owner, spec.request_id]).encode()).hexdigest(),
+        inputs=[
+            {"name": (given.name or given.server_path or "the input")[-MAX_NAME_CHARS:], "arrow": given.arrow}
+            for given in spec.inputs
+        ],
+        balancer=balancer,
+        whole_blocks=spec.whole_blocks,
+        max_workers=spec.max_workers or None,
+        load=f"{options.dataset}/{options.source}" if options.dataset else "",
+    )
+
+
+def receive(
+    job: StoredJob, spec: JobSpec, options: Options, requests: Iterable[SubmitJobRequest], settings: JobSettings
+) -> dict[str, str]:
+    """Write the job's files, and give their names by role. A file on the server is copied, since it might change."""
+    room = settings.max_upload_mb << 20
+
+    def counted(pieces: Iterable[bytes]) -> Iterator[bytes]:
+        nonlocal room
+        for piece in pieces:
+            if (room := room - len(piece)) < 0:
+                raise LimitExceeded(
+                    f"A job's inputs may be {settings.max_upload_mb:,} MB at most (--max-upload-mb).",
+                    "UPLOAD_TOO_LARGE",
+                )
+            yield piece
+
+    files = {"options": job.write("options", [options.to_json().encode()])}
+    for number, given in enumerate(spec.inputs):
+        if given.server_path:
+            files[f"input{number}"] = job.write("input", counted(_on_server(given.server_path, settings.input_roots)))
+    for number, messages in itertools.groupby(_with_data(requests), lambda request: request.input):
+        if number >= len(spec.inputs) or f"input{number}" in files:
+            raise InvalidInput(f"Data for input {number} was not expected there.", "MALFORMED_UPLOAD")
+        files[f"input{number}"] = job.write("input", counted(request.data for request in messages))
+    for number, named in enumerate(job.record.inputs):
+        if f"input{number}" not in files:
+            raise InvalidInput(f"Cannot read {named['name']}: it is empty.", "EMPTY_FILE")
+    return files
+
+
+def _with_data(requests: Iterable[SubmitJobRequest]) -> Iterator[SubmitJobRequest]:
+    last = False
+    for request in requests:
+        if last:
+            raise InvalidInput("A message came after the one marked `last`.", "MALFORMED_UPLOAD")
+        last = request.last
+        if request.data:
+            yield request
+    if not last:
+        raise InvalidInput("The upload ended before a message marked `last`.", "INCOMPLETE_UPLOAD")
+
+
+def _on_server(name: str, roots: Sequence[Path]) -> Iterator[bytes]:
+    """Links are followed before the check, and a refusal does not tell whether the file exists."""
+    usable = Path(name).is_absolute() and len(name) <= MAX_PATH_CHARS and "\0" not in name
+    path = Path(os.path.realpath(name)) if usable else None
+    if path is None or not any(path.is_relative_to(root.expanduser().resolve()) for root in roots):
+        raise PermissionDenied(
+            "A file on the server needs an absolute path, under one of the coordinator's --input-roots.",
+            "PATH_NOT_ALLOWED",
+        )
+    try:
+        # Without blocking, since the path might be a pipe's.
+        with open(path, "rb", opener=lambda at, flags: os.open(at, flags | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:
+            opened = os.fstat(file.fileno())
+            if not stat.S_ISREG(opened.st_mode) or path.resolve() != path or not os.path.samestat(opened, path.stat()):
+                raise InvalidInput(f"Cannot read {name}: it is not an ordinary file.", "UNREADABLE_FILE")
+            yield from iter(partial(file.read, PIECE_BYTES), b"")
+    except FileNotFoundError:
+        raise NotFound(f"Cannot read {name}: there is no such file on the server.", "FILE_NOT_FOUND") from None
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {name}: {error.strerror}.", "UNREADABLE_FILE") from None

@@ -1,0 +1,157 @@
+"""Workers in other processes, each at the far end of one stream."""
+
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from queue import Empty, SimpleQueue
+
+from samegrain.balancing.workload import Attempt, Worker
+from samegrain.er_coordinator.workers.dispatcher import Dispatcher, PackedBundle, PendingStage
+from samegrain.errors import Unavailable, WrongState
+from samegrain.jobs.bundles import pieces, unpack
+from samegrain.jobs.failures import revive
+from samegrain.jobs.membership import WORKERS_PREFIX, Registration, release
+from samegrain.proto.v1.workers_pb2 import Assignment, BundlePiece, TaskOutcome, WorkRequest, WorkResponse
+from samegrain.rpc.service import Call
+from samegrain.rpc.telemetry.logs import log
+from samegrain.store import Snapshot, Store, WatchCache, decode
+
+POLL_S = 0.5
+
+
+class RemoteWorker:
+    """It also keeps the books of that worker's cache, so that rows travel once and nothing has to be asked for."""
+
+    def __init__(self, dispatcher: Dispatcher, name: str, registration: Registration) -> None:
+        self.worker = Worker(name, registration.cores, registration.weight)
+        self._dispatcher, self._cache_bytes = dispatcher, registration.cache_bytes
+        self._outbox: SimpleQueue[Iterator[WorkResponse]] = SimpleQueue()  # generators, which run as they are sent
+        self._cached: OrderedDict[str, int] = OrderedDict()  # sizes by hash, least recently used first
+        self._attempts: dict[int, tuple[Attempt, bytearray]] = {}
+        self._dismissed = False
+
+    def start(self, attempt: Attempt, pending: PendingStage) -> None:
+        self._attempts[attempt.id] = attempt, bytearray()
+        self._outbox.put(self._assign(attempt, pending))
+
+    def forget(self, hashes: Collection[str]) -> None:
+        self._outbox.put(WorkResponse(evict=name) for name in hashes if self._cached.pop(name, None))
+
+    def dismiss(self, cause: str) -> None:
+        if not self._dismissed:
+            self._dismissed = True
+            log.info("worker left", worker=self.worker.name, cause=cause, tasks_lost=len(self._attempts))
+        self._dispatcher.leave(self.worker)
+        self._outbox.put(iter(()))
+
+    def replies(self, call: Call) -> Iterator[WorkResponse]:
+        yield WorkResponse(welcome=True)
+        while not self._dismissed:
+            try:
+                messages = self._outbox.get(timeout=POLL_S)
+            except Empty:
+                if not call.active():
+                    return
+            else:
+                yield from messages
+
+    def listen(self, requests: Iterator[WorkRequest]) -> None:
+        try:
+            for request in requests:
+                if request.drain:
+                    self._dispatcher.drain(self.worker)
+                else:
+                    self._receive(request.outcome)
+                if self.worker.draining and not self._attempts:
+                    return self.dismiss("it drained")
+        except Exception as error:  # gRPC's own, or a message that makes no sense
+            return self.dismiss(f"its stream broke ({type(error).__name__})")
+        return self.dismiss("its stream ended")
+
+    def _receive(self, outcome: TaskOutcome) -> None:
+        attempt, data = self._attempts[outcome.attempt]
+        data += outcome.data
+        if outcome.last:
+            result = revive(outcome.error) if outcome.HasField("error") else unpack(data)[0]
+            del self._attempts[outcome.attempt]
+            self._dispatcher.finish(attempt, result)
+
+    def _assign(self, attempt: Attempt, pending: PendingStage) -> Iterator[WorkResponse]:
+        task = pending.tasks[attempt.task]
+        needed = [pending.packed[name] for name in task.inputs]
+        missing = {bundle.hash: bundle for bundle in needed if bundle.hash not in self._cached}
+        for bundle in needed:
+            self._cached[bundle.hash] = self._cached.pop(bundle.hash, 0) or sum(map(len, bundle.parts))
+        while missing and len(self._cached) > len(needed) and sum(self._cached.values()) > self._cache_bytes:
+            yield WorkResponse(evict=self._cached.popitem(last=False)[0])
+        for bundle in missing.values():
+            yield from self._send(bundle)
+        assignment = Assignment(
+            attempt=attempt.id,
+            kernel=pending.stage.kernel,
+            inputs=[bundle.hash for bundle in needed],
+            params_json=json.dumps(dict(task.params)),
+            owner=pending.owner,
+            origin=pending.origin,
+        )
+        yield WorkResponse(assignment=assignment)
+
+    def _send(self, bundle: PackedBundle) -> Iterator[WorkResponse]:
+        size, offset = self._cached[bundle.hash], 0
+        for piece in pieces(bundle.parts):
+            yield WorkResponse(bundle=BundlePiece(hash=bundle.hash, size=size, offset=offset, data=piece))
+            offset += len(piece)
+
+
+class WorkerPool:
+    """The workers of one term. A worker belongs for as long as its stream is open and its lease lasts."""
+
+    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._members: dict[str, RemoteWorker] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self._registrations = WatchCache(store, WORKERS_PREFIX, self._registrations_changed)
+
+    def serve(self, requests: Iterator[WorkRequest], call: Call) -> Iterator[WorkResponse]:
+        name = next(requests).join
+        member = self._admit(name)
+        threading.Thread(target=member.listen, args=[requests], name=f"worker {name}", daemon=True).start()
+        try:
+            yield from member.replies(call)
+        finally:
+            member.dismiss("its stream ended")
+            with self._lock:
+                if self._members.get(name) is member:
+                    del self._members[name]
+
+    def close(self) -> None:
+        self._registrations.close()
+        with self._lock:
+            self._closed = True
+            for member in self._members.values():
+                member.dismiss("this coordinator no longer leads")
+
+    def _admit(self, name: str) -> RemoteWorker:
+        if WORKERS_PREFIX + name not in self._registrations.entries:
+            self._registrations.refresh()
+        with self._lock:
+            entry = self._registrations.entries.get(WORKERS_PREFIX + name)
+            if entry is None or self._closed:
+                raise Unavailable("a worker can join only a leader in whose store it has registered", "NOT_REGISTERED")
+            fields = decode(entry)
+            if fields["release"] != release():
+                raise WrongState(f"the leader runs Samegrain {release()}, and so must its workers", "OTHER_RELEASE")
+            if name in self._members:
+                self._members[name].dismiss("it opened another stream")
+            member = self._members[name] = RemoteWorker(self._dispatcher, name, Registration(**fields))
+            self._dispatcher.join(member.worker, member)
+        log.info("worker joined", worker=name, cores=member.worker.slots, weight=member.worker.weight)
+        return member
+
+    def _registrations_changed(self, registrations: Snapshot, keys: set[str]) -> None:
+        with self._lock:
+            for key in keys - registrations.entries.keys():
+                if member := self._members.pop(key.removeprefix(WORKERS_PREFIX), None):
+                    member.dismiss("its lease ran out")
