@@ -72,11 +72,11 @@ def local_lookups(table, sg, peer_s):
         table.versus(f"`shards` of {size:,}, per key", bulk_s(tenants.shards, KEYS[:size]), "uhashring", peer_s)
     table.versus("`shards`, Arrow", bulk_s(tenants.shards, pa.array(KEYS)), "uhashring", peer_s)
 
-    chance, some = random.Random(1), COUNT // 5
+    rng, some = random.Random(1), COUNT // 5
     kinds = {
-        "IDs": [chance.getrandbits(62) for _ in range(some)],
-        "UUIDs": [str(uuid.UUID(int=chance.getrandbits(128))) for _ in range(some)],
-        "non-Latin keys": [f"租户-{chance.getrandbits(30)}" for _ in range(some)],
+        "IDs": [rng.getrandbits(62) for _ in range(some)],
+        "UUIDs": [str(uuid.UUID(int=rng.getrandbits(128))) for _ in range(some)],
+        "non-Latin keys": [f"租户-{rng.getrandbits(30)}" for _ in range(some)],
         "200-byte keys": [key.ljust(200, "x") for key in KEYS[:some]],
     }
     for kind, keys in kinds.items():

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import pytest
 
 from samegrain.balancing.balancers import BALANCERS, check_balancer
@@ -8,11 +6,11 @@ from samegrain.balancing.workload import Worker
 from samegrain.errors import InvalidInput
 
 
-def begin(balancer, costs, workers, rows=None):
+def begin(balancer, costs, workers):
     scheduler = Scheduler()
     for worker in workers:
         scheduler.join(worker)
-    scheduler.add(Batch("job", BALANCERS[balancer](costs, rows or [""] * len(costs))))
+    scheduler.add(Batch("job", BALANCERS[balancer](costs)))
     return scheduler
 
 
@@ -58,9 +56,9 @@ def test_weighted_least_connections_divides_by_weight():
 def test_least_response_time_breaks_ties_by_the_running_mean(a_times, first_choice):
     """b takes 4 s. Halving gives a 5, 3.5 and 5, where plain means would give 5, 4 and 3.7."""
     a, b = workers = weighted(a=1, b=1)
-    a.seat, b.seat = 1, 2
-    balancer = BALANCERS["least-response-time"]([1], [""])
-    balancer.staff(workers)
+    a.joined, b.joined = 1, 2
+    balancer = BALANCERS["least-response-time"]([1])
+    balancer.set_workers(workers)
     for worker, seconds in [(b, 4), *((a, seconds) for seconds in a_times)]:
         balancer.finished(worker, -1, seconds)
     assert balancer.take({a, b}).worker.name == first_choice
@@ -93,19 +91,6 @@ def test_threads_of_one_process_do_not_race_each_other():
     scheduler = begin("adaptive", [1, 1], [Worker(name, process="one") for name in "ab"])
     scheduler.finish(scheduler.dispatch(0)[1], 1)
     assert scheduler.tick(1000) == ([], {})
-
-
-def test_rows_stay_with_their_workers_from_stage_to_stage():
-    rows = [f"bundle {task % 60}" for task in range(600)]
-
-    def homes(names):
-        ran = play(begin("adaptive", [1] * 600, [Worker(name) for name in names], rows))
-        assert max(Counter(ran).values()) == 600 / len(names)
-        assert len(set(zip(rows, ran, strict=True))) < 90  # each bundle on each worker would make 240 or more
-        return [Counter(ran[bundle::60]).most_common(1)[0][0] for bundle in range(60)]
-
-    before, after = homes("abcd"), homes("edcba")
-    assert sum(old == new for old, new in zip(before, after, strict=True)) > 35  # chance would give 12
 
 
 def test_wrong_choices_are_explained():

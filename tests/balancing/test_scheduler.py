@@ -10,7 +10,7 @@ from samegrain.balancing.workload import Worker
 
 
 def batch(name, tasks, balancer="adaptive", **more):
-    return Batch(name, BALANCERS[balancer]([0.1] * tasks, [""] * tasks), **more)
+    return Batch(name, BALANCERS[balancer]([0.1] * tasks), **more)
 
 
 def staffed(*workers, **options):
@@ -28,8 +28,7 @@ def test_each_task_counts_once_whatever_the_workers_do(balancer):
         left = {}
         for job in "xyz":
             costs = [rng.random() ** 3 for _ in range(rng.randint(1, 40))]
-            rows = [rng.choice("pqr") for _ in costs]
-            scheduler.add(Batch(job, BALANCERS[balancer](costs, rows), rng.choice([None, 1, 2])))
+            scheduler.add(Batch(job, BALANCERS[balancer](costs), rng.choice([None, 1, 2])))
             left[job] = set(range(len(costs)))
         running, now_s = [], 0
         for _ in range(5000):

@@ -137,7 +137,7 @@ class Simulation:
     def start(self, _):
         if len(self.processes) < 5:
             (issuer, generator), random = self.kinds, self.random
-            issuer = issuer(next(self.names), generator(self.layout, random, most_sequences=2), 0)
+            issuer = issuer(next(self.names), generator(self.layout, random, max_sequences=2), 0)
             skew_ms = random.choice(self.skews_ms) if random.random() < 0.4 else 0
             self.processes.append(Process(issuer, self.now_ms, skew_ms))
             self.renew(self.processes[-1])

@@ -138,7 +138,7 @@ def test_a_child_forked_during_a_stuck_call_fails_clearly(launch, monkeypatch):
         sg.ids.generate(PLATFORM_SCHEMA, "a")
         instance.freeze()
         stuck = thread.submit(sg.ids.schemas)
-        eventually(lambda: FORK_GATE._inside)
+        eventually(lambda: FORK_GATE._calling)
         process = forks.Process(target=child, daemon=True)
         process.start()
         instance.thaw()

@@ -130,7 +130,7 @@ def test_datacenters_never_collide(tmp_path):
 
 
 def test_raised_ceilings_stop_all_issuing_with_a_clear_error(monkeypatch):
-    monkeypatch.setattr("samegrain.idgen.renewer.EMBEDDED_PATIENCE_S", 0.1)
+    monkeypatch.setattr("samegrain.idgen.renewer.EMBEDDED_MAX_WAIT_S", 0.1)
     assert "no ID ledger" in samegrain("cluster", "raise-ceilings", status=1).stderr
     first_ids()
     assert "51 s" in samegrain("cluster", "raise-ceilings").stderr

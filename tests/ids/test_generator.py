@@ -58,7 +58,7 @@ def test_a_million_ids_are_a_few_runs_and_eight_milliseconds_of_a_quarter_of_the
 
 
 def test_state_is_bounded_and_an_evicted_sequence_resumes_above_itself():
-    made = generator({1: OPEN}, most_sequences=10)
+    made = generator({1: OPEN}, max_sequences=10)
     last = flat(made.issue("a", 1000, 50))[-1]
     for name in range(1000):
         made.issue(name, 1, 50)

@@ -148,7 +148,7 @@ def test_one_instance_too_many_serves_as_soon_as_a_ceiling_lapses(world):
         world.start(str(turn), shortest_lead_ms=400)
         world.kill(str(turn))
     world.start("late")
-    assert world.running["late"].obstacle == "NO_NAMESPACE"
+    assert world.running["late"].blocked_by == "NO_NAMESPACE"
     world.wait(1)
     assert world.draw("late")
 

@@ -56,7 +56,7 @@ def test_the_cache_stays_within_its_bound_and_drops_the_least_recently_used(join
     packed = {name: PackedBundle(name, pack({name: np.zeros(1000, np.uint8)})) for name in "abc"}
     tasks = [Task(tuple(names), {}, 1, 1) for names in ("a", "b", "a", "c", "ab", "abc")]
     order = PendingStage(Stage("stage", "kernel", {}, tasks), tasks, lambda *_: None, pytest.fail, packed)
-    dispatcher.add(Batch("job", BALANCERS["round-robin"]([1] * 6, [""] * 6)), order)
+    dispatcher.add(Batch("job", BALANCERS["round-robin"]([1] * 6)), order)
     story = []
     for reply in replies:
         if reply.HasField("assignment"):

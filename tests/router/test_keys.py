@@ -29,8 +29,8 @@ def placement(**options):
 
 
 def texts(count, longest, alphabet="abcXYZ019-é租🙂"):
-    chance = random.Random(longest)
-    return ["".join(chance.choices(alphabet, k=chance.randint(0, longest))) for _ in range(count)]
+    rng = random.Random(longest)
+    return ["".join(rng.choices(alphabet, k=rng.randint(0, longest))) for _ in range(count)]
 
 
 @pytest.mark.parametrize("options", [{"hash": name} for name in HASHES] + [{"strategy": "kafka"}, {"fold_case": True}])

@@ -76,11 +76,11 @@ def test_even_or_absent_load_gets_no_proposal():
 
 def test_proposals_are_always_valid_and_helpful():
     for seed in range(12):
-        chance = random.Random(seed)
-        shards = [Shard(name, weight=chance.choice([1, 2]), labels=("pci",) * (name < "s2")) for name in SHARDS[:6]]
+        rng = random.Random(seed)
+        shards = [Shard(name, weight=rng.choice([1, 2]), labels=("pci",) * (name < "s2")) for name in SHARDS[:6]]
         rules = Change.of(restrict={"k0": "pci", "k1": "pci", "k9": "pci"}, isolate={"k2": "own"}, pin={"k3": "s4"})
-        shard_map = apply(new_map(shards, slot_count=chance.choice([64, 4096])), rules)
-        traffic = {f"k{number}": chance.random() / (1 + number) ** 1.1 for number in range(200)}
+        shard_map = apply(new_map(shards, slot_count=rng.choice([64, 4096])), rules)
+        traffic = {f"k{number}": rng.random() / (1 + number) ** 1.1 for number in range(200)}
         advice = observed(shard_map, traffic)
         if advice.proposal:
             after = observed(apply(shard_map, advice.proposal), traffic)
@@ -131,7 +131,7 @@ def test_analysis_tells_good_from_bad():
 def test_analysis_is_the_same_through_the_kernels(monkeypatch):
     keys = [f"租户-{number**3}" for number in range(2000)]
     one_by_one = analyze(keys, 7, strategies=["modulo", "ring", "jump", "kafka"])
-    monkeypatch.setattr("samegrain.hashing.analysis.KERNELS_PAY_FROM_KEYS", 1)
+    monkeypatch.setattr("samegrain.hashing.analysis.COMPILED_FROM_KEYS", 1)
     assert analyze(keys, 7, strategies=["modulo", "ring", "jump", "kafka"]) == one_by_one
 
 

@@ -10,7 +10,7 @@ from samegrain.hashing.maps.creation import new_map
 from samegrain.hashing.maps.plans import KeyMove, plan
 from samegrain.hashing.maps.shard_map import STRATEGIES, Restriction, Shard
 from samegrain.hashing.placement import Placement
-from samegrain.hashing.strategies.rendezvous import Ranking, bounded_owner
+from samegrain.hashing.strategies.rendezvous import Ranking
 
 SHARDS = [Shard("a"), Shard("b", labels=("pci",)), Shard("c", labels=("gpu", "pci")), Shard("d")]
 KEYS = [f"2026{month:02}{day:02}" for month in range(1, 13) for day in range(1, 29)]  # numbers and dates alike
@@ -94,12 +94,3 @@ def test_unknown_names_are_refused(edits):
 def test_rendezvous_follows_weights():
     firsts = Counter(Ranking({"a": 1, "b": 3}).of(b"%d" % number)[0] for number in range(4000))
     assert firsts["a"] == pytest.approx(1000, rel=0.1)
-
-
-def test_bounded_load_keeps_affinity_until_a_node_is_full():
-    loads = dict.fromkeys("abcd", 100.0)
-    favourite = bounded_owner("hot", loads)
-    assert favourite == Ranking(dict.fromkeys(loads, 1)).of(b"hot")[0]
-    for _ in range(2000):
-        loads[bounded_owner("hot", loads)] += 1
-        assert max(loads.values()) <= 1.25 * sum(loads.values()) / 4

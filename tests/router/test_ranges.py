@@ -107,10 +107,10 @@ def test_a_range_query_gives_the_shards_that_it_touches():
 
 
 def test_assigning_cuts_ranges_and_the_plan_says_which():
-    chance, before = random.Random(1), new_map(list("abc"), strategy="numbers", ranges={"a": "0..99"})
+    rng, before = random.Random(1), new_map(list("abc"), strategy="numbers", ranges={"a": "0..99"})
     model = ["a"] * 100
     for _ in range(60):
-        (first, last), shard = sorted(chance.choices(range(100), k=2)), chance.choice("abc")
+        (first, last), shard = sorted(rng.choices(range(100), k=2)), rng.choice("abc")
         after = apply(before, Change.of(assign={shard: f"{first}..{last}"}))
         moved = {number for number in range(first, last + 1) if model[number] != shard}
         model[first : last + 1] = [shard] * (last - first + 1)

@@ -28,16 +28,16 @@ def peak_to_mean(shard_map):
     return max(held[name] / quota for name, quota in quotas(shard_map).items())
 
 
-def random_change(shard_map, chance, step, weights):
-    name, kind = chance.choice(shard_map.names), chance.random()
-    new = Shard(f"{chance.choice('azm')}{step}", weight=chance.choice(weights))
+def random_change(shard_map, rng, step, weights):
+    name, kind = rng.choice(shard_map.names), rng.random()
+    new = Shard(f"{rng.choice('azm')}{step}", weight=rng.choice(weights))
     if kind < 0.3 and len(shard_map.shards) < 100:
         return Change(add=(new,))
     if kind < 0.6 and len(shard_map.shards) > 1:
         return Change(remove=(name,))
     if kind < 0.7:
         return Change(add=(new,), remove=(name,))
-    return Change.of(weights={name: chance.choice(weights)})
+    return Change.of(weights={name: rng.choice(weights)})
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 7, 10, 33, 99, 100])
@@ -47,10 +47,10 @@ def test_shares_are_even(count):
 
 @pytest.mark.parametrize(("count", "weights"), [(2, [1]), (6, [0.5, 1, 3]), (98, [1]), (95, [1, 2, 10, 50])])
 def test_every_change_stays_even_and_moves_the_least(count, weights):
-    chance = random.Random(count)
-    before = new_map({f"s{number}": chance.choice(weights) for number in range(count)})
+    rng = random.Random(count)
+    before = new_map({f"s{number}": rng.choice(weights) for number in range(count)})
     for step in range(25):
-        after = apply(before, random_change(before, chance, step, weights))
+        after = apply(before, random_change(before, rng, step, weights))
         flows = Counter(pair for pair in zip(owners(before), owners(after), strict=True) if pair[0] != pair[1])
         untouched = {name for name, weight in before.weights.items() if after.weights.get(name) == weight}
         was, now = quotas(before), quotas(after)

@@ -57,10 +57,10 @@ def test_a_newer_format_is_refused_and_harms_no_other_map(home, value):
 
 
 def test_the_largest_map_fits_in_etcd_even_while_staged(shared_etcd, launch):
-    chance = random.Random(1)
+    rng = random.Random(1)
     with connect(launch("router", **shared_etcd.flags()).address) as sg:
         sg.router.create("m", ["a"], slot_count=1)
-        first, second = ({chance.randbytes(1000): "a" for _ in range(494)} for _ in range(2))
+        first, second = ({rng.randbytes(1000): "a" for _ in range(494)} for _ in range(2))
         sg.router.change("m", pin=first)
         with pytest.raises(LimitExceeded, match="500,000 bytes"):
             sg.router.change("m", pin=second)

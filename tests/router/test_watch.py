@@ -179,7 +179,7 @@ def test_a_forked_child_goes_on_watching(request, name, remote):
 @pytest.mark.chaos
 @pytest.mark.timeout(900)
 def test_many_faults(etcd_cluster, launch):
-    chance, flags = random.Random(1), etcd_cluster.flags()
+    rng, flags = random.Random(1), etcd_cluster.flags()
     addresses = [f"127.0.0.1:{steady_port()}" for _ in range(3)]
     routers = [launch("router", listen=address, **flags) for address in addresses]
     with connect(routers[0].address) as admin, connect(routers[1].address) as one, connect(routers[2].address) as two:
@@ -187,12 +187,12 @@ def test_many_faults(etcd_cluster, launch):
         watchers = one.router.map("m"), two.router.map("m")
         with observing(watchers[0]), observing(watchers[1]):
             for step in range(1, 21):
-                fault, victim = ("kill", "freeze", "etcd", "none")[step % 4], chance.randrange(3)
+                fault, victim = ("kill", "freeze", "etcd", "none")[step % 4], rng.randrange(3)
                 if fault == "etcd":
                     etcd_cluster.restart()
                 elif fault != "none":
                     getattr(routers[victim], fault)()
-                advance(admin, step, recreate=chance.random() < 0.4)
+                advance(admin, step, recreate=rng.random() < 0.4)
                 if fault == "kill":
                     routers[victim] = launch("router", listen=addresses[victim], **flags)
                     assert routers[victim].address

@@ -1,4 +1,4 @@
-"""What the shell makes of a handler, with both ends in this process."""
+"""What the interceptor makes of a handler, with both ends in this process."""
 
 import grpc
 import pytest
@@ -15,7 +15,7 @@ from samegrain.store.sqlite import SqliteStore
 
 
 class Panic(BaseException):
-    """As Polars raises."""
+    """As a Rust extension raises."""
 
 
 class Odd(IdService):

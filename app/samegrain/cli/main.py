@@ -44,12 +44,14 @@ def build(wanted: str | None) -> typer.Typer:
 
     def print_version(asked: bool) -> None:
         if asked:
-            from importlib.metadata import version
+            from samegrain import versions
 
-            print(version("samegrain"))
+            print(versions.build())
             raise typer.Exit
 
-    option = typer.Option(False, "--version", callback=print_version, is_eager=True, help="Show the version.")
+    option = typer.Option(
+        False, "--version", callback=print_version, is_eager=True, help="Show the release and the build."
+    )
 
     def root(version: bool = option) -> None:
         """Which records are the same real thing, what its permanent ID is, and which shard owns it."""

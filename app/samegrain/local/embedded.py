@@ -11,11 +11,12 @@ from typing import Any
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
 from samegrain.local.roles import ROLES, STORE_FILE, instance_name, open_home
+from samegrain.logs import LOGGER
 from samegrain.rpc.client.in_process import InProcessTransport
 from samegrain.rpc.service import Host, Service
 from samegrain.rpc.transport import Transport
 
-logging.getLogger("samegrain").addHandler(logging.NullHandler())
+LOGGER.addHandler(logging.NullHandler())  # silent unless the program configures logging
 
 
 class _Services:

@@ -11,6 +11,7 @@ from typing import Any
 
 from samegrain.errors import InvalidInput, Unavailable
 from samegrain.local.roles import ROLES, STORE_FILE, instance_name, open_home
+from samegrain.logs import log
 from samegrain.rpc.client.channels import dial
 from samegrain.rpc.server.server import Server
 from samegrain.rpc.server.settings import ServerSettings, gather
@@ -87,7 +88,7 @@ def _await_store(store: Store, wait_s: float, stop: Stop) -> bool:
         except Unavailable as error:
             if time.monotonic() >= deadline_s:
                 raise
-            logs.log.warning("waiting for the store", cause=str(error))
+            log.warning("waiting for the store", cause=str(error))
             if stop.wait(0.5):
                 return False
         else:

@@ -15,19 +15,19 @@ ACTIVE_PER_SLOT = 2
 class Assigning(Balancer):
     """Assigns tasks to workers ahead of time; each waits in its worker's backlog for a slot."""
 
-    def __init__(self, costs: Sequence[float], rows: Sequence[str]) -> None:
-        super().__init__(costs, rows)
+    def __init__(self, costs: Sequence[float]) -> None:
+        super().__init__(costs)
         self._unassigned = deque(range(len(costs)))
         self._backlogs: dict[Worker, deque[int]] = {}
 
-    def staff(self, workers: Sequence[Worker]) -> None:
+    def set_workers(self, workers: Sequence[Worker]) -> None:
         self._unassigned.extendleft(sorted(itertools.chain(*self._backlogs.values()), reverse=True))
         self._backlogs.clear()
 
     def take(self, free: Set[Worker]) -> Choice | None:
         while self._unassigned and (chosen := self._choose()):
             self._backlogs.setdefault(chosen, deque()).append(self._unassigned.popleft())
-        worker = min(self._backlogs.keys() & free, key=attrgetter("seat"), default=None)
+        worker = min(self._backlogs.keys() & free, key=attrgetter("joined"), default=None)
         if worker is None:
             return None
         task = self._backlogs[worker].popleft()
@@ -41,8 +41,8 @@ class Assigning(Balancer):
 
 
 class RoundRobin(Assigning):
-    def staff(self, workers: Sequence[Worker]) -> None:
-        super().staff(workers)
+    def set_workers(self, workers: Sequence[Worker]) -> None:
+        super().set_workers(workers)
         self._turns = itertools.cycle(worker for worker in list(workers) for _ in range(self._in_a_row(worker)))
 
     def _in_a_row(self, worker: Worker) -> int:
@@ -67,22 +67,22 @@ class LeastConnections(Assigning):
     no count would ever fall, and this would be round robin.
     """
 
-    def __init__(self, costs: Sequence[float], rows: Sequence[str]) -> None:
-        super().__init__(costs, rows)
+    def __init__(self, costs: Sequence[float]) -> None:
+        super().__init__(costs)
         self._active: Counter[Worker] = Counter()
         self._started: dict[int, Worker] = {}
 
     def _load(self, worker: Worker) -> tuple[float, ...]:
         return (self._active[worker],)
 
-    def staff(self, workers: Sequence[Worker]) -> None:
-        super().staff(workers)
-        self._workers = {worker.seat: worker for worker in workers}
-        self._started = {task: worker for task, worker in self._started.items() if worker.seat in self._workers}
+    def set_workers(self, workers: Sequence[Worker]) -> None:
+        super().set_workers(workers)
+        self._workers = {worker.joined: worker for worker in workers}
+        self._started = {task: worker for task, worker in self._started.items() if worker.joined in self._workers}
         self._active = Counter(self._started.values())
         self._room = ACTIVE_PER_SLOT * sum(worker.slots for worker in workers) - len(self._started)
         # Holds each worker's current load, among stale ones that are skipped.
-        self._loads = sorted((self._load(worker), worker.seat) for worker in workers)
+        self._loads = sorted((self._load(worker), worker.joined) for worker in workers)
 
     def take(self, free: Set[Worker]) -> Choice | None:
         if choice := super().take(free):
@@ -91,8 +91,8 @@ class LeastConnections(Assigning):
 
     def _choose(self) -> Worker | None:
         while self._room > 0:
-            load, seat = heapq.heappop(self._loads)
-            if load == self._load(worker := self._workers[seat]):
+            load, joined = heapq.heappop(self._loads)
+            if load == self._load(worker := self._workers[joined]):
                 self._count(worker, 1)
                 return worker
         return None
@@ -107,8 +107,8 @@ class LeastConnections(Assigning):
         self._rank(worker)
 
     def _rank(self, worker: Worker) -> None:
-        if worker.seat in self._workers:
-            heapq.heappush(self._loads, (self._load(worker), worker.seat))
+        if worker.joined in self._workers:
+            heapq.heappush(self._loads, (self._load(worker), worker.joined))
 
 
 class WeightedLeastConnections(LeastConnections):
@@ -117,8 +117,8 @@ class WeightedLeastConnections(LeastConnections):
 
 
 class LeastResponseTime(LeastConnections):
-    def __init__(self, costs: Sequence[float], rows: Sequence[str]) -> None:
-        super().__init__(costs, rows)
+    def __init__(self, costs: Sequence[float]) -> None:
+        super().__init__(costs)
         self._response_s: dict[Worker, float] = {}
 
     def _load(self, worker: Worker) -> tuple[float, ...]:

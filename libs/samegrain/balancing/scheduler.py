@@ -24,12 +24,12 @@ class Batch:
     name: str
     balancer: Balancer
     max_workers: int | None = None
-    staff: set[Worker] = field(default_factory=set)
+    workers: set[Worker] = field(default_factory=set)
     running: dict[int, list[Attempt]] = field(default_factory=dict)
     retries: dict[int, None] = field(default_factory=dict)
     deaths: Counter[int] = field(default_factory=Counter)
     last_turn: int = 0
-    unstaffed_since_s: float | None = None
+    no_workers_since_s: float | None = None
 
 
 class Scheduler:
@@ -44,16 +44,16 @@ class Scheduler:
 
     def join(self, worker: Worker) -> None:
         assert worker.name not in self.workers
-        worker.seat = next(self._numbers)
+        worker.joined = next(self._numbers)
         self.workers[worker.name] = worker
         self._free.add(worker)
-        self._restaff()
+        self._update_workers()
 
     def drain(self, worker: Worker) -> None:
         """It gets no more tasks, and finishes those that it has."""
         worker.draining = True
         self._free.discard(worker)
-        self._restaff()
+        self._update_workers()
 
     def leave(self, worker: Worker) -> None:
         """Its unfinished tasks will run elsewhere."""
@@ -69,7 +69,7 @@ class Scheduler:
 
     def add(self, batch: Batch) -> None:
         self.batches[batch.name] = batch
-        self._staff(batch)
+        self._set_workers(batch)
 
     def remove(self, name: str) -> None:
         """Attempts that are still running keep their slots until they finish."""
@@ -107,13 +107,13 @@ class Scheduler:
 
     def tick(self, now_s: float) -> tuple[list[Attempt], dict[str, SamegrainError]]:
         """The attempts to start, and the batches that have been given up, with the cause."""
-        failures = {name: error for name, batch in self.batches.items() if (error := self._hopeless(batch, now_s))}
+        failures = {name: error for name, batch in self.batches.items() if (error := self._fatal_error(batch, now_s))}
         for name in failures:
             self.remove(name)
         for batch in self.batches.values():
             for task, attempts in batch.running.items():
-                patience_s = max(STUCK_AFTER_S, STUCK_AFTER_COSTS * batch.balancer.costs[task]) * len(attempts)
-                if 0 < len(attempts) < MAX_COPIES and now_s - attempts[-1].started_s > patience_s:
+                retry_for_s = max(STUCK_AFTER_S, STUCK_AFTER_COSTS * batch.balancer.costs[task]) * len(attempts)
+                if 0 < len(attempts) < MAX_COPIES and now_s - attempts[-1].started_s > retry_for_s:
                     batch.retries[task] = None
         started = self.dispatch(now_s)
         for batch in self.batches.values():
@@ -129,22 +129,22 @@ class Scheduler:
         return batch if batch and attempt.task in batch.running else None
 
     def _free_for(self, batch: Batch) -> set[Worker]:
-        return self._free if batch.max_workers is None else self._free & batch.staff
+        return self._free if batch.max_workers is None else self._free & batch.workers
 
-    def _restaff(self) -> None:
+    def _update_workers(self) -> None:
         for batch in self.batches.values():
-            self._staff(batch)
+            self._set_workers(batch)
 
-    def _staff(self, batch: Batch) -> None:
-        staff = [worker for worker in self.workers.values() if not worker.draining][: batch.max_workers]
-        batch.staff = set(staff)
-        batch.balancer.staff(staff)
+    def _set_workers(self, batch: Batch) -> None:
+        workers = [worker for worker in self.workers.values() if not worker.draining][: batch.max_workers]
+        batch.workers = set(workers)
+        batch.balancer.set_workers(workers)
 
     def _retry(self, batch: Batch, free: set[Worker]) -> Choice | None:
         """No worker runs two suspects at once, so an innocent task is not blamed twice for another's crashes."""
         for task in batch.retries:
             if batch.deaths[task] < MAX_DEATHS:
-                for worker in sorted(free, key=attrgetter("seat")):
+                for worker in sorted(free, key=attrgetter("joined")):
                     fresh = all(worker.independent_of(attempt.worker) for attempt in batch.running[task])
                     if fresh and not any(map(self._suspect, worker.attempts)):
                         return Choice(worker, task)
@@ -165,12 +165,12 @@ class Scheduler:
             self._free.discard(worker)
         return attempt
 
-    def _hopeless(self, batch: Batch, now_s: float) -> SamegrainError | None:
-        if batch.staff:
-            batch.unstaffed_since_s = None
-        elif batch.unstaffed_since_s is None:
-            batch.unstaffed_since_s = now_s
-        waited_s = 0 if batch.unstaffed_since_s is None else now_s - batch.unstaffed_since_s
+    def _fatal_error(self, batch: Batch, now_s: float) -> SamegrainError | None:
+        if batch.workers:
+            batch.no_workers_since_s = None
+        elif batch.no_workers_since_s is None:
+            batch.no_workers_since_s = now_s
+        waited_s = 0 if batch.no_workers_since_s is None else now_s - batch.no_workers_since_s
         deaths = max(batch.deaths.values(), default=0)
         if deaths >= MAX_DEATHS or (deaths > 1 and waited_s > RESTART_WAIT_S):
             return WrongState(

@@ -54,7 +54,7 @@ def simulate(
         worker = Worker(f"worker-{number:0{len(str(len(speeds)))}}", weight=weight)
         speed_of[worker] = speed / mean_speed
         scheduler.join(worker)
-    scheduler.add(Batch("job", BALANCERS[balancer](costs, [""] * len(costs))))
+    scheduler.add(Batch("job", BALANCERS[balancer](costs)))
 
     ends: list[tuple[float, int, Attempt]] = []
     spans: list[Span] = []

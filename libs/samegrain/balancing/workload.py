@@ -17,7 +17,7 @@ class Worker:
     """Its capacity, all slots together, in proportion to the other workers'."""
     process: str = ""
     """Set for threads of one process, which gain nothing by repeating each other's tasks."""
-    seat: int = 0
+    joined: int = 0
     """Its place in the order of joining, which breaks ties."""
     draining: bool = False
     attempts: set[Attempt] = field(default_factory=set)
@@ -45,12 +45,12 @@ class Choice(NamedTuple):
 class Balancer(ABC):
     """Decides which worker gets which task of one stage. The scheduler deals with faults and with other jobs."""
 
-    def __init__(self, costs: Sequence[float], rows: Sequence[str]) -> None:
-        """For each task: its estimated cost, and a name for the rows that it reads."""
-        self.costs, self.rows = costs, rows
+    def __init__(self, costs: Sequence[float]) -> None:
+        """Each task's estimated cost."""
+        self.costs = costs
 
     @abstractmethod
-    def staff(self, workers: Sequence[Worker]) -> None:
+    def set_workers(self, workers: Sequence[Worker]) -> None:
         """These are the workers to use from now on. Called first, and after every change."""
 
     @abstractmethod

@@ -3,6 +3,7 @@
 from samegrain.proto.v1 import access_pb2 as pb
 from samegrain.proto.v1.access_pb2_grpc import AccessServiceStub
 from samegrain.rpc.auth.rules import Rule
+from samegrain.rpc.paging import all_pages
 from samegrain.rpc.transport import Transport
 
 
@@ -13,22 +14,21 @@ class Access:
         self._stub = transport.stub(AccessServiceStub)
 
     def allow(self, principal: str, action: str, resource: str) -> None:
+        """Add an allow rule."""
         self._stub.CreateRule(pb.CreateRuleRequest(rule=_message(principal, action, resource, False)))
 
     def deny(self, principal: str, action: str, resource: str) -> None:
-        """Outranks every allow."""
+        """Add a deny rule, which overrides every allow."""
         self._stub.CreateRule(pb.CreateRuleRequest(rule=_message(principal, action, resource, True)))
 
     def delete(self, principal: str, action: str, resource: str, *, deny: bool = False) -> None:
+        """Delete the allow rule, or with `deny` the deny rule."""
         self._stub.DeleteRule(pb.DeleteRuleRequest(rule=_message(principal, action, resource, deny)))
 
     def rules(self) -> list[Rule]:
-        rules, token = [], ""
-        while True:
-            page = self._stub.ListRules(pb.ListRulesRequest(page_token=token))
-            rules += [Rule(rule.principal, rule.action, rule.resource, rule.deny) for rule in page.rules]
-            if not (token := page.next_page_token):
-                return sorted(rules)
+        """Every rule, in order."""
+        pages = all_pages(self._stub.ListRules, pb.ListRulesRequest())
+        return sorted(Rule(r.principal, r.action, r.resource, r.deny) for page in pages for r in page.rules)
 
 
 def _message(principal: str, action: str, resource: str, deny: bool) -> pb.Rule:

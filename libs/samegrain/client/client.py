@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from samegrain.errors import InvalidInput
+from samegrain.rpc.paging import all_pages
 
 if TYPE_CHECKING:
     from samegrain.client.access import Access
@@ -82,7 +83,8 @@ class Client:
 
         if self.transport.embedded:
             return []
-        return list(self.transport.stub(ClusterServiceStub).ListMembers(ListMembersRequest()).members)
+        pages = all_pages(self.transport.stub(ClusterServiceStub).ListMembers, ListMembersRequest())
+        return [member for page in pages for member in page.members]
 
     def close(self) -> None:
         try:

@@ -16,6 +16,7 @@ from samegrain.errors import InvalidInput
 from samegrain.hashing.messages import message
 from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub, MatchServiceStub
+from samegrain.rpc.paging import all_pages
 from samegrain.rpc.transport import Transport
 from samegrain.tables.files import FilePath
 
@@ -48,7 +49,7 @@ class Datasets:
 
     def list(self) -> builtins.list[pb.Dataset]:
         """Those that the caller may describe, by name."""
-        pages = _pages(self._stub.ListDatasets, pb.ListDatasetsRequest())
+        pages = all_pages(self._stub.ListDatasets, pb.ListDatasetsRequest())
         return [dataset for page in pages for dataset in page.datasets]
 
     def delete(self, name: str) -> None:
@@ -129,7 +130,7 @@ class Datasets:
     def decisions(self, name: str) -> builtins.list[tuple[Key, Key, bool]]:
         return [
             ((each.first.source, each.first.id), (each.second.source, each.second.id), each.verdict == pb.VERDICT_SAME)
-            for page in _pages(self._stub.ListDecisions, message(pb.ListDecisionsRequest, dataset=name))
+            for page in all_pages(self._stub.ListDecisions, message(pb.ListDecisionsRequest, dataset=name))
             for each in page.decisions
         ]
 
@@ -178,14 +179,6 @@ class Datasets:
         with Path(path).expanduser().open("rb") as file:
             pieces = (pb.RestoreDatasetRequest(data=piece) for piece in iter(partial(file.read, PIECE_BYTES), b""))
             return self._stub.RestoreDataset(chain([message(pb.RestoreDatasetRequest, dataset=name)], pieces)).dataset
-
-
-def _pages(method: Any, request: Any) -> Iterator[Any]:
-    while True:
-        yield (page := method(request))
-        if not page.next_page_token:
-            return
-        request.page_token = page.next_page_token
 
 
 def _several(items: Any) -> Iterable[Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from samegrain.store.documents import check_format
+from samegrain.versions import check_format
 
 FOLDER = Path(__file__).parent / "migrations"
 _ADVISORY_LOCK = int.from_bytes(b"samegrai")

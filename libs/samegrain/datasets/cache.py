@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from samegrain.datasets.manifest import checked_name
 from samegrain.datasets.storage.sql import Storage
 from samegrain.datasets.version import Version
 from samegrain.errors import NotFound
+from samegrain.names import checked_name
 
 if TYPE_CHECKING:
     from samegrain.datasets.matcher import Matcher

@@ -1,22 +1,20 @@
 """The small part of a dataset's version: what its sources look like, how it is trained, and its counts."""
 
 import json
-import re
 import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from samegrain.errors import InvalidInput, NotFound
+from samegrain.errors import NotFound
 from samegrain.matching.model.model import Reading
 from samegrain.matching.options import suggest
-from samegrain.store.documents import check_format
+from samegrain.versions import check_format
 
 FORMAT_VERSION = 1
 """Of the manifest and of every part."""
 _STORED_ETAG = "stamp"
-_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,13 +92,3 @@ def _source(fields: dict[str, Any]) -> Source:
     for part in ("readings", "alignment"):
         fields[part] = {name: Reading(tuple(columns), form) for name, (columns, form) in fields[part].items()}
     return Source(columns=tuple(fields.pop("columns")), **fields)
-
-
-def checked_name(what: str, name: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise InvalidInput(
-            f"A {what}'s name is 1 to 128 ASCII letters, digits, '_', '-' and '.', not starting with '-' or '.'; "
-            f"{name[:128]!r} is not one.",
-            f"BAD_{what.upper()}_NAME",
-        )
-    return name

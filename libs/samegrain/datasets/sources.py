@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from samegrain.datasets.manifest import Manifest, Source, checked_name
+from samegrain.datasets.manifest import Manifest, Source
 from samegrain.datasets.pages import TEXT, Rows, in_order, stacked
 from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput, LimitExceeded
@@ -16,6 +16,7 @@ from samegrain.matching.compare.records import read_field
 from samegrain.matching.model.model import Reading
 from samegrain.matching.normalise import as_text
 from samegrain.matching.options import suggest
+from samegrain.names import checked_name
 from samegrain.tables.text import stored_text
 
 MAX_SOURCES = 1000

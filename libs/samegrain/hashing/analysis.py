@@ -23,7 +23,7 @@ COMPARED_STRATEGIES = ("slots", "ring", "jump", "modulo", "kafka", "redis", "ket
 OWN_HASH = ("kafka", "redis", "ketama")
 KEYS_PER_SHARD = 20
 """With fewer distinct keys than this, chance alone leaves the fullest of ten shards about a third over."""
-KERNELS_PAY_FROM_KEYS = 100_000
+COMPILED_FROM_KEYS = 100_000
 """Fewer are hashed one by one in less time than the kernels take to load."""
 
 
@@ -104,7 +104,7 @@ def _maps_by_hash(shards: int, hashes: Sequence[str], strategies: Sequence[str])
 
 
 def _values(shard_map: ShardMap, keys: list[bytes]) -> NDArray[Any]:
-    if len(keys) >= KERNELS_PAY_FROM_KEYS and has_kernel(shard_map.hash, shard_map.bits, shard_map.sign):
+    if len(keys) >= COMPILED_FROM_KEYS and has_kernel(shard_map.hash, shard_map.bits, shard_map.sign):
         from samegrain.hashing.bulk import hash_chunks
 
         return np.concatenate(list(hash_chunks(keys, shard_map)), dtype=np.uint64)

@@ -1,4 +1,4 @@
-"""Many keys, in whatever container the caller has them."""
+"""Batches of keys: lists, NumPy arrays and Arrow arrays behind one interface."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -13,7 +13,7 @@ from samegrain.hashing.keys import encode
 from samegrain.hashing.maps.shard_map import ShardMap
 from samegrain.jit import inline, kernel
 
-CHUNK_KEYS = 16384  # whose bytes stay in the processor's cache from being joined to being hashed
+CHUNK_KEYS = 16384  # few enough for their bytes to stay in the CPU cache between joining and hashing
 
 Hashes = NDArray[np.unsignedinteger[Any]]
 
@@ -35,11 +35,11 @@ def hash_chunks(keys: Batch, shard_map: ShardMap) -> Iterator[Hashes]:
         yield hashes & (2 ** (bits - 1) - 1) if shard_map.sign == "mask" else hashes
 
 
-Laid = tuple[NDArray[np.uint8], NDArray[np.int64], int]
+PackedKeys = tuple[NDArray[np.uint8], NDArray[np.int64], int]
 """All the keys' bytes, where each key starts (and where one more would), and the bytes of gap after each."""
 
 
-def _lay_out_list(keys: list[Any]) -> Laid:
+def _lay_out_list(keys: list[Any]) -> PackedKeys:
     """Joining is far quicker than visiting each key from Python, and the separators show where they start."""
     try:
         joined = "\0".join(keys).encode()
@@ -55,7 +55,7 @@ def _lay_out_list(keys: list[Any]) -> Laid:
 
 
 def _as_integers(keys: list[Any]) -> NDArray[np.int64] | None:
-    """Packing checks and converts in one pass. It lets booleans by, but those can only be a 0 or a 1."""
+    """Packing checks and converts in one pass. It accepts booleans too, but those can only be a 0 or a 1."""
     try:
         numbers = np.frombuffer(struct.Struct(f"{len(keys)}q").pack(*keys), np.int64)
     except (struct.error, TypeError):
@@ -64,13 +64,13 @@ def _as_integers(keys: list[Any]) -> NDArray[np.int64] | None:
     return None if bool in map(type, map(keys.__getitem__, doubtful)) else numbers
 
 
-def _lay_out_integers(numbers: NDArray[np.int64]) -> Laid:
+def _lay_out_integers(numbers: NDArray[np.int64]) -> PackedKeys:
     data, starts = np.empty(20 * len(numbers), np.uint8), np.empty(len(numbers) + 1, np.int64)
-    _spell(numbers, data, starts)
+    _write_decimal(numbers, data, starts)
     return data, starts, 0
 
 
-def _lay_out_arrow(keys: Any) -> Laid:
+def _lay_out_arrow(keys: Any) -> PackedKeys:
     import pyarrow as pa
 
     if keys.null_count:
@@ -85,7 +85,7 @@ def _lay_out_arrow(keys: Any) -> Laid:
 
 
 @kernel
-def _spell(numbers: NDArray[np.int64], data: NDArray[np.uint8], starts: NDArray[np.int64]) -> None:
+def _write_decimal(numbers: NDArray[np.int64], data: NDArray[np.uint8], starts: NDArray[np.int64]) -> None:
     """Writes decimal text from the end of `data` backwards, since digits come out last first."""
     at, ten = len(data), np.uint64(10)
     starts[-1] = at

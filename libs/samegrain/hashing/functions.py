@@ -64,7 +64,7 @@ def ketama_hash(key: bytes) -> int:
 
 
 def code_point_sum(key: bytes) -> int:
-    """The bad example: anagrams collide, and sums crowd into a narrow band."""
+    """A deliberately bad hash, for comparison: anagrams collide, and sums crowd into a narrow band."""
     return sum(key) if key.isascii() else sum(map(ord, as_text(key)))
 
 

@@ -1,16 +1,17 @@
-"""Between this package's dataclasses and the protobuf messages that have the same names and fields."""
+"""Converts between this package's dataclasses and the protobuf messages with the same names and fields."""
 
 from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from samegrain.errors import InvalidInput, WrongState
+from samegrain.errors import InvalidInput
 from samegrain.hashing.load.advice import Advice
 from samegrain.hashing.load.tracking import KeyLoad, ShardLoad
 from samegrain.hashing.maps.changes import Change, ShardUpdate
 from samegrain.hashing.maps.plans import KeyMove, Move, Plan
 from samegrain.hashing.maps.shard_map import FORMAT, MapVersion, Pin, Range, Restriction, Salt, Shard, ShardMap
+from samegrain.versions import check_format
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)
 Value = TypeVar("Value")
@@ -44,10 +45,6 @@ def parsed(kind: type[Value], given: Message) -> Value:
             inner = _CLASSES[field.message_type.name]
             repeated = field.is_repeated
             fields[field.name] = tuple(parsed(inner, each) for each in value) if repeated else parsed(inner, value)
-    if kind is MapVersion and fields.get("format", 0) > FORMAT:
-        raise WrongState(
-            f"the map {fields['name']} has format {fields['format']}, and this release reads up to {FORMAT}: "
-            "upgrade Samegrain",
-            "NEWER_FORMAT",
-        )
+    if kind is MapVersion:
+        check_format(f"the map {fields.get('name')}", fields.get("format", 0), FORMAT)
     return kind(**fields)

@@ -1,4 +1,4 @@
-"""A map made ready for lookups. Clients and routers both answer from this."""
+"""Key-to-shard lookup in one map. Clients and routers share this code."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Placement:
         self._plain_murmur3 = self._compilable and (shard_map.hash, shard_map.sign) == ("murmur3", "unsigned")
 
     @cached_property
-    def _quick_table(self) -> list[str]:
+    def _fast_table(self) -> list[str]:
         """Names by slot, if a key's slot is just the low bits of mmh3's hash; otherwise empty.
 
         A blank marks a slot that holds an overridden key, so that other keys pay nothing for overrides.
@@ -68,17 +68,17 @@ class Placement:
     @cached_property
     def shard(self) -> Callable[[Key], str]:
         """The function that gives a key's shard."""
-        table, murmur3, encode, slowly = self._quick_table, mmh3.hash, self.encode, self._shard
+        table, murmur3, encode, slow_path = self._fast_table, mmh3.hash, self.encode, self._shard
         mask = len(table) - 1
 
-        def quickly(key: Any) -> str:
+        def fast_path(key: Any) -> str:
             try:
                 data = key if type(key) is str else str(key) if type(key) is int else encode(key)
-                return table[murmur3(data) & mask] or slowly(key)
+                return table[murmur3(data) & mask] or slow_path(key)
             except ValueError:
-                return slowly(key)
+                return slow_path(key)
 
-        return quickly if table else slowly
+        return fast_path if table else slow_path
 
     def _shard(self, key: Key) -> str:
         data = self.encode(key)
@@ -98,10 +98,10 @@ class Placement:
         if compiled and self._compilable and len(batch) >= COMPILED_FROM_KEYS:
             return self._shards_compiled(batch)
         listed = as_list(batch)
-        if table := self._quick_table:
-            murmur3, mask, slowly = mmh3.hash, len(table) - 1, self._shard
+        if table := self._fast_table:
+            murmur3, mask, slow_path = mmh3.hash, len(table) - 1, self._shard
             with suppress(TypeError, ValueError):  # mmh3 takes only text and bytes
-                return [table[murmur3(key) & mask] or slowly(key) for key in listed]
+                return [table[murmur3(key) & mask] or slow_path(key) for key in listed]
         return list(map(self.shard, listed))
 
     def covering(self, keys: Iterable[Any]) -> list[str]:
@@ -164,16 +164,16 @@ class Placement:
             self._labelled[labels] = Ranking({shard.name: shard.weight for shard in fitting})
         return self._labelled[labels]
 
-    def honouring(self, key: bytes, recorded: str | None) -> str:
+    def shard_given_record(self, key: bytes, recorded: str | None) -> str:
         """The shard of an encoded key, given what a directory has recorded for it."""
         if recorded and key not in self.pins and recorded in self.eligible(key):
             return recorded
         return self.shard(key)
 
     def holder(self, key: bytes, recorded: str | None = None) -> str:
-        """`honouring`, but empty if there is none: a pin in another version can place a key that ranges refuse."""
+        """`shard_given_record`, or empty: a pin in another version can place a key that no range holds."""
         try:
-            return self.honouring(key, recorded)
+            return self.shard_given_record(key, recorded)
         except (OutOfRange, InvalidInput):
             return ""
 
@@ -185,7 +185,7 @@ class Placement:
             return [self.holder(self.encode(key)) for key in keys]
 
     def replicas(self, key: Key, count: int, owner: str | None = None) -> list[str]:
-        """`count` distinct shards, the owner first. All of them honour the key's restrictions."""
+        """`count` distinct shards, the owner first. All of them satisfy the key's restrictions."""
         if count < 1:
             raise InvalidInput("ask for at least one replica", "INVALID_REPLICAS")
         chosen = self._preferred(self.encode(key), owner)
@@ -226,13 +226,13 @@ class Placement:
         """`hot`, `warm` or `cold`: that of the key's range, or of its own date if no range holds it."""
         dates = self._dates()
         day = dates.axis.point(self.encode(key))
-        stretch = dates.holding(day)
-        return dates.tier(stretch.last if stretch else day, today)
+        interval = dates.holding(day)
+        return dates.tier(interval.last if interval else day, today)
 
     def tiers(self, today: date) -> dict[str, str]:
         """The tier of each range, by its span, oldest first."""
         dates = self._dates()
-        return {stretch.span: dates.tier(stretch.last, today) for stretch in dates.stretches}
+        return {interval.span: dates.tier(interval.last, today) for interval in dates.intervals}
 
     def _dates(self) -> Ranges:
         if self.map.strategy != "dates" or not isinstance(self.strategy, Ranges):

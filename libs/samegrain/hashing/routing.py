@@ -1,4 +1,4 @@
-"""One version of a named map, made ready for lookups, with both owners while a change is staged."""
+"""Lookup in one version of a named map, giving the old and the new owner while a change is staged."""
 
 from typing import NamedTuple
 
@@ -18,14 +18,14 @@ class Routing:
         self.held, self.version = held, held.version
         self.current = Placement(held.current)
         self.staged = Placement(held.staged) if held.staged else None
-        self.recording = held.current.strategy == "directory"
+        self.uses_directory = held.current.strategy == "directory"
         """Whether owners come from a directory, which only a router can read."""
         shards = (*(held.staged.shards if held.staged else ()), *held.current.shards)
         self.shards = {shard.name: shard for shard in shards}
 
     def owners(self, key: Key, recorded: str | None = None) -> Owners:
         data = self.current.encode(key)
-        old = self.current.honouring(data, recorded)
+        old = self.current.shard_given_record(data, recorded)
         return Owners(old, self.staged.holder(data, recorded) if self.staged else old)
 
     def read_shards(self, key: Key, owners: Owners) -> list[str]:

@@ -1,4 +1,4 @@
-"""Turns the time and the ceilings that an instance holds into runs of IDs."""
+"""Generates runs of IDs from the current time, within the ceilings that an instance holds."""
 
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
@@ -11,7 +11,7 @@ from samegrain.ids.layout import Layout
 # A burst may borrow timestamps this far ahead of the clock. Past that, the caller waits.
 LOOKAHEAD_MS = 1_000
 # A sequence that fills milliseconds this far ahead of the clock needs more namespaces.
-PRESSED_MS = 10
+SATURATED_MS = 10
 
 
 class Window(NamedTuple):
@@ -22,14 +22,14 @@ class Window(NamedTuple):
 
 
 class Generator:
-    """Each sequence walks upwards through (millisecond, namespace, counter), and its last ID is all its state."""
+    """Each sequence counts up through (millisecond, namespace, counter). Its only state is its last ID."""
 
-    def __init__(self, layout: Layout, random: Random, most_sequences: int = 100_000) -> None:
+    def __init__(self, layout: Layout, random: Random, max_sequences: int = 100_000) -> None:
         self.layout = layout
         self.highest_ms = 0
-        self.pressed_at_ms: int | None = None
+        self.saturated_at_ms: int | None = None
         self._random = random
-        self._most_sequences = most_sequences
+        self._max_sequences = max_sequences
         self._last_ids: OrderedDict[Hashable, int] = OrderedDict()
         self._highest_evicted = 0
         self._shift = layout.time_shift
@@ -44,7 +44,7 @@ class Generator:
         """From now on, issues in these namespaces' windows and no others."""
         self.windows = windows
         self.ceiling_ms = max((window.ceiling_ms for window in windows.values()), default=0)
-        self._lanes = [(self.layout.origin(namespace), *windows[namespace]) for namespace in sorted(windows)]
+        self._namespaces = [(self.layout.origin(namespace), *windows[namespace]) for namespace in sorted(windows)]
 
     def issue(self, sequence: Hashable, count: int, now_ms: int, above: int = 0) -> list[range]:
         """Up to `count` IDs, rising. Fewer, or none, when the sequence meets the ceiling or the lookahead."""
@@ -62,15 +62,15 @@ class Generator:
             self._remember(sequence, runs[-1][-1])
             reached_ms = runs[-1][-1] >> self._shift
             self.highest_ms = max(self.highest_ms, reached_ms)
-            if reached_ms > max(ms, now_ms + PRESSED_MS):
-                self.pressed_at_ms = now_ms
+            if reached_ms > max(ms, now_ms + SATURATED_MS):
+                self.saturated_at_ms = now_ms
         return runs
 
     def _walk(self, start: int, count: int, milliseconds: range, counter: int) -> list[range]:
         size = 1 << self.layout.counter_bits
         runs: list[range] = []
         for ms in milliseconds:
-            for origin, floor_ms, ceiling_ms in self._lanes:
+            for origin, floor_ms, ceiling_ms in self._namespaces:
                 base = ms << self._shift | origin
                 if start >= base + size or not floor_ms < ms <= ceiling_ms:
                     continue
@@ -88,5 +88,5 @@ class Generator:
     def _remember(self, sequence: Hashable, last_id: int) -> None:
         self._last_ids[sequence] = last_id
         self._last_ids.move_to_end(sequence)
-        if len(self._last_ids) > self._most_sequences:
+        if len(self._last_ids) > self._max_sequences:
             self._highest_evicted = max(self._highest_evicted, self._last_ids.popitem(last=False)[1])

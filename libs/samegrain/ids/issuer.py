@@ -2,12 +2,12 @@
 
 The caller repeats: read the ledger, `propose`, write the proposal if the ledger's revision is still the one
 read, and `confirm` only if the store said yes. A write with an unknown outcome is simply not confirmed: the
-generator never relies on it, and the next confirmed write makes sure that it cannot land later.
+generator never relies on it, and the next confirmed write ensures that it cannot land later.
 """
 
 from collections.abc import Container, Hashable
 
-from samegrain.ids.clock import TOLERANCE_MS, Clock, Witness
+from samegrain.ids.clock import TOLERANCE_MS, Clock, PeerClock
 from samegrain.ids.generator import LOOKAHEAD_MS, Generator, Window
 from samegrain.ids.ledger import Ceiling, Ledger
 
@@ -15,8 +15,8 @@ from samegrain.ids.ledger import Ceiling, Ledger
 LONGEST_LEAD_MS = 40_000
 SHORTEST_LEAD_MS = 3_000
 HEARTBEAT_MS = 3_000
-# How long an instance keeps extra namespaces after a sequence last outran the clock.
-WIDE_FOR_MS = 60_000
+# How long an instance keeps extra namespaces after a sequence last ran ahead of the clock.
+BURST_FOR_MS = 60_000
 # No ceiling written before a restore is further ahead than this, if clocks agree within the tolerance.
 RESTORE_LEAD_MS = LONGEST_LEAD_MS + TOLERANCE_MS + LOOKAHEAD_MS
 
@@ -29,8 +29,8 @@ class Issuer:
         self.generator = generator
         self.clock = Clock()
         # Why the last proposal took up no namespace, as a stable reason.
-        self.obstacle: str | None = None
-        self.wide = False
+        self.blocked_by: str | None = None
+        self.bursting = False
         self._started_ms, self._shift = monotonic_ms, generator.layout.time_shift
         self._shortest_lead_ms = shortest_lead_ms
         self._written_ms = monotonic_ms
@@ -58,10 +58,10 @@ class Issuer:
     def propose(self, stored: Ledger, live: Container[str], unix_ms: int, monotonic_ms: int) -> Ledger | None:
         """The ledger to write in place of `stored`, or None if it can stay. `live` names those with a lease."""
         wall_ms = unix_ms - stored.layout.epoch_ms
-        witnesses = (Witness(ms, name) for name, ms in stored.members.items() if name != self.name and name in live)
-        self.clock.observe(wall_ms, monotonic_ms, max(witnesses, default=None))
+        peers = (PeerClock(ms, name) for name, ms in stored.members.items() if name != self.name and name in live)
+        self.clock.observe(wall_ms, monotonic_ms, max(peers, default=None))
         if self.clock.offset_ms is None or self.name not in live:
-            self.obstacle = "CLOCK_AHEAD" if self.name in live else "NO_LEASE"
+            self.blocked_by = "CLOCK_AHEAD" if self.name in live else "NO_LEASE"
             return None
         now_ms = self.now_ms(monotonic_ms)
         ledger = stored.copy()
@@ -108,20 +108,20 @@ class Issuer:
         return self._holds(ledger, namespace) or ledger.ceilings[namespace].ms < now_ms
 
     def _choose(self, ledger: Ledger, now_ms: int) -> list[int]:
-        """One namespace, or under pressure up to a quarter of all, leaving as many again free for a successor."""
+        """One namespace, or in a burst up to a quarter of all, leaving as many again free for a successor."""
         if not self._usable(ledger, now_ms):
             ledger.trade(self.name, now_ms)
         usable = self._usable(ledger, now_ms)
-        self.obstacle = None if usable else "QUARANTINED" if self.name in ledger.owners else "NO_NAMESPACE"
-        pressed_at_ms = self.generator.pressed_at_ms
-        self.wide = pressed_at_ms is not None and now_ms - pressed_at_ms < WIDE_FOR_MS
-        if not self.wide:
+        self.blocked_by = None if usable else "QUARANTINED" if self.name in ledger.owners else "NO_NAMESPACE"
+        saturated_at_ms = self.generator.saturated_at_ms
+        self.bursting = saturated_at_ms is not None and now_ms - saturated_at_ms < BURST_FOR_MS
+        if not self.bursting:
             return usable[:1]
         everywhere = sum(self._can_use(ledger, namespace, now_ms) for namespace in range(len(ledger.owners)))
         return usable[: max(min(len(ledger.owners) // 4, everywhere // 2), 1)]
 
     def _usable(self, ledger: Ledger, now_ms: int) -> list[int]:
-        """Those already held first, then the last used: restarts under a wrong clock spoil the same few."""
+        """Those already held first, then the last used: restarts under a wrong clock waste the same few."""
         usable = [namespace for namespace in ledger.owned_by(self.name) if self._can_use(ledger, namespace, now_ms)]
         return sorted(usable, key=lambda each: (not self._holds(ledger, each), -ledger.ceilings[each].ms))
 

@@ -10,7 +10,7 @@ UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 DAY_MS = 86_400_000
 YEAR_MS = 365 * DAY_MS
-# Time stops where dates still fit a datetime, and namespaces where the ledger is still one small value.
+# The time bits are capped so that dates fit a datetime, and the namespace bits so that the ledger stays small.
 WIDTHS = {"time": range(30, 48), "datacenter": range(1, 11), "namespace": range(2, 11), "counter": range(6, 23)}
 PRESETS = {"default": (41, 3, 7, 12), "javascript": (40, 2, 5, 6)}
 

@@ -52,7 +52,7 @@ class Ledger:
 
     def join(self, member: str, now_ms: int) -> None:
         if len(self.members) >= self.layout.namespaces // 2:
-            # Short-lived processes that never said goodbye must not crowd out new ones until their leases end.
+            # Short-lived processes that exited without leaving must not crowd out new ones until their leases end.
             issuing = {ceiling.holder for ceiling in self.ceilings if ceiling.ms >= now_ms}
             self.members = {name: clock_ms for name, clock_ms in self.members.items() if name in issuing}
         self.members[member] = now_ms
@@ -64,7 +64,7 @@ class Ledger:
         self._share()
 
     def trade(self, member: str, now_ms: int) -> None:
-        """Swaps one of a member's namespaces for any free one, so that it need not sit out a quarantine."""
+        """Swaps one of a member's namespaces for any free one, so that it need not wait for a quarantine to end."""
         owned = self.owned_by(member)
         free = [namespace for namespace, ceiling in enumerate(self.ceilings) if ceiling.ms < now_ms]
         if owned and free:

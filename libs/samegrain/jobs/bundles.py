@@ -11,7 +11,7 @@ import numpy as np
 
 from samegrain.errors import Internal
 from samegrain.matching.work import Arrays
-from samegrain.store.documents import check_format
+from samegrain.versions import check_format
 
 FORMAT_VERSION = 1
 PIECE_BYTES = 1 << 20

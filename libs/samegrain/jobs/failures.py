@@ -4,14 +4,14 @@ import traceback
 from pathlib import PurePath
 
 from samegrain import errors
+from samegrain.logs import log
 from samegrain.proto.v1.jobs_pb2 import JobError
-from samegrain.rpc.telemetry.logs import log
 
 MAX_MESSAGE_CHARS = 1500
 
 
 def describe(failure: BaseException) -> JobError:
-    """Call it while handling `failure`, if that may be unexpected. A panic in Polars is no `Exception`."""
+    """Call it while handling `failure`, if that may be unexpected. A Rust extension's panic is no `Exception`."""
     if isinstance(failure, MemoryError):
         failure = errors.LimitExceeded("The job ran out of memory.", "OUT_OF_MEMORY")
     elif not isinstance(failure, errors.SamegrainError):

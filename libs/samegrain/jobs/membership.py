@@ -2,18 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import cache
+
+from samegrain.versions import build
 
 LEADER_KEY = "jobs/leader"
 """An election whose candidates go by their addresses."""
 WORKERS_PREFIX = "jobs/workers/"
-
-
-@cache
-def release() -> str:
-    from importlib.metadata import version  # slow, and of no use when embedded
-
-    return version("samegrain")
 
 
 @dataclass(frozen=True)
@@ -23,8 +17,8 @@ class Registration:
     cores: int
     weight: int
     cache_bytes: int
-    release: str = field(default_factory=release)
-    """It must be the leader's, since a kernel trusts the layout of the arrays that it is given."""
+    release: str = field(default_factory=build)
+    """Its build, which must be the leader's, since a kernel trusts the layout of the arrays that it is given."""
 
 
 def usable_cores() -> int:

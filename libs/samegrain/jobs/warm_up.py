@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from samegrain import jit
-from samegrain.rpc.telemetry.logs import log
+from samegrain.logs import log
 
 
 class _NotCompiled(BaseException):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from samegrain.errors import InvalidInput
+from samegrain.versions import check_format
 
 FORMAT_VERSION = 1
 KERNEL_SCORERS = ("jaro", "jaro_winkler", "levenshtein", "ratio", "token_sort_ratio")
@@ -122,8 +123,7 @@ class Options:
             fields = None
         if not isinstance(fields, dict) or not isinstance(version := fields.pop("version", FORMAT_VERSION), int):
             raise _invalid('The options must be a JSON object, such as {"id": "id"}, whose version is a whole number.')
-        if version > FORMAT_VERSION:
-            raise InvalidInput("These options were written by a newer Samegrain; upgrade it.", "NEWER_FORMAT")
+        check_format("the options' JSON", version, FORMAT_VERSION, InvalidInput)
         known = [field.name for field in dataclasses.fields(cls)]
         if unknown := sorted(fields.keys() - known):
             raise _invalid(f"Unknown option {unknown[0]!r:.60}. {suggest(unknown[0], known)}")

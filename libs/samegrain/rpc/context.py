@@ -10,14 +10,14 @@ REQUEST_ID_HEADER = "x-request-id"
 Metadata = tuple[tuple[str, str | bytes], ...]
 
 
-class Serving(Protocol):
+class CurrentCall(Protocol):
     @property
     def principal(self) -> str: ...
 
     @property
     def request_id(self) -> str: ...
 
-    def onward(self) -> Mapping[str, str]:
+    def propagated_headers(self) -> Mapping[str, str]:
         """The headers that tie further work to this call: its request id, and its trace if it has one."""
 
 
@@ -32,8 +32,8 @@ class Origin:
     def request_id(self) -> str:
         return self.headers.get(REQUEST_ID_HEADER, "")
 
-    def onward(self) -> Mapping[str, str]:
+    def propagated_headers(self) -> Mapping[str, str]:
         return self.headers
 
 
-current: ContextVar[Serving | None] = ContextVar("current", default=None)
+current: ContextVar[CurrentCall | None] = ContextVar("current", default=None)

@@ -1,4 +1,4 @@
-"""What a service is written against. The same handlers answer over gRPC and in-process."""
+"""The interface that a service implements. The same handlers answer over gRPC and in-process."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Host:
 
 
 class Call:
-    """One call in progress. As it stands it is the embedded kind, whose caller may do anything."""
+    """One call in progress. This base class is the embedded call, whose caller may do anything."""
 
     principal = "local"
     cancelled = False
@@ -53,7 +53,7 @@ class Call:
     def note(self, **details: object) -> None:
         """Say more in this call's audit line. Never record contents."""
 
-    def onward(self) -> Mapping[str, str]:
+    def propagated_headers(self) -> Mapping[str, str]:
         """The headers for an `Origin`, should its work outlast it."""
         return {}
 

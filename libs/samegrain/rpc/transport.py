@@ -65,16 +65,16 @@ class Replies:
         return next(self._replies)
 
 
-def patiently(
-    attempt: Callable[[], Result], patience_s: float, passing: Callable[[Unavailable], bool] = lambda _: True
+def retry(
+    attempt: Callable[[], Result], retry_for_s: float, retryable: Callable[[Unavailable], bool] = lambda _: True
 ) -> Result:
-    """Repeat `attempt`, which must be safe to repeat, while it fails with a passing `Unavailable`."""
-    deadline_s, pause_s = time.monotonic() + patience_s, 0.01
+    """Repeat `attempt`, which must be safe to repeat, while it raises a `retryable` `Unavailable`."""
+    deadline_s, pause_s = time.monotonic() + retry_for_s, 0.01
     while True:
         try:
             return attempt()
         except Unavailable as error:
-            if not passing(error) or time.monotonic() + pause_s > deadline_s:
+            if not retryable(error) or time.monotonic() + pause_s > deadline_s:
                 raise
         time.sleep(pause_s)
         pause_s = min(2 * pause_s, 0.5)

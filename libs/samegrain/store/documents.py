@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from samegrain.errors import WrongState
 from samegrain.store.contract import Entry
+from samegrain.versions import check_format
 
 
 def encode(fields: Mapping[str, Any], version: int = 1) -> bytes:
@@ -17,10 +17,3 @@ def decode(entry: Entry, version: int = 1) -> dict[str, Any]:
     fields: dict[str, Any] = json.loads(entry.value)
     check_format(entry.key, fields.pop("format"), version)
     return fields
-
-
-def check_format(what: str, found: int, known: int) -> None:
-    if found > known:
-        raise WrongState(
-            f"{what} has format {found}, and this release reads up to {known}: upgrade Samegrain", "NEWER_FORMAT"
-        )

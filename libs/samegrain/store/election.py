@@ -1,12 +1,12 @@
 """Leader election: the leader is whoever created one key, under a lease."""
 
-import logging
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 
 from samegrain.errors import SamegrainError
+from samegrain.logs import log
 from samegrain.store.contract import Delete, Put, Store, Unchanged, absent
 from samegrain.store.documents import decode, encode
 from samegrain.store.session import Session
@@ -14,11 +14,9 @@ from samegrain.store.watch_cache import WatchCache
 
 CHECK_S = 0.25
 
-log = logging.getLogger(__name__)
-
 
 class Election:
-    """Stands for election under `name` until closed. If the seat is free, it is won before the constructor returns.
+    """Campaigns under `name` until closed. If there is no leader, it wins before the constructor returns.
 
     A leader can be deposed at any instant without knowing it, so each of its writes must have the fence among its
     conditions. `on_change(fence)` is called from the election's thread when leading starts, and with None when it
@@ -39,20 +37,20 @@ class Election:
         self._closed = False
         self._pid = os.getpid()
         self._cache = WatchCache(store, key, lambda *_: self._wake.set())
-        self._stand()
+        self._try_to_lead()
         self._thread = threading.Thread(target=self._campaign, name=f"election {key}", daemon=True)
         self._thread.start()
 
     def leader(self) -> str | None:
         """The name of the last known leader."""
-        seat = self._cache.entries.get(self._key)
-        return decode(seat)["name"] if seat else None
+        entry = self._cache.entries.get(self._key)
+        return decode(entry)["name"] if entry else None
 
     def fence(self) -> Unchanged | None:
         """While leading: a condition that holds in this term only. Later terms have greater revisions."""
-        seat = self._cache.entries.get(self._key)
-        leading = seat and seat.lease == self._session.held() and not self._closed
-        return Unchanged(self._key, seat.revision) if seat and leading else None
+        entry = self._cache.entries.get(self._key)
+        leading = entry and entry.lease == self._session.held() and not self._closed
+        return Unchanged(self._key, entry.revision) if entry and leading else None
 
     def close(self) -> None:
         """Step down, so that another candidate takes over at once. `on_change` is not called for this."""
@@ -63,12 +61,12 @@ class Election:
         if threading.current_thread() is not self._thread:
             self._thread.join()
         self._cache.close()
-        seat = self._cache.entries.get(self._key)
-        if seat and seat.lease == self._session.lease:
-            with suppress(SamegrainError):  # then the seat goes with the lease
-                self._store.transact([Unchanged(self._key, seat.revision)], [Delete(self._key)])
+        entry = self._cache.entries.get(self._key)
+        if entry and entry.lease == self._session.lease:
+            with suppress(SamegrainError):  # then the key goes with the lease
+                self._store.transact([Unchanged(self._key, entry.revision)], [Delete(self._key)])
 
-    def _stand(self) -> None:
+    def _try_to_lead(self) -> None:
         if self._key not in self._cache.entries and (lease := self._session.held()):
             with suppress(SamegrainError):  # the cache and the session report an unreachable store
                 self._store.transact([absent(self._key)], [Put(self._key, encode({"name": self._name}), lease)])
@@ -82,18 +80,18 @@ class Election:
                 reported = None if reported else fence
                 self._report(reported)
                 continue
-            self._stand()
+            self._try_to_lead()
             self._wake.wait(CHECK_S)
             self._wake.clear()
 
     def _report(self, fence: Unchanged | None) -> None:
         if fence:
-            log.info("leading %s", self._key)
+            log.info("leading", election=self._key)
         else:
-            cause = "the seat was lost" if self._session.held() else "the lease was not renewed in time"
-            log.warning("no longer leading %s: %s", self._key, cause)
+            cause = "the leader key was lost" if self._session.held() else "the lease was not renewed in time"
+            log.warning("no longer leading", election=self._key, cause=cause)
         try:
             if self._on_change:
                 self._on_change(fence)
         except Exception:
-            log.exception("failed to act on a change of leader of %s", self._key)
+            log.exception("failed to act on a change of leader", election=self._key)

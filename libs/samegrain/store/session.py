@@ -1,6 +1,5 @@
 """A lease that is kept alive, and replaced if it is lost."""
 
-import logging
 import os
 import threading
 import time
@@ -8,11 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from samegrain.errors import SamegrainError
+from samegrain.logs import log
 from samegrain.store.contract import LeaseExpired, Store
 
 RETRY_S = 0.25
-
-log = logging.getLogger(__name__)
 
 
 class Session:
@@ -67,7 +65,7 @@ class Session:
         with self._lock:
             if self._closed.is_set():
                 return
-            # The store starts counting at some moment after this one, so the lease outlasts our reckoning.
+            # The store starts counting at some moment after this one, so the lease lasts at least as long as we assume.
             asked_at = time.monotonic()
             lease = self._store.grant(self._ttl_s)
             for key, value in self._announced.items():
@@ -95,6 +93,5 @@ class Session:
                 failing = False
             except Exception as error:
                 if not failing and not self._closed.is_set():
-                    unexpected = not isinstance(error, SamegrainError)
-                    log.warning("cannot renew the lease for now: %s", error, exc_info=unexpected)
+                    log.retrying("cannot renew the lease", error)
                 failing = True

@@ -22,7 +22,7 @@ from samegrain.store.contract import (
     Unchanged,
     Watch,
 )
-from samegrain.store.documents import check_format
+from samegrain.versions import check_format
 
 FORMAT = 1
 BUSY_TIMEOUT_S = 30

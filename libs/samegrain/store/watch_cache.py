@@ -1,19 +1,17 @@
 """An in-memory copy of the keys under a prefix, so that no request has to wait for the store."""
 
-import logging
 import os
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
-from samegrain.errors import SamegrainError, WrongState
+from samegrain.errors import WrongState
+from samegrain.logs import log
 from samegrain.store.contract import Changes, Entry, Snapshot, Store, Watch
 
 FIRST_RETRY_S = 0.05
 LAST_RETRY_S = 1.0
-
-log = logging.getLogger(__name__)
 
 
 class WatchCache:
@@ -85,8 +83,7 @@ class WatchCache:
                         retry_s = 0.0
             except Exception as error:
                 if not retry_s and not self._closed.is_set():
-                    unexpected = not isinstance(error, SamegrainError)
-                    log.warning("cannot follow %s for now: %s", self._prefix, error, exc_info=unexpected)
+                    log.retrying("cannot watch the store", error, prefix=self._prefix)
                 retry_s = min(2 * retry_s or FIRST_RETRY_S, LAST_RETRY_S)
 
     def _apply(self, changes: Changes) -> None:

@@ -40,7 +40,7 @@ def declare(
     from samegrain.client import connect
     from samegrain.local.process import open_store, read_config
     from samegrain.rpc.server.settings import ServerSettings, gather
-    from samegrain.rpc.transport import patiently
+    from samegrain.rpc.transport import retry
 
     declared = _parse(Declarations, declarations)
     settings = gather(ServerSettings, {}, read_config(config, "idgen") if config else {})
@@ -50,7 +50,7 @@ def declare(
             print(line, flush=True)
 
     with open_store(settings) as store, connect() as sg:
-        patiently(attempt, START_WAIT_S)
+        retry(attempt, START_WAIT_S)
 
 
 def _parse(kind: type[Parsed], text: str) -> Parsed:

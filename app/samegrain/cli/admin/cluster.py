@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from samegrain.cli.connection import connected
+from samegrain.report.summary import aligned
 
 if TYPE_CHECKING:
     from samegrain.client import Client
@@ -32,14 +33,17 @@ def status(sg: "Client", as_json: Annotated[bool, typer.Option("--json", help="P
         report = {"members": list(map(plain, members)), "layout": asdict(sg.ids.layout()), "ids": plain(ids)}
         print(json.dumps(report, indent=2))
         return
-    _print_table(["member", "role", "address"], [[each.instance, each.role, each.address] for each in members])
+    _print_table(
+        ["member", "role", "address", "build"],
+        [[each.instance, each.role, each.address, each.build] for each in members],
+    )
     _print_table(
         ["ID instance", "address", "state", "namespaces", "ceilings on", "reserve"],
         [
             [
                 each.name,
                 each.address or "embedded",
-                each.state + ", leader" * each.leader,
+                f"{each.state}, leader" if each.leader else each.state,
                 str(len(each.namespaces)),
                 _spans(each.held),
                 f"{each.reserve_s:.0f} s",
@@ -88,7 +92,4 @@ def _spans(numbers: Iterable[int]) -> str:
 
 def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     if rows:
-        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        for row in (header, *rows):
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
-        print()
+        print(*aligned([header, *rows]), sep="\n", end="\n\n")

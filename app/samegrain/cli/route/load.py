@@ -40,7 +40,9 @@ def hot(
     print(columns(rows), end="\n\n")
     rows = [("key", "load", "shard", "")]
     for each in max(advice.hot_keys, advice.heaviest[:DRAWN_KEYS], key=len):
-        rows.append((key_text(each.key), f"{each.load / total:6.1%}", each.shard, "hot" * (each.key in hot_keys)))
+        rows.append(
+            (key_text(each.key), f"{each.load / total:6.1%}", each.shard, "hot" if each.key in hot_keys else "")
+        )
     print(columns(rows), end="\n\n")
 
     for each in advice.hot_keys:

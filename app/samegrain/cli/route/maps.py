@@ -208,20 +208,24 @@ def show(
 
 def _tables(shard_map: ShardMap) -> list[list[tuple[str, ...]]]:
     share = shares(shard_map)
-    shards: list[tuple[str, ...]] = [("shard", "weight", "address", "labels", "share" * bool(share), "")]
+    shards: list[tuple[str, ...]] = [("shard", "weight", "address", "labels", "share" if share else "", "")]
     for each in shard_map.shards:
         drawn = (f"{share[each.name]:7.2%}", bar(share[each.name] / max(share.values()))) if share else ("", "")
         weight = "dedicated" if each.dedicated else f"{each.weight:g}"
         shards.append((each.name, weight, each.address, ",".join(each.labels), *drawn))
 
     tiers = Placement(shard_map).tiers(datetime.now(UTC).date()) if shard_map.strategy == "dates" else {}
-    ranges: list[tuple[str, ...]] = [("range", "shard", "tier" * bool(tiers))]
+    ranges: list[tuple[str, ...]] = [("range", "shard", "tier" if tiers else "")]
     ranges += [(key_text(each.span), each.shard, tiers.get(each.span, "")) for each in shard_map.ranges]
-    ranges += [("everything else", shard_map.default_shard, "")] * bool(shard_map.default_shard)
+    if shard_map.default_shard:
+        ranges.append(("everything else", shard_map.default_shard, ""))
 
     keys: list[tuple[str, ...]] = [("key", "rule")]
     keys += [(key_text(pin.key), f"pinned to {pin.shard}") for pin in shard_map.pins]
-    keys += [(key_text(rule.key) + "*" * rule.prefix, f"restricted to {rule.label}") for rule in shard_map.restrictions]
+    keys += [
+        (key_text(rule.key) + ("*" if rule.prefix else ""), f"restricted to {rule.label}")
+        for rule in shard_map.restrictions
+    ]
     keys += [(key_text(salt.key), f"salted {salt.ways} ways") for salt in shard_map.salts]
     return [shards, ranges, keys]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from samegrain.report.summary import printable
+from samegrain.report.summary import aligned, printable
 
 if TYPE_CHECKING:
     from samegrain.hashing.maps.plans import Plan
@@ -18,14 +18,12 @@ def bar(fraction: float) -> str:
 
 
 def key_text(key: bytes | str) -> str:
-    """A key may hold anything, and must not steer the terminal or break a line."""
+    """A key may hold anything, and must not send escape codes to the terminal or break a line."""
     return printable(key if isinstance(key, str) else key.decode(errors="backslashreplace"))
 
 
 def columns(rows: Iterable[Sequence[str]]) -> str:
-    table = list(rows)
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return "\n".join(aligned(list(rows)))
 
 
 def describe_plan(plan: "Plan") -> str:
@@ -38,7 +36,8 @@ def describe_plan(plan: "Plan") -> str:
         return "No key moves."
     headline = f"{plan.share:.2%} of keys move" if plan.share else "These keys move"
     if plan.needs_confirmation:
-        headline += f", where {plan.least_share:.2%} would do" * plan.wasteful + "; that needs --confirm"
+        waste = f", where {plan.least_share:.2%} would do" if plan.wasteful else ""
+        headline += f"{waste}; that needs --confirm"
     table = columns((" ", what, old or "nowhere", "->", new or "nowhere") for what, old, new in rows[:LISTED_MOVES])
     more = f"\n   and {len(rows) - LISTED_MOVES:,} more" if len(rows) > LISTED_MOVES else ""
     return f"{headline}:\n{table}{more}"

@@ -6,17 +6,20 @@ from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
 
-from samegrain.client.ids.sequence import MAX_AGE_S, MOST_PREFETCHED, Sequence
+from samegrain.client.ids.sequence import MAX_AGE_S, MAX_PREFETCHED, Sequence
 from samegrain.errors import InvalidInput, Unavailable
 from samegrain.ids.layout import Layout, Parts
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
+from samegrain.rpc.paging import all_pages
 from samegrain.rpc.transport import Transport
 
 FIRST_TRY_S = 2.0
 
 
 class Ids:
+    """Schemas and sequences of 64-bit IDs."""
+
     def __init__(self, transport: Transport) -> None:
         self._stub = transport.stub(IdServiceStub)
         self._layout: Layout | None = None
@@ -28,17 +31,16 @@ class Ids:
         self._stub.CreateSchema(pb.CreateSchemaRequest(name=name, above=above))
 
     def delete_schema(self, name: str) -> None:
+        """Creating it again repeats no ID."""
         self._stub.DeleteSchema(pb.DeleteSchemaRequest(name=name))
 
     def schemas(self) -> list[str]:
         """The names of the schemas that the caller may describe, in order."""
-        names: list[str] = []
-        token = ""
-        while True:
-            page = self._stub.ListSchemas(pb.ListSchemasRequest(page_token=token))
-            names += (schema.name for schema in page.schemas)
-            if not (token := page.next_page_token):
-                return names
+        return [
+            schema.name
+            for page in all_pages(self._stub.ListSchemas, pb.ListSchemasRequest())
+            for schema in page.schemas
+        ]
 
     def sequence(self, schema: str, name: str, max_age_s: float = MAX_AGE_S) -> Sequence:
         """An iterator of new IDs. `next()` serves from a run that was asked for at most `max_age_s` ago."""
@@ -51,12 +53,14 @@ class Ids:
         return [id for run in self.sequence(schema, sequence).runs(count) for id in run]
 
     def layout(self) -> Layout:
+        """The bit widths, the epoch and the datacenter number."""
         if self._layout is None:
             answer = self._stub.GetLayout(pb.GetLayoutRequest())
             self._layout = Layout(*(getattr(answer, field.name) for field in fields(Layout)))
         return self._layout
 
     def decode(self, id: int) -> Parts:
+        """An ID's time, datacenter, namespace and counter."""
         return self.layout().decode(int(id))
 
     def status(self) -> pb.GetIdStatusResponse:
@@ -72,7 +76,7 @@ class Ids:
 
     def _runs(self, schema: str, sequence: str, count: int, after: int) -> Iterator[range]:
         # Every layout allows a full prefetch in one call.
-        most = MOST_PREFETCHED if count <= MOST_PREFETCHED else self.layout().most_per_call
+        most = MAX_PREFETCHED if count <= MAX_PREFETCHED else self.layout().most_per_call
         for missing in range(count, 0, -most):
             request = pb.GenerateRequest(
                 schema=schema, sequence=sequence, count=min(missing, most), as_runs=True, after=after

@@ -21,16 +21,16 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MAX_AGE_S = 1.0
-FEWEST_PREFETCHED = 16
-MOST_PREFETCHED = 65_536
-MOST_TAKEN = 100_000_000  # 800 MB
+MIN_PREFETCHED = 16
+MAX_PREFETCHED = 65_536
+MAX_TAKEN = 100_000_000  # 800 MB
 
 # Given a count and the last ID seen, gives exactly that many new IDs.
 Fetch = Callable[[int, int], Iterable[range]]
 
 
 class _Buffer:
-    """The prefetched IDs. As an iterator it yields nothing: being asked is what makes it refill."""
+    """The prefetched IDs. Iterating over it yields nothing, but refills it."""
 
     def __init__(self, fetch: Fetch, max_age_s: float) -> None:
         self._fetch, self._max_age_s = fetch, max_age_s
@@ -44,7 +44,7 @@ class _Buffer:
         self._lock = threading.Lock()
         self._ids.clear()
         self._unread = iter(self._ids)
-        self._size, self._expires_s = FEWEST_PREFETCHED, 0.0
+        self._size, self._expires_s = MIN_PREFETCHED, 0.0
 
     def __iter__(self) -> _Buffer:
         return self
@@ -52,11 +52,11 @@ class _Buffer:
     def __next__(self) -> int:
         with self._lock:
             if monotonic() >= self._expires_s:
-                self._size = max(self._size // 2, FEWEST_PREFETCHED)
+                self._size = max(self._size // 2, MIN_PREFETCHED)
             elif operator.length_hint(self._unread):
                 raise StopIteration  # another thread has just refilled it
             elif self._ids:
-                self._size = min(self._size * 4, MOST_PREFETCHED)
+                self._size = min(self._size * 4, MAX_PREFETCHED)
             asked_s = monotonic()
             self._ids = list(chain.from_iterable(self._runs(self._size)))
             self._unread, self._expires_s = iter(self._ids), asked_s + self._max_age_s
@@ -94,8 +94,8 @@ os.register_at_fork(after_in_child=_forget_parents_ids)
 class Sequence(chain[int]):
     """An endless iterator of new IDs, safe across threads and `fork()`.
 
-    `next()` runs no Python code while the buffer lasts. The chain goes round two parts for ever: the buffered
-    IDs, each let through by a look at the clock, and then the buffer itself, which refills. The first part never
+    `next()` runs no Python code while the buffer lasts. The chain cycles through two parts: the buffered
+    IDs, each checked against its expiry time, and then the buffer itself, which refills. The first part never
     releases the GIL, and an error from the second leaves the chain usable.
     """
 
@@ -115,11 +115,11 @@ class Sequence(chain[int]):
         raise TypeError("a copy of a sequence would repeat its prefetched IDs: open it again with ids.sequence()")
 
     def runs(self, count: int) -> list[range]:
-        """`count` new IDs as ranges, which take no time or memory to speak of."""
+        """`count` new IDs as a few ranges, in almost constant time and memory."""
         if operator.index(count) < 0:
             raise InvalidInput(f"the count must be zero or more, not {count}", "BAD_COUNT")
-        if count > MOST_TAKEN:
-            raise LimitExceeded(f"take at most {MOST_TAKEN:,} IDs at a time, not {count:,}", "TOO_MANY_IDS")
+        if count > MAX_TAKEN:
+            raise LimitExceeded(f"take at most {MAX_TAKEN:,} IDs at a time, not {count:,}", "TOO_MANY_IDS")
         return self._buffer.bypass(count)
 
     def take(self, count: int) -> NDArray[np.int64]:

@@ -16,7 +16,8 @@ from samegrain.matching.options import Options, suggest
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
 from samegrain.rpc.client.channels import CLOSED
-from samegrain.rpc.transport import Transport, patiently
+from samegrain.rpc.paging import all_pages
+from samegrain.rpc.transport import Transport, retry
 
 if TYPE_CHECKING:
     from samegrain.client.jobs.result import Result
@@ -27,7 +28,7 @@ __all__ = ["JobStatus", "Jobs", "Result", "ServerFile"]
 Progress = Callable[[JobStatus], object]
 Answer = TypeVar("Answer")
 
-PATIENCE_S = 60.0
+RETRY_FOR_S = 60.0
 """How long a job is followed through a coordinator that does not answer."""
 CANCEL_TIMEOUT_S = 2.0
 
@@ -78,13 +79,8 @@ class Jobs:
 
     def list(self) -> builtins.list[JobStatus]:
         """The jobs that the caller may describe, newest first."""
-        jobs: builtins.list[JobStatus] = []
-        token = ""
-        while True:
-            page = self._stub.ListJobs(pb.ListJobsRequest(page_size=1000, page_token=token))
-            jobs += map(JobStatus.of, page.jobs)
-            if not (token := page.next_page_token):
-                return jobs
+        pages = all_pages(self._stub.ListJobs, pb.ListJobsRequest(page_size=1000))
+        return [JobStatus.of(job) for page in pages for job in page.jobs]
 
     def wait(self, id: str | int, progress: Progress | None = None) -> JobStatus:
         """Until it has finished in any way, through any failover."""
@@ -116,7 +112,7 @@ class Jobs:
         except Unavailable:
             self._await_cluster()
             with suppress(NotFound):  # the call whose answer was lost did the work
-                self._patiently(lambda: self._stub.DeleteJob(request))
+                self._retry(lambda: self._stub.DeleteJob(request))
 
     def _resolve(self, upload: Upload, options: Options, progress: Progress | None) -> Result:
         from samegrain.client.jobs.result import Result
@@ -156,7 +152,7 @@ class Jobs:
         with suppress(Unavailable):
             return attempt()
         self._await_cluster()
-        return self._patiently(attempt)
+        return self._retry(attempt)
 
     def _await_cluster(self) -> None:
         """The transport repeats this call through a failover, but gives up soon on an address that never answered."""
@@ -178,19 +174,19 @@ class Jobs:
 
         status = None
         while not (status and status.finished):  # after any answer, patience starts afresh
-            status = self._patiently(watch, f"Job {id} may still be running: see `samegrain job status {id}`.")
+            status = self._retry(watch, f"Job {id} may still be running: see `samegrain job status {id}`.")
         return status
 
     def _fetch(self, id: str, part: pb.ResultPart.ValueType, input: int = 0) -> bytearray:
         from samegrain.jobs.bundles import gather
 
         request = pb.FetchResultRequest(id=id, part=part, input=input)
-        return self._patiently(
+        return self._retry(
             lambda: gather(reply.data for reply in self._stub.FetchResult(request)),
             f"The result is kept: see `samegrain job result {id}`.",
         )
 
-    def _patiently(self, attempt: Callable[[], Answer], advice: str = "") -> Answer:
+    def _retry(self, attempt: Callable[[], Answer], advice: str = "") -> Answer:
         """Patience runs from the first failure, since an attempt may itself take long."""
         try:
             try:
@@ -198,7 +194,7 @@ class Jobs:
             except Unavailable as error:
                 if self._embedded or error.reason == CLOSED:
                     raise
-            return patiently(attempt, PATIENCE_S, lambda error: error.reason != CLOSED)
+            return retry(attempt, RETRY_FOR_S, lambda error: error.reason != CLOSED)
         except Unavailable as error:
             raise type(error)(f"{error}. {advice}" if advice else str(error), error.reason) from None
 

@@ -4,8 +4,9 @@ import os
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
+from samegrain.client.router.options import ChangeOptions, Edits, MapOptions
 from samegrain.client.router.remote import route_batch
 from samegrain.client.router.watched_map import WatchedMap
 from samegrain.errors import InvalidInput
@@ -21,6 +22,7 @@ from samegrain.hashing.messages import message, parsed
 from samegrain.hashing.placement import Placement
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
+from samegrain.rpc.paging import all_pages
 from samegrain.rpc.transport import Transport
 
 _lock = threading.Lock()  # never held across a call to a router
@@ -55,6 +57,8 @@ class Changed:
 
 
 class Router:
+    """Named, versioned shard maps."""
+
     def __init__(self, transport: Transport) -> None:
         self._transport, self._stub = transport, transport.stub(RouterServiceStub)
         self._watched: dict[tuple[str, bool], WatchedMap] = {}
@@ -80,10 +84,12 @@ class Router:
         return found
 
     def get(self, name: str) -> MapVersion:
+        """The map as it is now, with any staged change."""
         return parsed(MapVersion, self._fetch(name).map)
 
     def maps(self) -> list[str]:
-        return list(self._stub.ListMaps(pb.ListMapsRequest()).maps)
+        """The names of the maps that the caller may describe, in order."""
+        return [name for page in all_pages(self._stub.ListMaps, pb.ListMapsRequest()) for name in page.maps]
 
     def route(self, name: str, keys: Iterable[Any], *, count_load: bool = True) -> list[str]:
         """Each key's shard, as a router answers it now. `map(name).shards(keys)` is faster."""
@@ -92,7 +98,13 @@ class Router:
         return shards
 
     def create(
-        self, name: str, shards: Shards = (), *, ranges: Spans = (), from_ids: bool = False, **options: Any
+        self,
+        name: str,
+        shards: Shards = (),
+        *,
+        ranges: Spans = (),
+        from_ids: bool = False,
+        **options: Unpack[MapOptions],
     ) -> MapVersion:
         """`shards` are names, `Shard`s, or weights by name. The options are the fields of `ShardMap`.
 
@@ -107,6 +119,7 @@ class Router:
         return self._written(self._stub.CreateMap(message(pb.CreateMapRequest, map=name, draft=draft)))
 
     def delete(self, name: str, *, expected_version: int = 0) -> None:
+        """Delete a map. A directory's recorded keys go with it."""
         reply = self._stub.DeleteMap(message(pb.DeleteMapRequest, map=name, expected_version=expected_version))
         self._offer(name, reply.version, None)
 
@@ -118,34 +131,45 @@ class Router:
         stage: bool = False,
         confirm: bool = False,
         expected_version: int = 0,
-        **edits: Any,
+        **edits: Unpack[Edits],
     ) -> Changed:
-        """Apply or stage a `Change`, or edits as `Change.of` takes them, such as `add=["d"], remove=["a"]`."""
+        """Apply or stage a `Change`, or edits as `Change.of` takes them, such as `add=["d"], remove=["a"]`.
+
+        `confirm` allows a change that moves most keys. `expected_version` refuses if the map has changed since.
+        """
         options = {"stage": stage, "confirm": confirm, "expected_version": expected_version}
         reply = self._stub.ChangeMap(message(pb.ChangeMapRequest, map=name, change=_one(change, edits), **options))
         return Changed(self._written(reply), parsed(Plan, reply.plan))
 
-    def add(self, name: str, shard: str | Shard, **options: Any) -> Changed:
-        """This and the next five are short for `change`, and take its options."""
+    def add(self, name: str, shard: str | Shard, **options: Unpack[ChangeOptions]) -> Changed:
+        """Add a shard."""
         return self.change(name, add=[shard], **options)
 
-    def remove(self, name: str, shard: str, **options: Any) -> Changed:
+    def remove(self, name: str, shard: str, **options: Unpack[ChangeOptions]) -> Changed:
+        """Remove a shard."""
         return self.change(name, remove=[shard], **options)
 
-    def pin(self, name: str, key: Key, shard: str, **options: Any) -> Changed:
+    def pin(self, name: str, key: Key, shard: str, **options: Unpack[ChangeOptions]) -> Changed:
+        """Send a key to a given shard."""
         return self.change(name, pin={key: shard}, **options)
 
-    def isolate(self, name: str, key: Key, shard: str, **options: Any) -> Changed:
+    def isolate(self, name: str, key: Key, shard: str, **options: Unpack[ChangeOptions]) -> Changed:
         """Give the key a shard of its own: a new one, or one that is emptied for it."""
         return self.change(name, isolate={key: shard}, **options)
 
-    def restrict(self, name: str, key: Key, label: str, *, prefix: bool = False, **options: Any) -> Changed:
+    def restrict(
+        self, name: str, key: Key, label: str, *, prefix: bool = False, **options: Unpack[ChangeOptions]
+    ) -> Changed:
+        """Keep a key, or every key with this prefix, on shards that have the label."""
         return self.change(name, restrict=[Restriction(encode(key), label, prefix)], **options)
 
-    def salt(self, name: str, key: Key, ways: int, **options: Any) -> Changed:
+    def salt(self, name: str, key: Key, ways: int, **options: Unpack[ChangeOptions]) -> Changed:
+        """Spread a key's writes over several shards."""
         return self.change(name, salt={key: ways}, **options)
 
-    def preview(self, name: str, change: Change | None = None, *, keys: Iterable[Any] = (), **edits: Any) -> Preview:
+    def preview(
+        self, name: str, change: Change | None = None, *, keys: Iterable[Any] = (), **edits: Unpack[Edits]
+    ) -> Preview:
         """What a change would move, and which of `keys`. With no change, what the staged one moves."""
         reply = self._stub.PreviewChange(message(pb.PreviewChangeRequest, map=name, change=_one(change, edits)))
         before, after = parsed(MapVersion, reply.before), Placement(parsed(ShardMap, reply.after))
@@ -153,17 +177,22 @@ class Router:
         old = self._holders(before, listed)
         if before.current.strategy == "directory":
             # A key that was never looked up is nowhere, so it does not move.
-            new = [shard and after.honouring(after.encode(key), shard) for key, shard in zip(listed, old, strict=True)]
+            new = [
+                shard and after.shard_given_record(after.encode(key), shard)
+                for key, shard in zip(listed, old, strict=True)
+            ]
         else:
             new = after.holders(listed)
         moved = [MovedKey(*each) for each in zip(listed, old, new, strict=True) if each[1] != each[2]]
         return Preview(parsed(Plan, reply.plan), before.version, moved)
 
     def commit(self, name: str, *, expected_version: int = 0) -> MapVersion:
+        """Make the staged change take effect."""
         request = message(pb.CommitChangeRequest, map=name, expected_version=expected_version)
         return self._written(self._stub.CommitChange(request))
 
     def abort(self, name: str, *, expected_version: int = 0) -> MapVersion:
+        """Drop the staged change."""
         request = message(pb.AbortChangeRequest, map=name, expected_version=expected_version)
         return self._written(self._stub.AbortChange(request))
 
@@ -194,6 +223,7 @@ class Router:
         return self.change(name, advice.proposal, stage=stage, expected_version=advice.version)
 
     def close(self) -> None:
+        """Stop watching every map."""
         while self._watched:
             self._watched.popitem()[1].close()
 

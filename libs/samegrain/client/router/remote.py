@@ -1,4 +1,4 @@
-"""Lookups that a router answers: any batch on request, and a directory's keys always."""
+"""Lookups that a router answers: batches on request, and every key of a directory map."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,6 +1,5 @@
 """A client's copy of one map, and the threads that keep it current and report its load."""
 
-import logging
 import os
 import random
 import threading
@@ -11,6 +10,7 @@ from typing import Any
 from samegrain.errors import SamegrainError
 from samegrain.hashing.maps.shard_map import MapVersion
 from samegrain.hashing.messages import parsed
+from samegrain.logs import log
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
 
@@ -18,9 +18,7 @@ FIRST_RETRY_S, LAST_RETRY_S = 0.02, 1.0
 REPORT_EVERY_S = 1.0
 PAUSE_WAIT_S = 1.0
 SILENCE_S = 10.0
-"""A router speaks every second. One that connects and stays silent for this long is given up on."""
-
-log = logging.getLogger(__name__)
+"""A router sends a heartbeat every second. After this long without one, the client reconnects."""
 
 
 class Watch:
@@ -60,20 +58,20 @@ class Watch:
             self._pid, self._stream, self._listening, self.paused = os.getpid(), None, False, False
             self._lock, self._closed = threading.Lock(), threading.Event()
             threading.Thread(target=self._follow, name=f"watch {self._name}", daemon=True).start()
-            threading.Thread(target=self._tend, name=f"load {self._name}", daemon=True).start()
+            threading.Thread(target=self._report_regularly, name=f"load {self._name}", daemon=True).start()
 
     def pause(self) -> None:
-        """Hang up until `paused` is cleared. gRPC sometimes crashes a child that was forked with a stream open."""
+        """Disconnect until `paused` is cleared. gRPC sometimes crashes a child that was forked with a stream open."""
         self.paused, deadline_s = True, time.monotonic() + PAUSE_WAIT_S
         while self._listening and self._pid == os.getpid() and time.monotonic() < deadline_s:
-            self._hang_up()
+            self._disconnect()
             time.sleep(0.005)
 
     def close(self) -> None:
         self._closed.set()
-        self._hang_up()
+        self._disconnect()
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if self._stream and self._pid == os.getpid():
             self._stream.cancel()
 
@@ -86,8 +84,8 @@ class Watch:
                     retry_s, self._heard_at_s = 0.0, time.monotonic()
             except (SamegrainError, ValueError) as error:  # gRPC raises ValueError on a channel that was just closed
                 if retry_s < LAST_RETRY_S <= 2 * retry_s and not self.closed:
-                    log.warning("routing by version %d of map %s for now: %s", self.version, self._name, error)
-            self._hang_up()
+                    log.warning("routing by a cached map", map=self._name, version=self.version, cause=str(error))
+            self._disconnect()
             self._listening, retry_s = False, min(2 * retry_s or FIRST_RETRY_S, LAST_RETRY_S)
 
     def _listen(self) -> Iterator[None]:
@@ -102,8 +100,8 @@ class Watch:
                 self._confirm(reply.version, reply.age_s)
             yield
 
-    def _tend(self) -> None:
+    def _report_regularly(self) -> None:
         while not self._closed.wait(REPORT_EVERY_S):
             self._report()
             if time.monotonic() - self._heard_at_s > SILENCE_S:
-                self._hang_up()
+                self._disconnect()

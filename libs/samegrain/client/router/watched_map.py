@@ -1,4 +1,4 @@
-"""Lookups in one map, answered in this process."""
+"""A watched copy of one shard map, which answers lookups in this process."""
 
 from __future__ import annotations
 
@@ -124,14 +124,17 @@ class WatchedMap:
 
     @property
     def held(self) -> MapVersion:
+        """The version of the map that lookups use now."""
         return self._now()[0].held
 
     @property
     def deleted(self) -> bool:
+        """Whether the map has been deleted, in which case lookups raise `NotFound`."""
         return self._view is None
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The shards' names."""
         return self._now()[0].current.names
 
     @property
@@ -175,7 +178,7 @@ class WatchedMap:
             self._view, self._locate = None, self._gone
             return
         routing = Routing(held)
-        directory = DirectoryCache(self._stub, routing) if routing.recording else None
+        directory = DirectoryCache(self._stub, routing) if routing.uses_directory else None
         self._view, self._locate = (routing, directory), directory.shard if directory else routing.current.shard
         # A channel that is let go closes once its calls end and its last user drops it.
         addresses = {shard.address for shard in routing.shards.values()}
@@ -203,7 +206,7 @@ class WatchedMap:
         return routing, owner
 
     def _count(self, key: Key) -> None:
-        """`shard` repeats this, to spare itself a call."""
+        """`shard` inlines this, to save a function call."""
         self._sampler.until_next -= 1
         if self._sampler.until_next <= 0:
             self._sample(key)

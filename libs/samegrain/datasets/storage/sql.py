@@ -7,10 +7,11 @@ import sqlalchemy as sa
 
 from samegrain.database import Database
 from samegrain.database.datasets import datasets, parts
-from samegrain.datasets.manifest import Manifest, checked_name
+from samegrain.datasets.manifest import Manifest
 from samegrain.datasets.storage.parts import Part, assemble, differences, kept, obsolete_kinds
 from samegrain.datasets.version import Version
 from samegrain.errors import AlreadyExists, Conflict, LimitExceeded, NotFound
+from samegrain.names import checked_name
 
 MAX_DATASETS = 10_000
 PARTS_AT_ONCE = 64

@@ -1,4 +1,4 @@
-"""Naming a map's hot keys, and the pins and slot moves that would even out its load."""
+"""Finds a map's hot keys, and proposes the pins and slot moves that would balance its load."""
 
 import heapq
 from collections import Counter
@@ -17,7 +17,7 @@ HOT_FRACTION = 0.5
 """A key is hot when it alone makes this much of an average shard's load."""
 TOLERANCE = 1.2
 """A map is left alone while every shard is within this factor of its fair load."""
-LEAST_GAIN = 0.95
+MIN_GAIN = 0.95
 """A proposal must bring the busiest shard down to this fraction of its load."""
 RUNS_PER_SHARD = 64
 """Slots move in runs of neighbours, which keeps a proposal short."""
@@ -54,7 +54,7 @@ def _listed(loads: Mapping[str, float]) -> tuple[ShardLoad, ...]:
 
 
 class _Balancer:
-    """Hot keys cannot be split, so they are pinned apart first. Lighter load then levels what is left."""
+    """Hot keys cannot be split, so they are pinned apart first. Slots and lighter keys then even out the rest."""
 
     def __init__(self, placement: Placement, loads: Mapping[str, float]) -> None:
         self._placement, self._weights = placement, placement.weights
@@ -70,14 +70,14 @@ class _Balancer:
         floors = self._separate([key for key in hot if key.shard in self._weights])
         level = self._level(floors)
         slots, loose = self._movable(hot, light)
-        # First only moves that leave the taker about level, so that one large move does not spoil many small ones.
+        # The first pass keeps each target near the fair level, so that one large move does not block many small ones.
         near_level = level * (1 + TOLERANCE) / 2
         for ceiling in (near_level, peak):
             for name in sorted(self._weights, key=lambda name: -self._fill(name)):
                 if self._fill(name) > near_level:
                     self._shed_slots(name, slots[name], level, ceiling, floors[name] >= level * self._weights[name])
                     self._shed_keys(name, [key for key in loose if key.shard == name], level, ceiling)
-        if self._peak() > LEAST_GAIN * peak:
+        if self._peak() > MIN_GAIN * peak:
             return None
         return Change(pin=tuple(Pin(*pin) for pin in self._pins.items()), assign=tuple(self._slot_ranges()))
 
@@ -154,7 +154,7 @@ class _Balancer:
             if wanted and self._fill(target, load) < min(self._fill(name), ceiling):
                 self._slot_moves |= dict.fromkeys(run, target)
                 self._shift(load, name, target)
-                # A run with no load seen still holds keys, so such runs are dealt round.
+                # A run with no load seen still holds keys, so such runs are spread round-robin.
                 heapq.heapreplace(queue, (self._fill(target) + (taken + 1) * level / 1000, taken + 1, target))
 
     def _shed_keys(self, name: str, keys: Sequence[KeyLoad], level: float, ceiling: float) -> None:

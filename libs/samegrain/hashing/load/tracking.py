@@ -1,4 +1,4 @@
-"""Where a map's load falls, in bounded memory."""
+"""Tracks a map's load by shard and by key, in bounded memory, from samples of its lookups."""
 
 import math
 import random
@@ -87,14 +87,14 @@ class Load:
 
 
 class Sampler:
-    """An unbiased sample of lookups: all of the first few since the last drain, then ever fewer as they mount up.
+    """An unbiased sample of lookups: all of the first few since the last drain, then a falling share of them.
 
     Callers count `until_next` down themselves, which is all that most lookups pay. Threads may share it: a race
     can only lose a sample.
     """
 
-    def __init__(self, chance: random.Random) -> None:
-        self._chance = chance
+    def __init__(self, rng: random.Random) -> None:
+        self._random = rng
         self._samples: list[tuple[Any, float]] = []
         self.until_next, self._stride, self._lookups = 1, 1, 0
 
@@ -104,13 +104,13 @@ class Sampler:
         self._count(self._stride)
 
     def hit_batch(self, batch: Batch) -> None:
-        self.add(sample(batch, min(math.ceil(len(batch) / self._stride), 2 * EXACT_LOOKUPS), self._chance))
+        self.add(sample(batch, min(math.ceil(len(batch) / self._stride), 2 * EXACT_LOOKUPS), self._random))
         self._count(len(batch))
 
     def add(self, samples: Iterable[tuple[Any, float]]) -> None:
         self._samples += samples
         while len(kept := self._samples) > MAX_SAMPLES:
-            self._samples = [(key, 2 * load) for key, load in kept if self._chance.random() < 0.5]
+            self._samples = [(key, 2 * load) for key, load in kept if self._random.random() < 0.5]
 
     def drain(self) -> list[tuple[Any, float]]:
         """The samples since the last call, each with the load that it stands for."""
@@ -122,14 +122,14 @@ class Sampler:
         """The stride grows with the lookups, so samples grow only with their logarithm."""
         self._lookups += lookups
         self._stride = stride = 1 + self._lookups // EXACT_LOOKUPS
-        # Geometric gaps cannot fall into step with traffic that has a rhythm.
-        self.until_next = 1 + int(math.log1p(-self._chance.random()) / math.log1p(-1 / stride)) if stride > 1 else 1
+        # Geometric gaps keep the sample unbiased when traffic is periodic.
+        self.until_next = 1 + int(math.log1p(-self._random.random()) / math.log1p(-1 / stride)) if stride > 1 else 1
 
 
-def sample(batch: Batch, count: int, chance: random.Random) -> list[tuple[Any, float]]:
+def sample(batch: Batch, count: int, rng: random.Random) -> list[tuple[Any, float]]:
     """Up to `count` keys of a batch, each with the number that it stands for."""
     size = len(batch)
-    rows = chance.choices(range(size), k=count) if count < size else list(range(size))
+    rows = rng.choices(range(size), k=count) if count < size else list(range(size))
     return [(key, size / len(rows)) for key in pick(batch, rows)]
 
 

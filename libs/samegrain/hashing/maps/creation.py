@@ -1,4 +1,4 @@
-"""New maps: the defaults of each strategy, and the first sharing-out."""
+"""Creating a map: the defaults of each strategy, and the initial assignment of slots."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

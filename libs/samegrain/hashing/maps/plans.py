@@ -1,4 +1,4 @@
-"""What a change would move."""
+"""Move plans: which keys a change would move, and between which shards."""
 
 import math
 from collections import Counter
@@ -59,20 +59,20 @@ def plan(before: ShardMap, after: ShardMap) -> Plan:
     probes = _probes(before, old.strategy, new.strategy)
     pairs = Counter(zip(_owners(old.strategy, probes), _owners(new.strategy, probes), strict=True))
     flows = {(old.names[source], new.names[target]): count for (source, target), count in pairs.items()}
-    return plan_of_flows(flows, len(probes), keys, guarded=after.strategy in NUMBERED)
+    return plan_of_flows(flows, len(probes), keys, confirm_large=after.strategy in NUMBERED)
 
 
 def plan_of_flows(
-    flows: Mapping[tuple[str, str], int], total: int, keys: tuple[KeyMove, ...], *, guarded: bool = False
+    flows: Mapping[tuple[str, str], int], total: int, keys: tuple[KeyMove, ...], *, confirm_large: bool = False
 ) -> Plan:
-    """From how many of `total` keys go from one shard to another. A `guarded` map asks before many move."""
+    """From how many of `total` keys go from one shard to another. With `confirm_large`, a large move is flagged."""
     moves = tuple(Move(source, to, count / total) for (source, to), count in sorted(flows.items()) if source != to)
     gains: dict[str, float] = {}
     for move in moves:
         gains[move.source] = gains.get(move.source, 0) - move.share
         gains[move.target] = gains.get(move.target, 0) + move.share
     share, least = math.fsum(move.share for move in moves), math.fsum(max(gain, 0) for gain in gains.values())
-    return Plan(moves, keys, share, least, guarded and share > min(least, 0.5) + NEEDLESS_SHARE)
+    return Plan(moves, keys, share, least, confirm_large and share > min(least, 0.5) + NEEDLESS_SHARE)
 
 
 def shares(shard_map: ShardMap) -> dict[str, float]:
@@ -133,7 +133,7 @@ def _span_moves(old: Placement, new: Placement) -> Iterator[Move]:
             if source != target:
                 yield Move(source, target, span=category.decode())
     elif isinstance(was, Ranges) and isinstance(now, Ranges):
-        cuts = sorted({cut for each in (*was.stretches, *now.stretches) for cut in (each.first, each.last + 1)})
+        cuts = sorted({cut for each in (*was.intervals, *now.intervals) for cut in (each.first, each.last + 1)})
         for first, stop in pairwise(cuts):
             here, there = was.holding(first), now.holding(first)
             source, target = here.shard if here else outside[0], there.shard if there else outside[1]

@@ -1,4 +1,4 @@
-"""What a shard map is. These mirror the messages of router.proto, which describes every field."""
+"""The data model of a shard map. It mirrors shard_map.proto, which describes every field."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ FORMAT = 1
 
 SLOTTED = ("slots", "redis", "directory")
 NUMBERED = ("modulo", "kafka", "jump")
-"""These know a shard by its position in the list."""
+"""These identify a shard by its position in the list."""
 RINGS = ("ring", "ketama")
 ORDERED = ("initials", "numbers", "dates")
 RANGED = (*ORDERED, "list")

@@ -1,4 +1,4 @@
-"""What makes a map valid. Every map passes through `checked` before anyone routes by it."""
+"""Map validation. Every map passes through `checked` before anyone routes by it."""
 
 import re
 from collections import Counter

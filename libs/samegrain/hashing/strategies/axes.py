@@ -1,4 +1,4 @@
-"""Initials, numbers and dates as whole numbers on a line, so that one kind of range serves them all."""
+"""Maps initials, numbers and dates to integers, so that one kind of interval serves all three."""
 
 import calendar
 import math
@@ -13,8 +13,8 @@ from samegrain.hashing.maps.shard_map import ShardMap
 
 _DAY_MS = 86_400_000
 _UNIX_EPOCH_DAY = date(1970, 1, 1).toordinal()
-# Unicode gives these letters no accent to strip, yet people file them under a plain one.
-_FILED_UNDER = dict(zip("ÆÐĐĦŁØŒÞŦẞ", "ADDHLOOTTS", strict=True))
+# These letters have no Unicode decomposition, but are conventionally sorted under a plain one.
+_BASE_LETTERS = dict(zip("ÆÐĐĦŁØŒÞŦẞ", "ADDHLOOTTS", strict=True))
 
 
 class Axis(ABC):
@@ -72,7 +72,7 @@ class Initials(Axis):
     def point(self, key: bytes) -> int:
         """The code point of the first character that is not a space, in upper case and without accents."""
         initial = unicodedata.normalize("NFKD", as_text(key).lstrip()[:1] or "\0").upper()[0]
-        return ord(_FILED_UNDER.get(initial, initial))
+        return ord(_BASE_LETTERS.get(initial, initial))
 
     def _bounds(self, text: str) -> tuple[int, int]:
         if len(unicodedata.normalize("NFC", text)) != 1 or not text[0].isalnum():

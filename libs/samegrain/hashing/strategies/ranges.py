@@ -14,7 +14,7 @@ from samegrain.hashing.maps.shard_map import Range, ShardMap
 from samegrain.hashing.strategies.axes import Axis, axis_of
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     """A range, parsed. Its ends are whole numbers or infinite."""
 
     first: float
@@ -23,15 +23,15 @@ class Stretch(NamedTuple):
     span: str
 
 
-def _disjoint(axis: Axis, ranges: Iterable[Range]) -> list[Stretch]:
-    ordered = sorted(Stretch(*axis.parse(each.span), each.shard, each.span) for each in ranges)
+def _disjoint(axis: Axis, ranges: Iterable[Range]) -> list[Interval]:
+    ordered = sorted(Interval(*axis.parse(each.span), each.shard, each.span) for each in ranges)
     for one, following in pairwise(ordered):
         if following.first <= one.last:
             raise InvalidInput(f"the ranges {one.span} and {following.span} overlap", "RANGE_OVERLAP")
     return ordered
 
 
-def stretches(axis: Axis, ranges: Iterable[Range]) -> list[Stretch]:
+def intervals(axis: Axis, ranges: Iterable[Range]) -> list[Interval]:
     """In order. Gaps and overlaps are refused."""
     ordered = _disjoint(axis, ranges)
     for one, following in pairwise(ordered):
@@ -43,15 +43,15 @@ def stretches(axis: Axis, ranges: Iterable[Range]) -> list[Stretch]:
 
 def overlay(axis: Axis, ranges: Sequence[Range], given: Sequence[Range]) -> tuple[Range, ...]:
     """`ranges` with the `given` ones laid over them, and cut where those begin and end."""
-    laid = stretches(axis, ranges)
+    laid = intervals(axis, ranges)
     for new in _disjoint(axis, given):
         first, last = new.first, new.last
         kept = [old for old in laid if old.last < first or old.first > last]
         for old in laid:
             if old.first < first <= old.last:
-                kept.append(Stretch(old.first, first - 1, old.shard, axis.span(old.first, first - 1)))
+                kept.append(Interval(old.first, first - 1, old.shard, axis.span(old.first, first - 1)))
             if old.first <= last < old.last:
-                kept.append(Stretch(last + 1, old.last, old.shard, axis.span(last + 1, old.last)))
+                kept.append(Interval(last + 1, old.last, old.shard, axis.span(last + 1, old.last)))
         laid = [*kept, new]
     return tuple(Range(each.shard, each.span) for each in sorted(laid))
 
@@ -64,7 +64,7 @@ def split_alphabet(names: Sequence[str]) -> tuple[Range, ...]:
     return tuple(Range(name, f"{letters[a]}-{letters[b - 1]}") for name, (a, b) in zip(names, cuts, strict=True))
 
 
-class Valued:
+class ByValue:
     def __init__(self, shard_map: ShardMap) -> None:
         self._map = shard_map
         self._positions = {name: position for position, name in enumerate(shard_map.names)}
@@ -77,7 +77,7 @@ class Valued:
         return self._positions[self._map.default_shard]
 
 
-class Categories(Valued):
+class Categories(ByValue):
     def __init__(self, shard_map: ShardMap) -> None:
         super().__init__(shard_map)
         self.owners: dict[bytes, str] = {}
@@ -91,32 +91,32 @@ class Categories(Valued):
         return self._positions[self.owners[key]] if key in self.owners else self._outside(key)
 
 
-class Ranges(Valued):
+class Ranges(ByValue):
     def __init__(self, shard_map: ShardMap) -> None:
         super().__init__(shard_map)
         self.axis = axis_of(shard_map)
-        self.stretches = stretches(self.axis, shard_map.ranges)
-        self._firsts = [stretch.first for stretch in self.stretches]
+        self.intervals = intervals(self.axis, shard_map.ranges)
+        self._firsts = [interval.first for interval in self.intervals]
         if shard_map.strategy == "initials":
             missing = [letter for letter in string.ascii_uppercase if not self.holding(ord(letter))]
             if 0 < len(missing) < len(string.ascii_uppercase):
                 raise InvalidInput(f"there is a gap: no range holds {', '.join(missing)}", "RANGE_GAP")
 
-    def holding(self, point: float) -> Stretch | None:
-        stretch = self.stretches[bisect_right(self._firsts, point) - 1]
-        return stretch if stretch.first <= point <= stretch.last else None
+    def holding(self, point: float) -> Interval | None:
+        interval = self.intervals[bisect_right(self._firsts, point) - 1]
+        return interval if interval.first <= point <= interval.last else None
 
     def position(self, key: bytes) -> int:
-        stretch = self.holding(self.axis.point(key))
-        return self._positions[stretch.shard] if stretch else self._outside(key)
+        interval = self.holding(self.axis.point(key))
+        return self._positions[interval.shard] if interval else self._outside(key)
 
     def touching(self, first: float, last: float) -> list[str]:
         """The shards of the ranges that meet these points, in order, then the default if any point is outside."""
-        met = [stretch for stretch in self.stretches if stretch.first <= last and first <= stretch.last]
+        met = [interval for interval in self.intervals if interval.first <= last and first <= interval.last]
         covered = met and met[0].first <= first and last <= met[-1].last
         covered = covered and all(following.first == one.last + 1 for one, following in pairwise(met))
         outside = [self._map.default_shard] if self._map.default_shard and not covered else []
-        return [stretch.shard for stretch in met] + outside
+        return [interval.shard for interval in met] + outside
 
     def tier(self, last_day: float, today: date) -> str:
         """A range is as old as its newest day."""

@@ -23,21 +23,3 @@ class Ranking:
             return -math.log(((digest(prefixes[node] + key)[0] >> 12) + 0.5) * 2.0**-52) / weights[node]
 
         return sorted(prefixes, key=distance)
-
-
-def bounded_owner(
-    key: str,
-    loads: Mapping[str, float],
-    cost: float = 1.0,
-    slack: float = 1.25,
-    weights: Mapping[str, float] | None = None,
-) -> str:
-    """Consistent hashing with bounded load: the key's most preferred node that has room for `cost` more.
-
-    A node has room while it stays within `slack` times its share of all load. If none has, the node that
-    would end up least loaded for its weight is chosen.
-    """
-    sizes = {node: weights[node] if weights else 1.0 for node in loads}
-    ceiling = slack * (sum(loads.values()) + cost) / sum(sizes.values())
-    preferred = Ranking(sizes).of(key.encode())
-    return min(preferred, key=lambda node: max((loads[node] + cost) / sizes[node], ceiling))

@@ -1,4 +1,4 @@
-"""Slot tables: sharing them out evenly, and changing them as little as possible."""
+"""Slot tables: assigning slots by weight, and moving as few as possible when the weights change."""
 
 import heapq
 import math

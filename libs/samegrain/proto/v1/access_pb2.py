@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsamegrain/proto/v1/access.proto\x12\x12samegrain.proto.v1\"I\n\x04Rule\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12\x10\n\x08resource\x18\x03 \x01(\t\x12\x0c\n\x04\x64\x65ny\x18\x04 \x01(\x08\";\n\x11\x43reateRuleRequest\x12&\n\x04rule\x18\x01 \x01(\x0b\x32\x18.samegrain.proto.v1.Rule\"\x14\n\x12\x43reateRuleResponse\";\n\x11\x44\x65leteRuleRequest\x12&\n\x04rule\x18\x01 \x01(\x0b\x32\x18.samegrain.proto.v1.Rule\"\x14\n\x12\x44\x65leteRuleResponse\"&\n\x10ListRulesRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\"U\n\x11ListRulesResponse\x12\'\n\x05rules\x18\x01 \x03(\x0b\x32\x18.samegrain.proto.v1.Rule\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xad\x02\n\rAccessService\x12`\n\nCreateRule\x12%.samegrain.proto.v1.CreateRuleRequest\x1a&.samegrain.proto.v1.CreateRuleResponse\"\x03\x90\x02\x02\x12[\n\nDeleteRule\x12%.samegrain.proto.v1.DeleteRuleRequest\x1a&.samegrain.proto.v1.DeleteRuleResponse\x12]\n\tListRules\x12$.samegrain.proto.v1.ListRulesRequest\x1a%.samegrain.proto.v1.ListRulesResponse\"\x03\x90\x02\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsamegrain/proto/v1/access.proto\x12\x12samegrain.proto.v1\"I\n\x04Rule\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12\x10\n\x08resource\x18\x03 \x01(\t\x12\x0c\n\x04\x64\x65ny\x18\x04 \x01(\x08\";\n\x11\x43reateRuleRequest\x12&\n\x04rule\x18\x01 \x01(\x0b\x32\x18.samegrain.proto.v1.Rule\"\x14\n\x12\x43reateRuleResponse\";\n\x11\x44\x65leteRuleRequest\x12&\n\x04rule\x18\x01 \x01(\x0b\x32\x18.samegrain.proto.v1.Rule\"\x14\n\x12\x44\x65leteRuleResponse\"9\n\x10ListRulesRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\"U\n\x11ListRulesResponse\x12\'\n\x05rules\x18\x01 \x03(\x0b\x32\x18.samegrain.proto.v1.Rule\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xad\x02\n\rAccessService\x12`\n\nCreateRule\x12%.samegrain.proto.v1.CreateRuleRequest\x1a&.samegrain.proto.v1.CreateRuleResponse\"\x03\x90\x02\x02\x12[\n\nDeleteRule\x12%.samegrain.proto.v1.DeleteRuleRequest\x1a&.samegrain.proto.v1.DeleteRuleResponse\x12]\n\tListRules\x12$.samegrain.proto.v1.ListRulesRequest\x1a%.samegrain.proto.v1.ListRulesResponse\"\x03\x90\x02\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,9 +47,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DELETERULERESPONSE']._serialized_start=274
   _globals['_DELETERULERESPONSE']._serialized_end=294
   _globals['_LISTRULESREQUEST']._serialized_start=296
-  _globals['_LISTRULESREQUEST']._serialized_end=334
-  _globals['_LISTRULESRESPONSE']._serialized_start=336
-  _globals['_LISTRULESRESPONSE']._serialized_end=421
-  _globals['_ACCESSSERVICE']._serialized_start=424
-  _globals['_ACCESSSERVICE']._serialized_end=725
+  _globals['_LISTRULESREQUEST']._serialized_end=353
+  _globals['_LISTRULESRESPONSE']._serialized_start=355
+  _globals['_LISTRULESRESPONSE']._serialized_end=440
+  _globals['_ACCESSSERVICE']._serialized_start=443
+  _globals['_ACCESSSERVICE']._serialized_end=744
 # @@protoc_insertion_point(module_scope)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n samegrain/proto/v1/cluster.proto\x12\x12samegrain.proto.v1\"\x14\n\x12ListMembersRequest\"T\n\x13ListMembersResponse\x12+\n\x07members\x18\x01 \x03(\x0b\x32\x1a.samegrain.proto.v1.Member\x12\x10\n\x08instance\x18\x02 \x01(\t\"K\n\x06Member\x12\x10\n\x08instance\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x10\n\x08services\x18\x04 \x03(\t2u\n\x0e\x43lusterService\x12\x63\n\x0bListMembers\x12&.samegrain.proto.v1.ListMembersRequest\x1a\'.samegrain.proto.v1.ListMembersResponse\"\x03\x90\x02\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n samegrain/proto/v1/cluster.proto\x12\x12samegrain.proto.v1\";\n\x12ListMembersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"m\n\x13ListMembersResponse\x12+\n\x07members\x18\x01 \x03(\x0b\x32\x1a.samegrain.proto.v1.Member\x12\x10\n\x08instance\x18\x02 \x01(\t\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\"Z\n\x06Member\x12\x10\n\x08instance\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x10\n\x08services\x18\x04 \x03(\t\x12\r\n\x05\x62uild\x18\x05 \x01(\t2u\n\x0e\x43lusterService\x12\x63\n\x0bListMembers\x12&.samegrain.proto.v1.ListMembersRequest\x1a\'.samegrain.proto.v1.ListMembersResponse\"\x03\x90\x02\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,11 +35,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLUSTERSERVICE'].methods_by_name['ListMembers']._loaded_options = None
   _globals['_CLUSTERSERVICE'].methods_by_name['ListMembers']._serialized_options = b'\220\002\001'
   _globals['_LISTMEMBERSREQUEST']._serialized_start=56
-  _globals['_LISTMEMBERSREQUEST']._serialized_end=76
-  _globals['_LISTMEMBERSRESPONSE']._serialized_start=78
-  _globals['_LISTMEMBERSRESPONSE']._serialized_end=162
-  _globals['_MEMBER']._serialized_start=164
-  _globals['_MEMBER']._serialized_end=239
-  _globals['_CLUSTERSERVICE']._serialized_start=241
-  _globals['_CLUSTERSERVICE']._serialized_end=358
+  _globals['_LISTMEMBERSREQUEST']._serialized_end=115
+  _globals['_LISTMEMBERSRESPONSE']._serialized_start=117
+  _globals['_LISTMEMBERSRESPONSE']._serialized_end=226
+  _globals['_MEMBER']._serialized_start=228
+  _globals['_MEMBER']._serialized_end=318
+  _globals['_CLUSTERSERVICE']._serialized_start=320
+  _globals['_CLUSTERSERVICE']._serialized_end=437
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,4 @@
-"""The decision on each call: identities first, then the rules."""
+"""Authorizes each call: by the fixed service identities first, then by the rules."""
 
 import math
 import secrets
@@ -22,7 +22,7 @@ MAX_QUOTED_CHARS = 300
 
 
 class Authorizer:
-    """Without TLS nobody can be told from anybody else, so everything is allowed."""
+    """Without TLS callers cannot be identified, so everything is allowed."""
 
     def __init__(self, secure: bool, superusers: Collection[str], rules: Callable[[], Rules]) -> None:
         """`rules` raises when the copy in memory is too old to trust."""
@@ -71,8 +71,8 @@ class AuthorizedCall(Call):
             self._request_id = self.metadata.get(REQUEST_ID_HEADER, "")[:64] or secrets.token_hex(8)
         return self._request_id
 
-    def onward(self) -> Mapping[str, str]:
-        return {REQUEST_ID_HEADER: self.request_id, **(self.span.onward() if self.span else {})}
+    def propagated_headers(self) -> Mapping[str, str]:
+        return {REQUEST_ID_HEADER: self.request_id, **(self.span.propagated_headers() if self.span else {})}
 
     def may(self, action: Action, resource: str, owner: str | None = None) -> bool:
         return self._authorizer.allows(self.principal, action, resource, owner)

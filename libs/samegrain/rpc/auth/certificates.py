@@ -87,7 +87,9 @@ class Authority:
         if not isinstance(signer, ec.EllipticCurvePrivateKey):
             raise InvalidInput("the CA's key is not one that `samegrain certs init` made", "INVALID_CERTIFICATES")
         key = ec.generate_private_key(ec.SECP256R1())
-        purposes = [ExtendedKeyUsageOID.CLIENT_AUTH] + [ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts)
+        purposes = [ExtendedKeyUsageOID.CLIENT_AUTH]
+        if hosts:
+            purposes.append(ExtendedKeyUsageOID.SERVER_AUTH)
         draft = (
             _draft(name, key, days, ca=False)
             .issuer_name(x509.load_pem_x509_certificate(self.certificate).subject)

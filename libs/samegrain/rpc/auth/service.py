@@ -1,4 +1,4 @@
-"""The rules as the store keeps them, and the RPCs that change them."""
+"""The handlers of AccessService, and the watch cache of the rules."""
 
 import hashlib
 from dataclasses import asdict, fields
@@ -6,6 +6,7 @@ from dataclasses import asdict, fields
 from samegrain.errors import LimitExceeded, NotFound, Unavailable
 from samegrain.proto.v1 import access_pb2 as pb
 from samegrain.rpc.auth.rules import Rule, Rules
+from samegrain.rpc.paging import take_page
 from samegrain.rpc.service import Call, Service, rpc
 from samegrain.store import Delete, Snapshot, Store, Unchanged, WatchCache, decode, encode
 
@@ -78,8 +79,7 @@ class AccessService(Service):
     def ListRules(self, request: pb.ListRulesRequest, call: Call) -> pb.ListRulesResponse:
         self._cache.refresh()
         by_key = self._by_key
-        keys = sorted(key for key in by_key if key > request.page_token)
-        return pb.ListRulesResponse(
-            rules=[pb.Rule(**asdict(by_key[key])) for key in keys[:PAGE_RULES]],
-            next_page_token=keys[PAGE_RULES - 1] if len(keys) > PAGE_RULES else "",
+        keys, token = take_page(
+            sorted(key for key in by_key if key > request.page_token), request.page_size, PAGE_RULES
         )
+        return pb.ListRulesResponse(rules=[pb.Rule(**asdict(by_key[key])) for key in keys], next_page_token=token)

@@ -27,7 +27,7 @@ class Discovery(RoundRobinPicker):
     So a client behind a port-forward or a load balancer, which cannot reach the members, never waits on them.
     """
 
-    patience_s = FIRST_CONTACT_S  # a mistyped address should not look like a hang
+    retry_for_s = FIRST_CONTACT_S  # a mistyped address should not look like a hang
 
     def __init__(self, seed: str, channels: Channels) -> None:
         super().__init__()
@@ -44,11 +44,11 @@ class Discovery(RoundRobinPicker):
         try:
             return super().locate(service)
         except Unavailable:
-            seed_failed = self._resting_until_s.get(self._seed, 0) > time.monotonic()
+            seed_failed = self._skipped_until_s.get(self._seed, 0) > time.monotonic()
             return next(iter(self._reached.copy()), self._seed) if seed_failed else self._seed
 
     def failed(self, address: str) -> None:
-        self._resting_until_s[address] = time.monotonic() + 2 * REFRESH_S
+        self._skipped_until_s[address] = time.monotonic() + 2 * REFRESH_S
         if self._reached.pop(address, None):
             self.follow(self._reached.copy().values())
 
@@ -59,7 +59,7 @@ class Discovery(RoundRobinPicker):
         with suppress(SamegrainError, ValueError):  # gRPC raises ValueError if the channel has just been closed
             stub = GrpcTransport(self._channels, self, address).stub(ClusterServiceStub)
             answer: ListMembersResponse = stub.ListMembers(ListMembersRequest(), timeout=PROBE_TIMEOUT_S)
-            self.patience_s = RoundRobinPicker.patience_s
+            self.retry_for_s = RoundRobinPicker.retry_for_s
             return answer
         return None
 

@@ -17,35 +17,35 @@ class ForkGate:
     """Entered around each call into gRPC."""
 
     def __init__(self) -> None:
-        self._door = threading.RLock()
-        self._inside: set[int] = set()
-        self._spoiled = False
+        self._lock = threading.RLock()
+        self._calling: set[int] = set()
+        self._forked_mid_call = False
         os.register_at_fork(
-            before=self._close, after_in_parent=lambda: self._door.release(), after_in_child=self._renew
+            before=self._close, after_in_parent=lambda: self._lock.release(), after_in_child=self._renew
         )
 
     def __enter__(self) -> None:
-        if self._spoiled:
+        if self._forked_mid_call:
             raise WrongState(
                 "this process was forked during a gRPC call of another thread, so it cannot use gRPC: "
                 "fork before connecting, or use multiprocessing's spawn method",
                 "FORKED",
             )
-        with self._door:
-            self._inside.add(threading.get_ident())
+        with self._lock:
+            self._calling.add(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
-        self._inside.discard(threading.get_ident())
+        self._calling.discard(threading.get_ident())
 
     def _close(self) -> None:
-        self._door.acquire()
+        self._lock.acquire()
         deadline_s = time.monotonic() + FORK_WAIT_S
-        while self._inside and time.monotonic() < deadline_s:
+        while self._calling and time.monotonic() < deadline_s:
             time.sleep(0.001)
 
     def _renew(self) -> None:
-        self._spoiled |= bool(self._inside)
-        self._door, self._inside = threading.RLock(), set()
+        self._forked_mid_call |= bool(self._calling)
+        self._lock, self._calling = threading.RLock(), set()
 
 
 FORK_GATE = ForkGate()

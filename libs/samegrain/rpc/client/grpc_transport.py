@@ -17,7 +17,7 @@ from samegrain.rpc import status
 from samegrain.rpc.client.channels import CLOSED, SERVER_NAME, Channel, Method, RotatingCredentials
 from samegrain.rpc.client.picker import NO_MEMBER, RoundRobinPicker
 from samegrain.rpc.context import Metadata, current
-from samegrain.rpc.transport import Replies, Transport, patiently
+from samegrain.rpc.transport import Replies, Transport, retry
 
 MAX_MESSAGE_BYTES = 32 << 20
 DEFAULT_TIMEOUT_S = 60.0
@@ -71,7 +71,7 @@ def is_repeatable(method: MethodDescriptor) -> bool:
     return bool(method.GetOptions().idempotency_level) and not (method.client_streaming or method.server_streaming)
 
 
-def _passing_for(kind: str, path: str) -> Callable[[Unavailable], bool]:
+def _retryable_for(kind: str, path: str) -> Callable[[Unavailable], bool]:
     """Which failures of this RPC are worth another try. Without a member to send to, nothing was sent."""
     if is_repeatable(descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))):
         return lambda error: error.reason != CLOSED
@@ -93,7 +93,7 @@ class GrpcTransport(Transport):
 
     def method(self, kind: str, path: str, **codecs: Any) -> Callable[..., Any]:
         service, uploads, unary = path.split("/")[1], kind.startswith("stream"), kind.endswith("unary")
-        passing = _passing_for(kind, path)
+        retryable = _retryable_for(kind, path)
 
         @lru_cache(maxsize=16)
         def bound(channel: Channel) -> Method:
@@ -125,9 +125,9 @@ class GrpcTransport(Transport):
             if timeout is None and unary and not uploads:
                 timeout = DEFAULT_TIMEOUT_S
             if serving := current.get():
-                metadata = (*metadata, *serving.onward().items())
-            patience_s = 0 if self._address else min(self._picker.patience_s, timeout or math.inf)
-            return patiently(lambda: attempt(request, timeout, metadata), patience_s, passing)
+                metadata = (*metadata, *serving.propagated_headers().items())
+            retry_for_s = 0 if self._address else min(self._picker.retry_for_s, timeout or math.inf)
+            return retry(lambda: attempt(request, timeout, metadata), retry_for_s, retryable)
 
         return invoke
 

@@ -1,4 +1,4 @@
-"""One address is enough: an endpoint passes on the calls that it does not serve, in the caller's name."""
+"""Forwarding: an endpoint proxies the calls that it does not serve, under the caller's principal."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -11,7 +11,7 @@ from samegrain.rpc.auth.authorizer import PRINCIPAL_HEADER, AuthorizedCall
 from samegrain.rpc.client.grpc_transport import is_repeatable
 from samegrain.rpc.client.picker import NO_MEMBER, RoundRobinPicker
 from samegrain.rpc.service import Service
-from samegrain.rpc.transport import Transport, patiently
+from samegrain.rpc.transport import Transport, retry
 
 HOPS_HEADER = "samegrain-hops-bin"
 MAX_HOPS = 3  # to a member, to its leader, and once more if the leader has just changed
@@ -57,10 +57,10 @@ class Forwarder:
             return _relayed(answer, call) if method.server_streaming else answer
 
         def forward(raw: Any, call: AuthorizedCall, here: Any = None) -> Any:
-            patience_s = self._picker.patience_s
+            retry_for_s = self._picker.retry_for_s
             if repeatable:
-                return patiently(lambda: send(find(), raw, call, here), patience_s, lambda _: call.active())
-            return send(patiently(find_alive, patience_s, lambda _: call.active()), raw, call, here)
+                return retry(lambda: send(find(), raw, call, here), retry_for_s, lambda _: call.active())
+            return send(retry(find_alive, retry_for_s, lambda _: call.active()), raw, call, here)
 
         return forward
 

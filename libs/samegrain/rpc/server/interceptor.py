@@ -14,19 +14,19 @@ from google.protobuf.message_factory import GetMessageClass
 from prometheus_client import Counter, Histogram
 
 from samegrain import errors
+from samegrain.logs import log
 from samegrain.rpc import status
 from samegrain.rpc.auth.authorizer import AuthorizedCall, Authorizer
-from samegrain.rpc.context import REQUEST_ID_HEADER, current
+from samegrain.rpc.context import current
+from samegrain.rpc.server.error_details import set_error
 from samegrain.rpc.server.forwarding import Forwarder, kind_of
 from samegrain.rpc.server.limits import BatchLock, ConcurrencyLimit
 from samegrain.rpc.server.settings import ServerSettings
 from samegrain.rpc.service import Needs, Service
-from samegrain.rpc.telemetry.logs import log
 
 if TYPE_CHECKING:
     from samegrain.rpc.telemetry.tracing import Tracer
 
-MAX_DETAIL_CHARS = 1500  # the message travels percent-encoded in a trailer, which clients cap at 8 KB
 BATCH_BYTES = 16 << 10
 
 _SECONDS = Histogram(
@@ -54,7 +54,7 @@ class Interceptor:
     def handler(self, method: MethodDescriptor, service: Service | None) -> Any:
         """For `method`, answered by `service` or else forwarded. Messages cross it as bytes."""
         name = f"{method.containing_service.name}/{method.name}"
-        answer = self._answerer(method, service)
+        answer = self._dispatcher(method, service)
         authorizer, tracer = self._authorizer, self._tracer
         uploads, streams = method.client_streaming, method.server_streaming
         limit = self._streams if uploads or streams else self._calls
@@ -67,7 +67,9 @@ class Interceptor:
             limit.enter(call)
             if uploads:
                 # A worker's stream, which goes both ways, may well be silent.
-                request = _confirmed(request if streams else _promptly(request, call, self._upload_wait_s), call)
+                request = _reauthorized(
+                    request if streams else _with_idle_timeout(request, call, self._upload_wait_s), call
+                )
             return answer(request, call)
 
         def end(call: AuthorizedCall, began_s: float, error: errors.SamegrainError | None) -> None:
@@ -79,18 +81,13 @@ class Interceptor:
                 call.span.end(code, call.request_id)
             current.set(None)
             if error is not None:
-                # Unlike `abort`, this raises nothing, so it is safe while a generator closes.
-                call.context.set_code(status.code_of(error))
-                call.context.set_details(str(error).encode()[:MAX_DETAIL_CHARS].decode(errors="ignore"))
-                call.context.set_trailing_metadata(
-                    ((status.REASON_TRAILER, error.reason), (REQUEST_ID_HEADER, call.request_id))
-                )
+                set_error(call.context, error, call.request_id)
 
         def unary(request: Any, context: grpc.ServicerContext) -> Any:
             call, began_s, error = AuthorizedCall(authorizer, context), time.perf_counter(), None
             try:
                 return begin(call, request)
-            except BaseException as failure:  # a panic in Polars is no `Exception`, and gRPC would never answer
+            except BaseException as failure:  # a Rust extension's panic is no `Exception`, and gRPC would never answer
                 error = _reportable(failure, call)
                 return b""
             finally:
@@ -99,7 +96,7 @@ class Interceptor:
         def stream(request: Any, context: grpc.ServicerContext) -> Iterator[bytes]:
             call, began_s, error = AuthorizedCall(authorizer, context), time.perf_counter(), None
             try:
-                yield from _confirmed(begin(call, request), call)
+                yield from _reauthorized(begin(call, request), call)
             except GeneratorExit:
                 raise
             except BaseException as failure:
@@ -109,7 +106,7 @@ class Interceptor:
 
         return getattr(grpc, f"{kind_of(method)}_rpc_method_handler")(stream if streams else unary)
 
-    def _answerer(self, method: MethodDescriptor, service: Service | None) -> Callable[[Any, AuthorizedCall], Any]:
+    def _dispatcher(self, method: MethodDescriptor, service: Service | None) -> Callable[[Any, AuthorizedCall], Any]:
         forward = self._forwarder.of(method, service)
         if service is None:
             return forward
@@ -136,7 +133,7 @@ class Interceptor:
         return lambda raw, call: here(raw, call) if leader() is None else forward(raw, call, here)
 
 
-def _promptly(messages: Iterator[bytes], call: AuthorizedCall, wait_s: float) -> Iterator[bytes]:
+def _with_idle_timeout(messages: Iterator[bytes], call: AuthorizedCall, wait_s: float) -> Iterator[bytes]:
     """An upload that stalls is cut off, or it would keep its place in the queue for ever."""
     while True:
         alarm = threading.Timer(wait_s, call.context.cancel)
@@ -151,7 +148,7 @@ def _promptly(messages: Iterator[bytes], call: AuthorizedCall, wait_s: float) ->
         yield message
 
 
-def _confirmed(messages: Iterator[bytes], call: AuthorizedCall) -> Iterator[bytes]:
+def _reauthorized(messages: Iterator[bytes], call: AuthorizedCall) -> Iterator[bytes]:
     for message in messages:
         call.confirm()
         yield message

@@ -1,4 +1,4 @@
-"""How much work a process takes on at once."""
+"""Concurrency limits: how much work a process takes on at once."""
 
 import math
 import threading
@@ -20,26 +20,26 @@ class ConcurrencyLimit:
 
     def __init__(self, kind: str, size: int) -> None:
         self._kind, self._size = kind, size
-        self._inside: set[object] = set()
+        self._active: set[object] = set()
         self._lock = threading.Lock()
-        self.leave = self._inside.discard
-        _ACTIVE.labels(kind).set_function(lambda: len(self._inside))
+        self.leave = self._active.discard
+        _ACTIVE.labels(kind).set_function(lambda: len(self._active))
 
     def enter(self, call: object) -> None:
         with self._lock:
-            if len(self._inside) >= self._size:
+            if len(self._active) >= self._size:
                 raise LimitExceeded(
                     f"this instance is at its limit of {self._size} {self._kind} at once: call again later",
                     "OVERLOADED",
                 )
-            self._inside.add(call)
+            self._active.add(call)
 
 
 class BatchLock:
     """Batches run one at a time, so that the thread which accepts calls gets the GIL and can refuse an excess.
 
-    Otherwise the excess piles up inside gRPC, unseen. A batch that outlasts its turn, perhaps because it waits
-    for a database, holds up nobody.
+    Otherwise the excess piles up inside gRPC, unseen. A batch that holds the lock for over TURN_S, perhaps waiting
+    for a database, stops blocking the others.
     """
 
     def __init__(self) -> None:

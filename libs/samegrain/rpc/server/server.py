@@ -16,6 +16,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from prometheus_client import Gauge
 
 from samegrain.errors import InvalidInput
+from samegrain.logs import log
 from samegrain.proto import v1
 from samegrain.rpc.auth import identity
 from samegrain.rpc.auth.authorizer import Authorizer
@@ -25,10 +26,9 @@ from samegrain.rpc.client.grpc_transport import MAX_MESSAGE_BYTES, Channels, Grp
 from samegrain.rpc.server.forwarding import Forwarder
 from samegrain.rpc.server.interceptor import Interceptor
 from samegrain.rpc.server.members import ClusterService
-from samegrain.rpc.server.reflection import ReflectionService
+from samegrain.rpc.server.reflection import REFLECTIONS
 from samegrain.rpc.server.settings import ServerSettings
 from samegrain.rpc.service import Host, Service
-from samegrain.rpc.telemetry.logs import log
 from samegrain.rpc.telemetry.probes import serve_probes
 from samegrain.store import Store
 
@@ -56,7 +56,8 @@ def contract() -> list[ServiceDescriptor]:
     """Every service in the protos, and reflection: all that an endpoint answers, health checks aside."""
     modules = [module.name for module in pkgutil.iter_modules(v1.__path__) if module.name.endswith("_pb2")]
     files = [import_module(f"{v1.__name__}.{name}").DESCRIPTOR for name in modules]
-    return [*(service for file in files for service in file.services_by_name.values()), ReflectionService.descriptor]
+    own = [service for file in files for service in file.services_by_name.values()]
+    return [*own, *(reflection.descriptor for reflection in REFLECTIONS)]
 
 
 class Server:
@@ -144,8 +145,9 @@ class Server:
     def _add_handlers(self) -> None:
         forwarder = Forwarder(self.host.transport, self._cluster.picker)
         interceptor = Interceptor(self._authorizer, forwarder, self.host.tracer, self._settings)
-        reflection = ReflectionService([health.SERVICE_NAME, *(descriptor.full_name for descriptor in contract())])
-        here = {service.descriptor: service for service in (self._cluster, self._access, reflection, *self._services)}
+        names = [health.SERVICE_NAME, *(descriptor.full_name for descriptor in contract())]
+        services = (self._cluster, self._access, *(reflection(names) for reflection in REFLECTIONS), *self._services)
+        here = {service.descriptor: service for service in services}
         for descriptor in contract():
             handlers = {method.name: interceptor.handler(method, here.get(descriptor)) for method in descriptor.methods}
             self._grpc.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(descriptor.full_name, handlers)])

@@ -16,7 +16,7 @@ class Span:
     def __init__(self, span: trace.Span) -> None:
         self._span = span
 
-    def onward(self) -> Mapping[str, str]:
+    def propagated_headers(self) -> Mapping[str, str]:
         carrier: dict[str, str] = {}
         _W3C.inject(carrier, trace.set_span_in_context(self._span))
         return carrier

@@ -19,10 +19,10 @@ from samegrain.er_coordinator.workers.pool import WorkerPool
 from samegrain.errors import InvalidInput, SamegrainError, Unavailable
 from samegrain.jobs.membership import LEADER_KEY
 from samegrain.jobs.warm_up import load_kernels
+from samegrain.logs import log
 from samegrain.rpc.client.grpc_transport import DRAINING
 from samegrain.rpc.client.picker import NO_MEMBER
 from samegrain.rpc.service import Host
-from samegrain.rpc.telemetry.logs import log
 from samegrain.store import Election, Put, Session, Unchanged, absent, decode, encode
 
 PREFIX = "jobs/cluster/"

@@ -29,6 +29,7 @@ from samegrain.jobs.transfer import Upload
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1 import workers_pb2
 from samegrain.rpc.auth.rules import Action
+from samegrain.rpc.paging import take_page
 from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
 
 if TYPE_CHECKING:
@@ -137,7 +138,7 @@ class JobService(Service):
 
     @rpc_within("jobs/")
     def ListJobs(self, request: pb.ListJobsRequest, call: Call) -> pb.ListJobsResponse:
-        token, size = request.page_token, min(request.page_size or DEFAULT_PAGE, LARGEST_PAGE)
+        token = request.page_token
         if token and not (token.isdecimal() and len(token) < 20):
             raise InvalidInput("That page token did not come from ListJobs.", "INVALID_PAGE_TOKEN")
         queue = self._coordinator.queue()
@@ -146,10 +147,8 @@ class JobService(Service):
             for record in sorted(queue.records(), key=lambda record: -int(record.id))
             if (not token or int(record.id) < int(token)) and call.may("describe", f"jobs/{record.id}", record.owner)
         ]
-        return pb.ListJobsResponse(
-            jobs=[_listed(queue, record, call) for record in records[:size]],
-            next_page_token=records[size - 1].id if len(records) > size else "",
-        )
+        page, token = take_page(records, request.page_size or DEFAULT_PAGE, LARGEST_PAGE, lambda record: record.id)
+        return pb.ListJobsResponse(jobs=[_listed(queue, record, call) for record in page], next_page_token=token)
 
     @rpc_within("jobs/")
     def FetchResult(self, request: pb.FetchResultRequest, call: Call) -> Iterator[pb.FetchResultResponse]:

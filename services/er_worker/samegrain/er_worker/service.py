@@ -9,9 +9,9 @@ from samegrain.er_worker.settings import Settings
 from samegrain.errors import Cancelled, SamegrainError
 from samegrain.jobs.membership import LEADER_KEY, WORKERS_PREFIX, Registration, usable_cores
 from samegrain.jobs.warm_up import load_kernels
+from samegrain.logs import log
 from samegrain.proto.v1.workers_pb2_grpc import WorkerServiceStub
 from samegrain.rpc.service import Host, Service
-from samegrain.rpc.telemetry.logs import log
 from samegrain.store import Session, WatchCache, decode, encode
 
 RETRY_S = 0.2

@@ -9,13 +9,13 @@ from prometheus_client import Counter, Gauge
 
 from samegrain.jobs.bundles import pack, pieces, unpack
 from samegrain.jobs.failures import describe
+from samegrain.logs import log
 from samegrain.matching.registry import run_task
 from samegrain.matching.work import Arrays
 from samegrain.proto.v1.workers_pb2 import Assignment, BundlePiece, TaskOutcome, WorkRequest
 from samegrain.proto.v1.workers_pb2_grpc import WorkerServiceStub
 from samegrain.rpc.context import Origin, current
 from samegrain.rpc.service import Host
-from samegrain.rpc.telemetry.logs import log
 
 _TASKS = Counter("samegrain_worker_tasks", "Tasks run, by outcome", ["outcome"])
 _BUSY = Counter("samegrain_worker_busy_seconds", "Time spent in tasks")

@@ -13,21 +13,21 @@ from samegrain.ids.generator import Generator
 from samegrain.ids.issuer import SHORTEST_LEAD_MS, Issuer
 from samegrain.ids.layout import Layout
 from samegrain.ids.ledger import Ledger, State
+from samegrain.logs import log
 from samegrain.rpc.service import Host
-from samegrain.rpc.telemetry.logs import log
 from samegrain.store import Session, encode
 
 LEASE_TTL_S = 5
 ROUND_S = 1.0
-# Embedded processes come and go by the hundred, not always cleanly, and their store is never far away.
+# Short, because embedded processes are many, may exit uncleanly, and have a local store.
 EMBEDDED_LEAD_MS = 400
-# How long a call may wait for the clock or a ceiling. When something is known to be wrong, a cluster's caller is
-# better off with another instance; an embedded one has no other, and sits out what a lease's end will cure.
-PATIENCE_S = 5.0
-EMBEDDED_PATIENCE_S = LEASE_TTL_S + 3.0
+# How long a call may wait for the clock or a ceiling. In a cluster, a known problem fails the call at once, so
+# that the client tries another instance. An embedded caller has no other, and waits for a dead peer's lease to end.
+MAX_WAIT_S = 5.0
+EMBEDDED_MAX_WAIT_S = LEASE_TTL_S + 3.0
 PAUSE_S = 0.002
 
-OBSTACLES = {
+BLOCKED_CAUSES = {
     "CLOCK_AHEAD": "its clock leads the other instances' by more than 10 s; set it right",
     "NO_LEASE": "its lease has ended, and it is taking a new one",
     "NO_NAMESPACE": "there are more instances than namespaces",
@@ -46,7 +46,7 @@ class CeilingRenewer:
         self._host, self._shift = host, layout.time_shift
         lead_ms = EMBEDDED_LEAD_MS if host.embedded else SHORTEST_LEAD_MS
         self._issuer = Issuer(host.instance, Generator(layout, Random()), monotonic_ms(), lead_ms)
-        self._patience_s = EMBEDDED_PATIENCE_S if host.embedded else PATIENCE_S
+        self._max_wait_s = EMBEDDED_MAX_WAIT_S if host.embedded else MAX_WAIT_S
         self._lock = threading.Lock()  # guards the issuer, and is never held across a store call
         self._wake, self._stopped = threading.Event(), threading.Event()
         self._revision = 0
@@ -64,7 +64,7 @@ class CeilingRenewer:
 
     def now_ms(self) -> int:
         if self._issuer.clock.offset_ms is None:
-            # Its own clock is not believed, and the others' is the best there is.
+            # Its own clock was rejected, so use the latest of its peers'.
             return max(self.snapshot.ledger.members.values(), default=0)
         return self._issuer.now_ms(monotonic_ms())
 
@@ -84,16 +84,16 @@ class CeilingRenewer:
                 more, now_ms = issuer.issue(sequence, missing, at_ms, above, after), issuer.now_ms(at_ms)
             runs += more
             missing -= sum(map(len, more))
-            if issuer.generator.pressed_at_ms == now_ms and not issuer.wide:
+            if issuer.generator.saturated_at_ms == now_ms and not issuer.bursting:
                 self._wake.set()
             if not missing:
                 metrics.ISSUED.inc(count)
                 if runs[0][0] >> shift > after >> shift >= now_ms:
-                    # Passing an ID of a higher namespace took a new millisecond. Unless that is paid for, a caller
-                    # that goes round the instances would drive the sequence ahead of the clock.
+                    # Passing an ID of a higher namespace took a new millisecond. Without this sleep, a caller
+                    # that alternates between instances would drive the sequence ahead of the clock.
                     time.sleep(0.001)
                 return runs
-            deadline_s = deadline_s or time.monotonic() + self._patience_s
+            deadline_s = deadline_s or time.monotonic() + self._max_wait_s
             self._pause(time.monotonic() > deadline_s)
 
     def _pause(self, overdue: bool) -> None:
@@ -145,7 +145,7 @@ class CeilingRenewer:
             with self._lock:
                 self._issuer.confirm(snapshot.ledger, monotonic_ms())
         self.snapshot, self.read_at_s, self._revision = snapshot, time.monotonic(), snapshot.revision
-        self._report(OBSTACLES.get(self._issuer.obstacle or "", ""))
+        self._report(BLOCKED_CAUSES.get(self._issuer.blocked_by or "", ""))
         metrics.RENEWALS.labels("written" if written else "read").inc()
         self._measure(snapshot.ledger)
 

@@ -1,16 +1,15 @@
-"""Schemas: kept in the store, and answered from memory."""
+"""ID schemas: kept in the store, and read from a watch cache."""
 
-import re
 import threading
 import time
 
 from samegrain.errors import AlreadyExists, InvalidInput, LimitExceeded, NotFound, Unavailable
 from samegrain.ids import PLATFORM_SCHEMA
+from samegrain.names import checked_name
 from samegrain.store import Delete, Put, Snapshot, Store, Unchanged, WatchCache, absent, decode, encode
 
 PREFIX = "ids/schemas/"
-MOST_SCHEMAS = 10_000
-NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+MAX_SCHEMAS = 10_000
 
 
 class Schemas:
@@ -39,9 +38,9 @@ class Schemas:
 
     def create(self, name: str, above: int) -> None:
         _check(name)
-        if len(self._above) >= MOST_SCHEMAS:
+        if len(self._above) >= MAX_SCHEMAS:
             raise LimitExceeded(
-                f"there can be {MOST_SCHEMAS:,} schemas; sequences within one are unlimited", "TOO_MANY_SCHEMAS"
+                f"there can be {MAX_SCHEMAS:,} schemas; sequences within one are unlimited", "TOO_MANY_SCHEMAS"
             )
         if not self._store.transact([absent(PREFIX + name)], [Put(PREFIX + name, encode({"above": above}))]):
             raise AlreadyExists(f"the schema {name!r} already exists", "SCHEMA_EXISTS")
@@ -83,11 +82,7 @@ class Schemas:
 def _check(name: str) -> None:
     if name == PLATFORM_SCHEMA:
         raise InvalidInput(f"the schema {name!r} is reserved for job and entity IDs", "RESERVED_SCHEMA")
-    if not NAME.fullmatch(name):
-        raise InvalidInput(
-            "a schema's name is 1 to 128 ASCII letters, digits, '_', '-' and '.', not starting with '-' or '.'",
-            "BAD_SCHEMA_NAME",
-        )
+    checked_name("schema", name)
 
 
 def _unknown(name: str) -> NotFound:

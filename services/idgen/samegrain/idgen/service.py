@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import asdict
-from itertools import chain, islice
+from itertools import chain
 
 from samegrain.errors import InvalidInput, LimitExceeded
 from samegrain.idgen import ledger_store
@@ -11,11 +11,12 @@ from samegrain.idgen.schemas import Schemas
 from samegrain.idgen.settings import Settings
 from samegrain.ids.ledger import State
 from samegrain.proto.v1 import ids_pb2 as pb
+from samegrain.rpc.paging import take_page
 from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
 from samegrain.store.sqlite import SqliteStore
 
-MOST_LISTED_IDS = 100_000  # about 1 MB, well within what gRPC clients accept by default
-MOST_SEQUENCE_CHARS = 256
+MAX_LISTED_IDS = 100_000  # about 1 MB, well within what gRPC clients accept by default
+MAX_SEQUENCE_CHARS = 256
 PAGE_SIZE = 1000
 
 
@@ -46,8 +47,8 @@ class IdService(Service):
     @rpc("generate", lambda request: f"schemas/{request.schema}/sequences/{request.sequence}")
     def Generate(self, request: pb.GenerateRequest, call: Call) -> pb.GenerateResponse:
         schema, sequence, count = request.schema, request.sequence, request.count or 1
-        if not 0 < len(sequence) <= MOST_SEQUENCE_CHARS:
-            raise InvalidInput(f"a sequence's name is 1 to {MOST_SEQUENCE_CHARS} characters", "BAD_SEQUENCE_NAME")
+        if not 0 < len(sequence) <= MAX_SEQUENCE_CHARS:
+            raise InvalidInput(f"a sequence's name is 1 to {MAX_SEQUENCE_CHARS} characters", "BAD_SEQUENCE_NAME")
         if count != 1:
             self._check_count(count, request.as_runs)
         runs = self._renewer.issue((schema, sequence), count, self._schemas.above(schema), request.after)
@@ -62,9 +63,9 @@ class IdService(Service):
         if count < 0:
             raise InvalidInput(f"the count must be positive, not {count}", "BAD_COUNT")
         most = self._layout.most_per_call
-        if count > (most if as_runs else min(most, MOST_LISTED_IDS)):
+        if count > (most if as_runs else min(most, MAX_LISTED_IDS)):
             raise LimitExceeded(
-                f"one call gives at most {min(most, MOST_LISTED_IDS):,} IDs as a list and {most:,} as runs, "
+                f"one call gives at most {min(most, MAX_LISTED_IDS):,} IDs as a list and {most:,} as runs, "
                 f"not {count:,}",
                 "TOO_MANY_IDS",
             )
@@ -78,14 +79,13 @@ class IdService(Service):
 
     @rpc_within("schemas/")
     def ListSchemas(self, request: pb.ListSchemasRequest, call: Call) -> pb.ListSchemasResponse:
-        size = request.page_size if 0 < request.page_size < PAGE_SIZE else PAGE_SIZE
         visible = (
             pb.IdSchema(name=name, above=above)
             for name, above in self._schemas.all()
             if name > request.page_token and call.may("describe", f"schemas/{name}")
         )
-        page = list(islice(visible, size))
-        return pb.ListSchemasResponse(schemas=page, next_page_token=page[-1].name if any(visible) else "")
+        page, token = take_page(visible, request.page_size, PAGE_SIZE, lambda schema: schema.name)
+        return pb.ListSchemasResponse(schemas=page, next_page_token=token)
 
     @rpc("delete", lambda request: f"schemas/{request.name}")
     def DeleteSchema(self, request: pb.DeleteSchemaRequest, call: Call) -> pb.DeleteSchemaResponse:

@@ -1,4 +1,4 @@
-"""What is chosen at a store's first start. Later, a setting left out follows the store and one given must agree."""
+"""The ID layout's settings. The first start fixes them; later, any that is given must match the store."""
 
 from dataclasses import replace
 from datetime import datetime

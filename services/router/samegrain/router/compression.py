@@ -1,4 +1,4 @@
-"""Bytes in a store value, which is JSON."""
+"""Compressed bytes as text, for store values, which are JSON."""
 
 import base64
 import zlib

@@ -1,7 +1,7 @@
 """The key directory: a key is placed by hash when first seen, and stays where the database says.
 
-A record gives way only when its shard may no longer hold the key. It is then placed again, by a lookup or else
-before the map's next change, so always by the very map that displaced it, as the preview said it would be.
+An entry is replaced only when its shard may no longer hold the key. The key is then placed again, at a lookup or
+before the map's next change: always by the map version that displaced it, so the result matches the preview.
 """
 
 from collections import Counter
@@ -103,7 +103,9 @@ class Directory:
         old, new = routing.current, Placement(after)
         flows: Counter[tuple[str, str]] = Counter()
         for page in self._displaced(routing, new):
-            flows.update((old.honouring(key, shard), new.honouring(key, shard)) for key, shard in page.items())
+            flows.update(
+                (old.shard_given_record(key, shard), new.shard_given_record(key, shard)) for key, shard in page.items()
+            )
         with self._database.read() as connection:
             total = connection.scalar(sa.select(sa.func.count()).select_from(table).where(_of(routing))) or 1
         recorded = self.recorded(routing, plans.overridden_keys(old.map, after))
@@ -115,7 +117,7 @@ class Directory:
         self._database.scrub()
 
     def _displaced(self, routing: Routing, placement: Placement) -> Iterator[Mapping[bytes, str]]:
-        """Pages of the records that `placement` does not honour."""
+        """Pages of the records whose shards `placement` no longer allows."""
         rules = placement.map.restrictions
         exact = self.recorded(routing, [rule.key for rule in rules if not rule.prefix])
         suspects: list[sa.ColumnElement[bool]] = [table.c.shard.not_in(placement.weights)]

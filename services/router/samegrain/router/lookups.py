@@ -1,4 +1,4 @@
-"""Answering for keys, by the map alone or through the directory, and noting their load."""
+"""Key lookups, by the map alone or through the directory. Each is sampled for load tracking."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -21,20 +21,22 @@ if TYPE_CHECKING:
 MAX_BATCH_KEYS = 1_000_000
 MAX_DIRECTORY_BATCH_KEYS = 100_000
 BATCH_KEYS_PER_SAMPLE = 64
-LEAST_BATCH_SAMPLES = 8
+MIN_BATCH_SAMPLES = 8
 
 
 class Lookups:
     def __init__(self, maps: MapStore, loads: LoadTracker, directory: Callable[[], "Directory"]) -> None:
         self._maps, self._loads, self._directory = maps, loads, directory
-        self._chance = random.Random()
+        self._random = random.Random()
 
     def route(self, request: pb.RouteRequest) -> pb.RouteResponse:
         if not (kind := request.WhichOneof("kind")):
             raise InvalidInput("give key, binary_key or integer_key", "INVALID_KEY")
         routing = self._maps.get(request.map, request.min_version).routing
         key = routing.current.encode(getattr(request, kind))
-        routing, (owners,) = self._placed(routing, [key]) if routing.recording else (routing, [routing.owners(key)])
+        routing, (owners,) = (
+            self._placed(routing, [key]) if routing.uses_directory else (routing, [routing.owners(key)])
+        )
 
         reply = pb.RouteResponse(shard=owners.old, address=routing.shards[owners.old].address, version=routing.version)
         if routing.staged and owners.new:
@@ -56,10 +58,10 @@ class Lookups:
         given = [each for each in (request.keys, request.binary_keys, request.integer_keys) if each]
         if len(given) > 1:
             raise InvalidInput("fill only one of keys, binary_keys and integer_keys", "INVALID_KEY")
-        _check_count(sum(map(len, given)), MAX_DIRECTORY_BATCH_KEYS if routing.recording else MAX_BATCH_KEYS)
+        _check_count(sum(map(len, given)), MAX_DIRECTORY_BATCH_KEYS if routing.uses_directory else MAX_BATCH_KEYS)
         keys: list[Any] = given[0][:] if given else []
 
-        if routing.recording:
+        if routing.uses_directory:
             encoded = list(map(routing.current.encode, keys))
             routing, owners = (
                 (routing, self._peeked(routing, encoded)) if request.peek else self._placed(routing, encoded)
@@ -69,8 +71,8 @@ class Lookups:
             old = routing.current.shards(keys, compiled=False)
             new = routing.staged.holders(keys) if routing.staged else []
         if not request.skip_load and not request.peek:
-            count = min(LEAST_BATCH_SAMPLES + len(keys) // BATCH_KEYS_PER_SAMPLE, MAX_SAMPLES)
-            rows = sample(range(len(keys)), count, self._chance)
+            count = min(MIN_BATCH_SAMPLES + len(keys) // BATCH_KEYS_PER_SAMPLE, MAX_SAMPLES)
+            rows = sample(range(len(keys)), count, self._random)
             self._loads.add(routing, [(routing.current.encode(keys[row]), load, old[row]) for row, load in rows])
         metrics.KEYS_ROUTED.labels(routing.current.map.strategy).inc(len(keys))
 
@@ -86,7 +88,9 @@ class Lookups:
         totals = tally(map(routing.current.encode, request.keys), request.loads)
         keys = list(totals)
         owners = (
-            [each.old for each in self._peeked(routing, keys)] if routing.recording else routing.current.covering(keys)
+            [each.old for each in self._peeked(routing, keys)]
+            if routing.uses_directory
+            else routing.current.covering(keys)
         )
         self._loads.add(routing, [each for each in zip(keys, totals.values(), owners, strict=True) if each[2]])
 
@@ -96,7 +100,7 @@ class Lookups:
             recorded = self._directory().place(routing, keys)
         except Conflict:
             routing = self._maps.read(routing.held.name).routing
-            recorded = self._directory().place(routing, keys) if routing.recording else {}
+            recorded = self._directory().place(routing, keys) if routing.uses_directory else {}
         return routing, [routing.owners(key, recorded.get(key)) for key in keys]
 
     def _peeked(self, routing: Routing, keys: Sequence[bytes]) -> list[Owners]:

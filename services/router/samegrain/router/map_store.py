@@ -1,10 +1,9 @@
-"""The maps: kept in the store, and answered from memory.
+"""Shard maps: kept in the store, and read from a watch cache.
 
 A map's version rises by one with each write. A deletion raises the floor, one number for all maps, past the
 map's version, and new maps start above the floor. So versions never repeat, and no tombstone is kept.
 """
 
-import re
 import secrets
 import threading
 from collections.abc import Callable
@@ -12,10 +11,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from samegrain.errors import AlreadyExists, Conflict, InvalidInput, LimitExceeded, NotFound, Unavailable
+from samegrain.errors import AlreadyExists, Conflict, LimitExceeded, NotFound, Unavailable
 from samegrain.hashing.maps.shard_map import MapVersion, ShardMap
 from samegrain.hashing.messages import message, parsed
 from samegrain.hashing.routing import Routing
+from samegrain.names import checked_name
 from samegrain.proto.v1 import shard_map_pb2 as pb
 from samegrain.router import metrics
 from samegrain.router.compression import pack, unpack
@@ -30,11 +30,10 @@ MAX_MAP_BYTES = 500_000  # so that a map and its staged change fit in one value,
 MAX_TOTAL_BYTES = 24_000_000
 MAX_ATTEMPTS = 100
 STORE_DOWN_AFTER_S = 3.0
-NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 
 class StoredMap:
-    """A map's entry, decoded when first used, so that one unreadable map harms no other."""
+    """A map's entry, decoded when first used, so that one unreadable map does not affect the others."""
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
@@ -171,11 +170,7 @@ class MapStore:
 
 
 def check_name(name: str) -> None:
-    if not NAME.fullmatch(name):
-        raise InvalidInput(
-            "a map's name is 1 to 128 ASCII letters, digits, '_', '-' and '.', not starting with '-' or '.'",
-            "INVALID_MAP_NAME",
-        )
+    checked_name("map", name, "INVALID_MAP_NAME")
 
 
 def _floor(entry: Entry | None) -> int:

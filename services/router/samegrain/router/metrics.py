@@ -1,4 +1,4 @@
-"""What the router counts. No label carries a name that a caller chose."""
+"""The router's Prometheus metrics. No label carries a name that a caller chose."""
 
 from prometheus_client import Counter, Gauge
 

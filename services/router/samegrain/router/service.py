@@ -1,4 +1,4 @@
-"""RouterService."""
+"""The handlers of RouterService."""
 
 import threading
 import time
@@ -15,10 +15,11 @@ from samegrain.hashing.messages import message, parsed
 from samegrain.hashing.routing import Routing
 from samegrain.proto.v1 import router_pb2 as pb
 from samegrain.router import metrics
-from samegrain.router.load_tracker import SHARE_EVERY_S, LoadTracker
+from samegrain.router.load_tracker import FLUSH_EVERY_S, LoadTracker
 from samegrain.router.lookups import Lookups
-from samegrain.router.map_store import MapStore, check_name
+from samegrain.router.map_store import MAX_MAPS, MapStore, check_name
 from samegrain.router.settings import Settings
+from samegrain.rpc.paging import take_page
 from samegrain.rpc.service import Call, Host, Service, rpc, rpc_within
 from samegrain.store.sqlite import SqliteStore
 
@@ -119,15 +120,15 @@ class RouterService(Service):
     @rpc("describe", _resource)
     def GetLoad(self, request: pb.GetLoadRequest, call: Call) -> pb.GetLoadResponse:
         if not self._host.embedded:
-            time.sleep(2 * SHARE_EVERY_S)  # for the other routers to share what they were told before this call
+            time.sleep(2 * FLUSH_EVERY_S)  # for the other routers to flush the load reported before this call
         routing = self._maps.read(request.map).routing
         return message(pb.GetLoadResponse, advice=advise(routing.current, self._loads.read(routing), routing.version))
 
     @rpc_within("maps/")
     def ListMaps(self, request: pb.ListMapsRequest, call: Call) -> pb.ListMapsResponse:
         names = [n for n in self._maps.names() if n > request.page_token and call.may("describe", f"maps/{n}")]
-        page = names[: request.page_size] if request.page_size > 0 else names
-        return pb.ListMapsResponse(maps=page, next_page_token=page[-1] if len(page) < len(names) else "")
+        page, token = take_page(names, request.page_size, MAX_MAPS)
+        return pb.ListMapsResponse(maps=page, next_page_token=token)
 
     @rpc("create", _resource)
     def CreateMap(self, request: pb.CreateMapRequest, call: Call) -> pb.CreateMapResponse:
@@ -165,7 +166,7 @@ class RouterService(Service):
             if routing.staged:
                 raise WrongState(f"the map {request.map} has a staged change: commit or abort it", "CHANGE_STAGED")
             after = changes.apply(routing.held.current, change)
-            if routing.recording:
+            if routing.uses_directory:
                 self._directory().settle(routing)
             plan = self._plan(routing, after)
             if plan.needs_confirmation and not request.confirm:
@@ -203,7 +204,11 @@ class RouterService(Service):
         return message(pb.AbortChangeResponse, map=made)
 
     def _plan(self, routing: Routing, after: ShardMap) -> plans.Plan:
-        return self._directory().plan(routing, after) if routing.recording else plans.plan(routing.held.current, after)
+        return (
+            self._directory().plan(routing, after)
+            if routing.uses_directory
+            else plans.plan(routing.held.current, after)
+        )
 
 
 def _staged(routing: Routing) -> ShardMap:

@@ -49,7 +49,7 @@ class DatasetJobHandler(JobHandler):
             return
         import numpy as np
 
-        from samegrain.datasets.manifest import checked_name
+        from samegrain.names import checked_name
 
         checked_name("source", options.source or "")
         call.require("update", f"datasets/{checked_name('dataset', options.dataset)}")

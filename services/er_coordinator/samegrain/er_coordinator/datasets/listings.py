@@ -6,6 +6,7 @@ from samegrain.datasets.manifest import Manifest, Source
 from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput, OutOfRange
 from samegrain.proto.v1 import datasets_pb2 as pb
+from samegrain.rpc.paging import take_page
 
 PAGE = 10_000
 
@@ -27,25 +28,25 @@ def described(manifest: Manifest) -> pb.Dataset:
     return dataset
 
 
-def feed_page(version: Version, after: int) -> pb.ReadFeedResponse:
+def feed_page(version: Version, after: int, size: int) -> pb.ReadFeedResponse:
     if after > len(version.feed):
         raise OutOfRange(
             f"The feed ends at position {len(version.feed)}, before {after}. Was the dataset made again?",
             "PAST_THE_FEED",
         )
-    response, events = pb.ReadFeedResponse(), version.feed[after : after + PAGE].tolist()
+    response, events = pb.ReadFeedResponse(), version.feed[after : after + min(size or PAGE, PAGE)].tolist()
     for position, (kind, entity, other, made, time_ms) in enumerate(events, after + 1):
         event = response.events.add(position=position, kind=kind, entity_id=entity, other_id=other, version=made)
         event.time.FromMilliseconds(time_ms)
     return response
 
 
-def decisions_page(version: Version, token: str) -> pb.ListDecisionsResponse:
+def decisions_page(version: Version, token: str, size: int) -> pb.ListDecisionsResponse:
     if token and not (token.isdecimal() and len(token) < 10):
         raise InvalidInput("That page token did not come from ListDecisions.", "INVALID_PAGE_TOKEN")
-    start = int(token or 0)
-    response = pb.ListDecisionsResponse(next_page_token=str(start + PAGE) * (start + PAGE < len(version.decisions)))
-    for *rows, same in version.decisions[start : start + PAGE].tolist():
+    numbers, token = take_page(range(int(token or 0), len(version.decisions)), size, PAGE, lambda last: str(last + 1))
+    response = pb.ListDecisionsResponse(next_page_token=token)
+    for *rows, same in version.decisions[numbers].tolist():
         first, second = (pb.RecordKey(source=version.source_of(row), id=version.pages.id(row)) for row in rows)
         response.decisions.add(first=first, second=second, verdict=pb.VERDICT_SAME if same else pb.VERDICT_DIFFERENT)
     return response

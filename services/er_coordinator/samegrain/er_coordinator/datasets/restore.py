@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
-from samegrain.datasets.manifest import Manifest, checked_name
+from samegrain.datasets.manifest import Manifest
 from samegrain.datasets.storage.dumps import read_dump
 from samegrain.er_coordinator.datasets.writer import DatasetWriter
 from samegrain.errors import LimitExceeded, WrongState
+from samegrain.names import checked_name
 
 CLOCK_SKEW_MS = 10_000
 

@@ -1,7 +1,7 @@
 """The RPCs of datasets. Each imports what it needs, since an embedded process builds these for any job."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from samegrain.er_coordinator.coordinator import Coordinator
@@ -9,6 +9,7 @@ from samegrain.er_coordinator.datasets.handler import DatasetJobHandler
 from samegrain.errors import NotFound
 from samegrain.jobs.bundles import pieces
 from samegrain.proto.v1 import datasets_pb2 as pb
+from samegrain.rpc.paging import take_page
 from samegrain.rpc.service import Call, Service, rpc, rpc_within
 
 PAGE = 100
@@ -85,8 +86,8 @@ class DatasetService(Service):
     def ListDatasets(self, request: pb.ListDatasetsRequest, call: Call) -> pb.ListDatasetsResponse:
         names = self._handler.writer.storage.names()
         visible = (name for name in names if name > request.page_token and call.may("describe", f"datasets/{name}"))
-        page = list(islice(visible, PAGE))
-        response = pb.ListDatasetsResponse(next_page_token=page[-1] if any(visible) else "")
+        page, token = take_page(visible, request.page_size, PAGE)
+        response = pb.ListDatasetsResponse(next_page_token=token)
         for name in page:
             try:
                 response.datasets.append(self.GetDataset(pb.GetDatasetRequest(dataset=name), call).dataset)
@@ -125,7 +126,9 @@ class DatasetService(Service):
     def ListDecisions(self, request: pb.ListDecisionsRequest, call: Call) -> pb.ListDecisionsResponse:
         from samegrain.er_coordinator.datasets.listings import decisions_page
 
-        return decisions_page(self._handler.writer.cache.version(request.dataset), request.page_token)
+        return decisions_page(
+            self._handler.writer.cache.version(request.dataset), request.page_token, request.page_size
+        )
 
     @rpc("update", _named)
     def RetrainDataset(self, request: pb.RetrainDatasetRequest, call: Call) -> pb.RetrainDatasetResponse:
@@ -137,7 +140,7 @@ class DatasetService(Service):
     def ReadFeed(self, request: pb.ReadFeedRequest, call: Call) -> pb.ReadFeedResponse:
         from samegrain.er_coordinator.datasets.listings import feed_page
 
-        return feed_page(self._handler.writer.cache.version(request.dataset), request.after)
+        return feed_page(self._handler.writer.cache.version(request.dataset), request.after, request.page_size)
 
     @rpc("read", _named)
     def ExportDataset(self, request: pb.ExportDatasetRequest, call: Call) -> Iterator[pb.ExportDatasetResponse]:

@@ -19,8 +19,8 @@ from samegrain.er_coordinator.datasets.settings import DatasetSettings
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.errors import Conflict, NotFound, WrongState
 from samegrain.ids import PLATFORM_SCHEMA
+from samegrain.logs import log
 from samegrain.rpc.service import Call, Host
-from samegrain.rpc.telemetry.logs import log
 from samegrain.store.sqlite import SqliteStore
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from samegrain.er_coordinator.jobs.job import StoredJob
 from samegrain.er_coordinator.workers.dispatcher import PackedBundle
 from samegrain.errors import SamegrainError
 from samegrain.jobs.bundles import content_hash, pack, unpack
-from samegrain.jobs.membership import release
+from samegrain.logs import log
 from samegrain.matching.work import Arrays, Stage
-from samegrain.rpc.telemetry.logs import log
+from samegrain.versions import build
 
 MAX_CHECKPOINTS = 2000
 AT_RISK = 0.05
@@ -30,7 +30,7 @@ class Finished(NamedTuple):
 def fingerprint(stage: Stage, packed: Mapping[str, PackedBundle]) -> str:
     """Covers all that the outputs depend on, so that a checkpoint is never taken for other work."""
     tasks = [([packed[name].hash for name in task.inputs], dict(task.params)) for task in stage.tasks]
-    return content_hash([json.dumps([release(), stage.name, stage.kernel, tasks]).encode()])
+    return content_hash([json.dumps([build(), stage.name, stage.kernel, tasks]).encode()])
 
 
 class Checkpoints:

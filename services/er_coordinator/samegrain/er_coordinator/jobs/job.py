@@ -15,10 +15,10 @@ from samegrain.er_coordinator.jobs.store.archive import Archive
 from samegrain.errors import SamegrainError
 from samegrain.jobs.bundles import Buffer, pack, unpack
 from samegrain.jobs.transfer import Upload, pack_resolution, read_input
+from samegrain.logs import log
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution
 from samegrain.proto.v1.jobs_pb2 import JobError
-from samegrain.rpc.telemetry.logs import log
 
 
 def _fields(error: JobError) -> dict[str, str]:

@@ -17,9 +17,9 @@ from samegrain.er_coordinator.jobs.store.records import NotLeader
 from samegrain.er_coordinator.workers.dispatcher import Dispatcher
 from samegrain.errors import Cancelled, LimitExceeded, NotFound, SamegrainError, WrongState
 from samegrain.jobs.failures import describe
+from samegrain.logs import log
 from samegrain.proto.v1.jobs_pb2 import JobProgress
 from samegrain.rpc.context import Origin, current
-from samegrain.rpc.telemetry.logs import log
 
 MAX_CRASHES = 5
 

@@ -148,8 +148,7 @@ class JobRunner:
                 self.abort(_too_much_output(self._max_buffered_bytes))
 
         if tasks:
-            rows = ["".join(packed[key].hash for key in task.inputs) if packed else "" for task in tasks]
-            balancer = BALANCERS[self._record.balancer]([task.cost for task in tasks], rows)
+            balancer = BALANCERS[self._record.balancer]([task.cost for task in tasks])
             self._batches.add(name)
             pending = PendingStage(stage, tasks, on_output, self._fail, packed, self._record.owner, self._record.origin)
             self._dispatcher.add(Batch(name, balancer, self._record.max_workers), pending)

@@ -42,7 +42,7 @@ def new_record(spec: JobSpec, options: Options, call: Call) -> JobRecord:
     return JobRecord(
         id="",
         owner=owner,
-        origin=call.onward(),
+        origin=call.propagated_headers(),
         request_key=spec.request_id and hashlib.sha256(json.dumps([owner, spec.request_id]).encode()).hexdigest(),
         inputs=[
             {"name": (given.name or given.server_path or "the input")[-MAX_NAME_CHARS:], "arrow": given.arrow}

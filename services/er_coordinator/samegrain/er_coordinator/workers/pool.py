@@ -11,11 +11,12 @@ from samegrain.er_coordinator.workers.dispatcher import Dispatcher, PackedBundle
 from samegrain.errors import Unavailable, WrongState
 from samegrain.jobs.bundles import pieces, unpack
 from samegrain.jobs.failures import revive
-from samegrain.jobs.membership import WORKERS_PREFIX, Registration, release
+from samegrain.jobs.membership import WORKERS_PREFIX, Registration
+from samegrain.logs import log
 from samegrain.proto.v1.workers_pb2 import Assignment, BundlePiece, TaskOutcome, WorkRequest, WorkResponse
 from samegrain.rpc.service import Call
-from samegrain.rpc.telemetry.logs import log
 from samegrain.store import Snapshot, Store, WatchCache, decode
+from samegrain.versions import build
 
 POLL_S = 0.5
 
@@ -141,8 +142,8 @@ class WorkerPool:
             if entry is None or self._closed:
                 raise Unavailable("a worker can join only a leader in whose store it has registered", "NOT_REGISTERED")
             fields = decode(entry)
-            if fields["release"] != release():
-                raise WrongState(f"the leader runs Samegrain {release()}, and so must its workers", "OTHER_RELEASE")
+            if fields["release"] != build():
+                raise WrongState(f"the leader runs Samegrain {build()}, and so must its workers", "OTHER_RELEASE")
             if name in self._members:
                 self._members[name].dismiss("it opened another stream")
             member = self._members[name] = RemoteWorker(self._dispatcher, name, Registration(**fields))

@@ -8,7 +8,7 @@ from samegrain.er_coordinator.jobs.settings import JobSettings
 from samegrain.er_coordinator.jobs.state import JobRecord
 from samegrain.er_coordinator.jobs.store.files import Files
 from samegrain.er_coordinator.jobs.store.records import JobStore
-from samegrain.rpc.telemetry.logs import log
+from samegrain.logs import log
 
 FETCH_GRACE_S = 300
 """A result is not pushed out by newer ones before its caller has had this long to fetch it."""
