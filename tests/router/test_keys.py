@@ -14,10 +14,10 @@ import pytest
 
 from samegrain.errors import InvalidInput
 from samegrain.hashing.batches import COMPILED_FROM_KEYS
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.creation import new_map
 from samegrain.hashing.functions import HASHES
-from samegrain.hashing.maps import Restriction, Shard
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.shard_map import Restriction, Shard
 from samegrain.hashing.placement import Placement
 
 SHARDS = [Shard(name, labels=("pci",) * (name in "ab")) for name in "abcdefg"]
@@ -29,8 +29,8 @@ def placement(**options):
 
 
 def texts(count, longest, alphabet="abcXYZ019-é租🙂"):
-    chance = random.Random(longest)
-    return ["".join(chance.choices(alphabet, k=chance.randint(0, longest))) for _ in range(count)]
+    rng = random.Random(longest)
+    return ["".join(rng.choices(alphabet, k=rng.randint(0, longest))) for _ in range(count)]
 
 
 @pytest.mark.parametrize("options", [{"hash": name} for name in HASHES] + [{"strategy": "kafka"}, {"fold_case": True}])

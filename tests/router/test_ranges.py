@@ -6,10 +6,10 @@ from datetime import date, datetime, timedelta, timezone
 import pytest
 
 from samegrain.errors import InvalidInput, OutOfRange, WrongState
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.creation import new_map
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.plans import Move, plan
 from samegrain.hashing.placement import Placement
-from samegrain.hashing.plans import Move, plan
 
 NUMBERS = new_map(strategy="numbers", ranges={"low": "0..999", "mid": "1000-1999", "high": "2_000.."})
 DATES = new_map(strategy="dates", ranges={"old": "..2025", "spring": "2026-01..2026-03", "new": "2026-04-01.."})
@@ -107,10 +107,10 @@ def test_a_range_query_gives_the_shards_that_it_touches():
 
 
 def test_assigning_cuts_ranges_and_the_plan_says_which():
-    chance, before = random.Random(1), new_map(list("abc"), strategy="numbers", ranges={"a": "0..99"})
+    rng, before = random.Random(1), new_map(list("abc"), strategy="numbers", ranges={"a": "0..99"})
     model = ["a"] * 100
     for _ in range(60):
-        (first, last), shard = sorted(chance.choices(range(100), k=2)), chance.choice("abc")
+        (first, last), shard = sorted(rng.choices(range(100), k=2)), rng.choice("abc")
         after = apply(before, Change.of(assign={shard: f"{first}..{last}"}))
         moved = {number for number in range(first, last + 1) if model[number] != shard}
         model[first : last + 1] = [shard] * (last - first + 1)

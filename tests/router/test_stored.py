@@ -13,8 +13,8 @@ from samegrain.errors import LimitExceeded, WrongState
 from samegrain.local import start
 from samegrain.local.roles import STORE_FILE
 from samegrain.proto.v1.shard_map_pb2 import MapVersion
-from samegrain.router.catalogue import MAPS
-from samegrain.router.packing import pack
+from samegrain.router.compression import pack
+from samegrain.router.map_store import MAPS
 from samegrain.store import encode
 from samegrain.store.sqlite import SqliteStore
 
@@ -57,10 +57,10 @@ def test_a_newer_format_is_refused_and_harms_no_other_map(home, value):
 
 
 def test_the_largest_map_fits_in_etcd_even_while_staged(shared_etcd, launch):
-    chance = random.Random(1)
+    rng = random.Random(1)
     with connect(launch("router", **shared_etcd.flags()).address) as sg:
         sg.router.create("m", ["a"], slot_count=1)
-        first, second = ({chance.randbytes(1000): "a" for _ in range(494)} for _ in range(2))
+        first, second = ({rng.randbytes(1000): "a" for _ in range(494)} for _ in range(2))
         sg.router.change("m", pin=first)
         with pytest.raises(LimitExceeded, match="500,000 bytes"):
             sg.router.change("m", pin=second)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from samegrain.errors import InvalidInput
+from samegrain.rpc.paging import all_pages
 
 if TYPE_CHECKING:
     from samegrain.client.access import Access
@@ -82,7 +83,8 @@ class Client:
 
         if self.transport.embedded:
             return []
-        return list(self.transport.stub(ClusterServiceStub).ListMembers(ListMembersRequest()).members)
+        pages = all_pages(self.transport.stub(ClusterServiceStub).ListMembers, ListMembersRequest())
+        return [member for page in pages for member in page.members]
 
     def close(self) -> None:
         try:
@@ -106,7 +108,7 @@ def connect(address: str | None = None, *, certs: str | os.PathLike[str] | None 
     """
     # gRPC's core prints a line for every handshake that fails. Callers get the cause in an exception instead.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    from samegrain.rpc.discovery import reach
+    from samegrain.rpc.client.discovery import reach
 
     address, certs = address or os.environ.get("SAMEGRAIN_SERVER"), certs or os.environ.get("SAMEGRAIN_CERTS")
     if not address:

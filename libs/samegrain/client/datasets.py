@@ -16,6 +16,7 @@ from samegrain.errors import InvalidInput
 from samegrain.hashing.messages import message
 from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub, MatchServiceStub
+from samegrain.rpc.paging import all_pages
 from samegrain.rpc.transport import Transport
 from samegrain.tables.files import FilePath
 
@@ -48,7 +49,7 @@ class Datasets:
 
     def list(self) -> builtins.list[pb.Dataset]:
         """Those that the caller may describe, by name."""
-        pages = _pages(self._stub.ListDatasets, pb.ListDatasetsRequest())
+        pages = all_pages(self._stub.ListDatasets, pb.ListDatasetsRequest())
         return [dataset for page in pages for dataset in page.datasets]
 
     def delete(self, name: str) -> None:
@@ -129,7 +130,7 @@ class Datasets:
     def decisions(self, name: str) -> builtins.list[tuple[Key, Key, bool]]:
         return [
             ((each.first.source, each.first.id), (each.second.source, each.second.id), each.verdict == pb.VERDICT_SAME)
-            for page in _pages(self._stub.ListDecisions, message(pb.ListDecisionsRequest, dataset=name))
+            for page in all_pages(self._stub.ListDecisions, message(pb.ListDecisionsRequest, dataset=name))
             for each in page.decisions
         ]
 
@@ -153,7 +154,7 @@ class Datasets:
     def export(self, name: str, *, golden: bool = False, rules: Sequence[str] = (), shard_by: str = "") -> pa.Table:
         """Every record with its entity, or one golden record for each entity. A rule is RULE or COLUMN=RULE."""
         from samegrain.jobs.bundles import gather
-        from samegrain.jobs.transfer import decode_table
+        from samegrain.tables.formats.arrow_ipc import decode_table
 
         request = message(
             pb.ExportDatasetRequest,
@@ -180,14 +181,6 @@ class Datasets:
             return self._stub.RestoreDataset(chain([message(pb.RestoreDatasetRequest, dataset=name)], pieces)).dataset
 
 
-def _pages(method: Any, request: Any) -> Iterator[Any]:
-    while True:
-        yield (page := method(request))
-        if not page.next_page_token:
-            return
-        request.page_token = page.next_page_token
-
-
 def _several(items: Any) -> Iterable[Any]:
     """One given alone stands for itself, not for its characters."""
     return [items] if isinstance(items, str) or not isinstance(items, Iterable) else items
@@ -201,7 +194,7 @@ def _records(records: Any) -> Iterator[Mapping[str, str]]:
     """Values that are not text are spelled as a load spells them."""
     if not isinstance(records, list | tuple):
         from samegrain.tables.read import read_table
-        from samegrain.tables.stored import stored_text
+        from samegrain.tables.text import stored_text
 
         table = read_table(records)
         columns = [stored_text(column).to_pylist() for column in table.columns]

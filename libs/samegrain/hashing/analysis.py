@@ -9,21 +9,21 @@ from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
 from samegrain.hashing.batches import as_list
-from samegrain.hashing.changes import Change, apply
-from samegrain.hashing.checks import MAX_SHARDS
-from samegrain.hashing.creation import new_map
 from samegrain.hashing.functions import has_kernel, hash_function
 from samegrain.hashing.keys import encode, encode_folded, shown
-from samegrain.hashing.load import tally
-from samegrain.hashing.maps import ShardMap
-from samegrain.hashing.strategies import hashed
+from samegrain.hashing.load.tracking import tally
+from samegrain.hashing.maps.changes import Change, apply
+from samegrain.hashing.maps.creation import new_map
+from samegrain.hashing.maps.shard_map import ShardMap
+from samegrain.hashing.maps.validation import MAX_SHARDS
+from samegrain.hashing.strategies.hashed import hashed
 
 COMPARED_HASHES = ("murmur3", "sha256", "sha512", "md5", "fnv1a", "crc32", "identity", "codepoints")
 COMPARED_STRATEGIES = ("slots", "ring", "jump", "modulo", "kafka", "redis", "ketama")
 OWN_HASH = ("kafka", "redis", "ketama")
 KEYS_PER_SHARD = 20
 """With fewer distinct keys than this, chance alone leaves the fullest of ten shards about a third over."""
-KERNELS_PAY_FROM_KEYS = 100_000
+COMPILED_FROM_KEYS = 100_000
 """Fewer are hashed one by one in less time than the kernels take to load."""
 
 
@@ -104,7 +104,7 @@ def _maps_by_hash(shards: int, hashes: Sequence[str], strategies: Sequence[str])
 
 
 def _values(shard_map: ShardMap, keys: list[bytes]) -> NDArray[Any]:
-    if len(keys) >= KERNELS_PAY_FROM_KEYS and has_kernel(shard_map.hash, shard_map.bits, shard_map.sign):
+    if len(keys) >= COMPILED_FROM_KEYS and has_kernel(shard_map.hash, shard_map.bits, shard_map.sign):
         from samegrain.hashing.bulk import hash_chunks
 
         return np.concatenate(list(hash_chunks(keys, shard_map)), dtype=np.uint64)

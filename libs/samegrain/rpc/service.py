@@ -1,4 +1,4 @@
-"""What a service is written against. The same handlers answer over gRPC and in-process."""
+"""The interface that a service implements. The same handlers answer over gRPC and in-process."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 if TYPE_CHECKING:
     from google.protobuf.descriptor import ServiceDescriptor
 
-    from samegrain.rpc.rules import Action
-    from samegrain.rpc.tracing import Tracer
+    from samegrain.rpc.auth.rules import Action
+    from samegrain.rpc.telemetry.tracing import Tracer
     from samegrain.rpc.transport import Transport
     from samegrain.store import Store
 
@@ -38,7 +38,7 @@ class Host:
 
 
 class Call:
-    """One call in progress. As it stands it is the embedded kind, whose caller may do anything."""
+    """One call in progress. This base class is the embedded call, whose caller may do anything."""
 
     principal = "local"
     cancelled = False
@@ -53,7 +53,7 @@ class Call:
     def note(self, **details: object) -> None:
         """Say more in this call's audit line. Never record contents."""
 
-    def onward(self) -> Mapping[str, str]:
+    def propagated_headers(self) -> Mapping[str, str]:
         """The headers for an `Origin`, should its work outlast it."""
         return {}
 

@@ -1,16 +1,15 @@
-"""Schemas: kept in the store, and answered from memory."""
+"""ID schemas: kept in the store, and read from a watch cache."""
 
-import re
 import threading
 import time
 
 from samegrain.errors import AlreadyExists, InvalidInput, LimitExceeded, NotFound, Unavailable
 from samegrain.ids import PLATFORM_SCHEMA
-from samegrain.store import Delete, Mirror, Put, Snapshot, Store, Unchanged, absent, decode, encode
+from samegrain.names import checked_name
+from samegrain.store import Delete, Put, Snapshot, Store, Unchanged, WatchCache, absent, decode, encode
 
 PREFIX = "ids/schemas/"
-MOST_SCHEMAS = 10_000
-NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+MAX_SCHEMAS = 10_000
 
 
 class Schemas:
@@ -19,7 +18,7 @@ class Schemas:
         self._above: dict[str, int] = {}
         self._catching_up = threading.Lock()
         self._caught_up_at_s = self._failed_at_s = 0.0
-        self._mirror = Mirror(store, PREFIX, self._changed)
+        self._cache = WatchCache(store, PREFIX, self._changed)
 
     def above(self, name: str) -> int:
         """What every ID of the schema must exceed."""
@@ -39,9 +38,9 @@ class Schemas:
 
     def create(self, name: str, above: int) -> None:
         _check(name)
-        if len(self._above) >= MOST_SCHEMAS:
+        if len(self._above) >= MAX_SCHEMAS:
             raise LimitExceeded(
-                f"there can be {MOST_SCHEMAS:,} schemas; sequences within one are unlimited", "TOO_MANY_SCHEMAS"
+                f"there can be {MAX_SCHEMAS:,} schemas; sequences within one are unlimited", "TOO_MANY_SCHEMAS"
             )
         if not self._store.transact([absent(PREFIX + name)], [Put(PREFIX + name, encode({"above": above}))]):
             raise AlreadyExists(f"the schema {name!r} already exists", "SCHEMA_EXISTS")
@@ -55,7 +54,7 @@ class Schemas:
         self._catch_up()
 
     def close(self) -> None:
-        self._mirror.close()
+        self._cache.close()
 
     def _catch_up(self) -> None:
         """Callers that arrive during one read of the store share its failure, or else the next read."""
@@ -66,7 +65,7 @@ class Schemas:
             if self._caught_up_at_s <= asked_at_s:
                 began_s = time.monotonic()
                 try:
-                    self._mirror.refresh()
+                    self._cache.refresh()
                 except Unavailable:
                     self._failed_at_s = time.monotonic()
                     raise
@@ -83,11 +82,7 @@ class Schemas:
 def _check(name: str) -> None:
     if name == PLATFORM_SCHEMA:
         raise InvalidInput(f"the schema {name!r} is reserved for job and entity IDs", "RESERVED_SCHEMA")
-    if not NAME.fullmatch(name):
-        raise InvalidInput(
-            "a schema's name is 1 to 128 ASCII letters, digits, '_', '-' and '.', not starting with '-' or '.'",
-            "BAD_SCHEMA_NAME",
-        )
+    checked_name("schema", name)
 
 
 def _unknown(name: str) -> NotFound:

@@ -1,7 +1,7 @@
 """The key directory: a key is placed by hash when first seen, and stays where the database says.
 
-A record gives way only when its shard may no longer hold the key. It is then placed again, by a lookup or else
-before the map's next change, so always by the very map that displaced it, as the preview said it would be.
+An entry is replaced only when its shard may no longer hold the key. The key is then placed again, at a lookup or
+before the map's next change: always by the map version that displaced it, so the result matches the preview.
 """
 
 from collections import Counter
@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from samegrain.database import Database
 from samegrain.database.directory import directory as table
 from samegrain.errors import Conflict
-from samegrain.hashing import plans
 from samegrain.hashing.keys import check_storable
-from samegrain.hashing.maps import ShardMap
+from samegrain.hashing.maps import plans
+from samegrain.hashing.maps.shard_map import ShardMap
 from samegrain.hashing.placement import Placement
 from samegrain.hashing.routing import Routing
 from samegrain.router import metrics
@@ -23,12 +23,12 @@ from samegrain.router import metrics
 KEYS_PER_QUERY = 2000
 
 
-class Record(NamedTuple):
+class DirectoryEntry(NamedTuple):
     shard: str
     version: int  # of the map that placed the key
 
 
-class Behind(Conflict):
+class StaleMap(Conflict):
     """A record comes from a newer version of the map than this router has."""
 
     reason = "MAP_BUSY"
@@ -62,23 +62,23 @@ class Directory:
 
         if wanted := list(filter(unplaced, distinct)):
             if any(records[key].version > routing.version for key in wanted if key in records):
-                raise Behind
+                raise StaleMap
             self._write(routing, wanted, records)
             # Whoever won a race, the database now has the answer.
             records |= self._records(routing, wanted)
             if any(map(unplaced, wanted)):
-                raise Behind
+                raise StaleMap
         return {key: record.shard for key, record in records.items()}
 
-    def _records(self, routing: Routing, keys: Sequence[bytes]) -> dict[bytes, Record]:
+    def _records(self, routing: Routing, keys: Sequence[bytes]) -> dict[bytes, DirectoryEntry]:
         wanted = table.c.key.in_(sa.bindparam("keys", expanding=True))
         query = sa.select(table.c.key, table.c.shard, table.c.version).where(_of(routing), wanted)
         with self._database.read() as connection:
             chunks = (keys[start : start + KEYS_PER_QUERY] for start in range(0, len(keys), KEYS_PER_QUERY))
             rows = (row for chunk in chunks for row in connection.execute(query, {"keys": chunk}))
-            return {key: Record(shard, version) for key, shard, version in rows}
+            return {key: DirectoryEntry(shard, version) for key, shard, version in rows}
 
-    def _write(self, routing: Routing, keys: list[bytes], seen: Mapping[bytes, Record]) -> None:
+    def _write(self, routing: Routing, keys: list[bytes], seen: Mapping[bytes, DirectoryEntry]) -> None:
         """Record each key, unless its record is no longer the one seen. Sorted keys keep writers from deadlock."""
         rows = [
             {"key": key, "shard": shard, "seen": seen[key].version if key in seen else 0}
@@ -103,7 +103,9 @@ class Directory:
         old, new = routing.current, Placement(after)
         flows: Counter[tuple[str, str]] = Counter()
         for page in self._displaced(routing, new):
-            flows.update((old.honouring(key, shard), new.honouring(key, shard)) for key, shard in page.items())
+            flows.update(
+                (old.shard_given_record(key, shard), new.shard_given_record(key, shard)) for key, shard in page.items()
+            )
         with self._database.read() as connection:
             total = connection.scalar(sa.select(sa.func.count()).select_from(table).where(_of(routing))) or 1
         recorded = self.recorded(routing, plans.overridden_keys(old.map, after))
@@ -115,7 +117,7 @@ class Directory:
         self._database.scrub()
 
     def _displaced(self, routing: Routing, placement: Placement) -> Iterator[Mapping[bytes, str]]:
-        """Pages of the records that `placement` does not honour."""
+        """Pages of the records whose shards `placement` no longer allows."""
         rules = placement.map.restrictions
         exact = self.recorded(routing, [rule.key for rule in rules if not rule.prefix])
         suspects: list[sa.ColumnElement[bool]] = [table.c.shard.not_in(placement.weights)]
