@@ -2,6 +2,7 @@
 
 import random
 import string
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,8 +13,9 @@ from faker.providers.lorem import en_US as lorem
 from faker.providers.person import en_US as person
 from numpy.typing import NDArray
 
+from samegrain.matching.columns.headers import roles
 from samegrain.matching.normalise import as_text, join
-from training.generators import Labelled
+from training.generators import Labelled, generate
 
 _STOCK = "call back later;sent quote;left a message;no answer;paid late;asked for a refund;new lead;do not mail;ok"
 
@@ -71,6 +73,74 @@ def reshaped(data: Labelled, rng: np.random.Generator) -> Labelled:
         first = int(rng.integers(width - count + 1))
         tables = [_joined(table, first, count) for table in tables]
     return replace(data, tables=tables)
+
+
+def degraded(data: Labelled, rng: np.random.Generator) -> Labelled:
+    """Much dirtier, with each value reduced to one of a few codes, or as a log in which each thing recurs."""
+    chance, draw = random.Random(int(rng.integers(1 << 32))), rng.random()
+    width = min(table.num_columns for table in data.tables)
+    if draw < 0.05 and width >= 4 and len({tuple(table.column_names) for table in data.tables}) == 1:
+        return _coded(data, chance)
+    if 0.05 <= draw < 0.12 and width <= 4 and len(data.tables) == 1:
+        return _as_log(data, chance)
+    if 0.12 <= draw < (0.3 if width >= 4 else 0.17):
+        rate = chance.uniform(0.05, 0.5)
+        return replace(data, tables=[_with_errors(table, rate, chance) for table in data.tables])
+    return data
+
+
+def _with_errors(table: pa.Table, rate: float, rng: random.Random) -> pa.Table:
+    """Some rows have many errors and others none. A value is mistyped, cut short, blanked, or another row's."""
+    severity, columns = [rate * rng.expovariate(1) for _ in range(len(table))], []
+    for column in table.columns:
+        values, proneness = column.to_pylist(), rng.uniform(0.2, 1.5)
+        habits = [3 * rng.random(), rng.random() / 2, *(rng.random() * (table.num_columns >= most) for most in (3, 5))]
+        for row, value in enumerate(values):
+            if value and rng.random() < severity[row] * proneness:
+                at, other = rng.randrange(len(value)), rng.choice(values) or value
+                typed = value[:at] + rng.choice(["", *rng.choices(other, k=2)]) + value[at + (rng.random() < 0.75) :]
+                values[row] = rng.choices([typed, value.rsplit(" ", 1)[0], "", other], habits)[0]
+        columns.append(pa.array(values, pa.string()))
+    return pa.table(columns, names=table.column_names)
+
+
+def _coded(data: Labelled, rng: random.Random) -> Labelled:
+    """So little is left that strangers are often identical, as in a survey."""
+    bits = (np.log2(len(data.entities)) + rng.uniform(0, 8)) * np.random.default_rng(rng.getrandbits(32)).dirichlet([2] * data.tables[0].num_columns)
+    sizes = dict(zip(data.tables[0].column_names, np.ceil(2**bits).astype(int).tolist(), strict=True))
+    tables = [
+        pa.table({
+            name: pa.array([value and str(1 + zlib.crc32(value.lower().encode()) % size) for value in table[name].to_pylist()], pa.string())
+            for name, size in sizes.items()
+        })
+        for table in data.tables
+    ]  # fmt: skip
+    return replace(data, tables=tables)
+
+
+def _as_log(data: Labelled, rng: random.Random) -> Labelled:
+    """A few things recur very often, each time beside other details, some of which are usual for the thing."""
+    count = len(data.entities)
+    appeal = np.array([rng.paretovariate(0.8) for _ in range(data.entities.max() + 1)]).clip(max=count / 5)
+    rows = np.array(rng.choices(range(count), appeal[data.entities].tolist(), k=count))
+    table, entities = data.tables[0].take(rows), data.entities[rows]
+    table = table.rename_columns([rng.choice(["name", "Name", "company", "party name"]), *(f"{name}." for name in table.column_names[1:])]) if table.num_columns == 1 else table
+    for _ in range(rng.randint(1, 4)):
+        header, draw = _borrowed_column(rng) if rng.random() < 0.7 else idle_column(rng)
+        usual, habit = {entity: [draw() for _ in range(rng.randint(1, 4))] for entity in np.unique(entities)}, rng.random()
+        values = [rng.choice(usual[entity]) if rng.random() < habit else draw() for entity in entities]
+        table = table if header in table.column_names else table.append_column(header, pa.array(values, pa.string()))
+    return Labelled([table], entities, data.kind)
+
+
+def _borrowed_column(rng: random.Random) -> tuple[str, Callable[[], str]]:
+    """A column of another table, but not one that names it, and perhaps several values of it in a list."""
+    table = generate(rng.getrandbits(32), 300).tables[0]
+    header = rng.choice(table.column_names)
+    values, most, gap = table[header].to_pylist(), rng.choice([1, 1, 4, 8]), rng.choice(["; ", ", ", "|", " / "])
+    if roles(header) & {"name", "organisation"}:
+        header = rng.choice(["partners", "related", "members", "items", "tags", "with"])
+    return header, lambda: gap.join(filter(None, rng.choices(values, k=rng.randint(1, most))))
 
 
 def cluttered(data: Labelled, rng: np.random.Generator) -> Labelled:

@@ -32,7 +32,8 @@ class Episode(NamedTuple):
     pairs: Pairs
     matching: NDArray[np.bool_]
     rows: int
-    split: int
+    smaller: int
+    """As `Index.smaller`."""
     whole: bool
     """Whether it has every candidate pair of its table, as the graph networks need."""
 
@@ -50,7 +51,7 @@ def make_episode(source: str, seed: int) -> Episode | None:
         rows = min(rows, len(data.entities)) * (2 ** -rng.exponential(1.2) if seed > 1 else 1)
         data = augmentation.part_of(data, max(round(rows), 10), rng)
         data = augmentation.reshaped(data, rng) if seed > 1 else data
-    data = augmentation.cluttered(data, rng) if seed > 1 else data
+    data = augmentation.cluttered(augmentation.degraded(data, rng), rng) if seed > 1 else data
     try:
         fields, alignments, _ = lay_out(data.tables, Options())
     except InvalidInput:
@@ -59,4 +60,4 @@ def make_episode(source: str, seed: int) -> Episode | None:
     everything = candidates(index, runner, "all", np.arange(index.size)).pairs if whole else None
     sample, pairs = draw_sample(index, runner, PROBES if whole else PROBES // 2, everything)
     matching = data.entities[pairs.left] == data.entities[pairs.right]
-    return Episode(source, sample, pairs, matching, index.size, index.split, whole) if len(matching) else None
+    return Episode(source, sample, pairs, matching, index.size, index.smaller, whole) if len(matching) else None

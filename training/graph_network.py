@@ -8,21 +8,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from samegrain.matching.model.context import TABLE_WIDTH, Context
+from samegrain.matching.model.context import TABLE_WIDTH
 from samegrain.matching.model.graph import SURROUNDINGS, Graph, surroundings
+from samegrain.matching.model.network import FACTS
 from training.episodes import Episode
 from training.layers import DRAWS, Network, draw_examples, loss, optimise
-from training.pair_network import NOISE, SUMMARY
+from training.pair_network import NOISE
 
 HIDDEN, SECOND, BATCH = 48, 24, 1024
-SHIFT_BITS = 1.0
-"""The pair network is surer and more often right on the tables that it learned from than on new ones. So each
-episode's scores are shifted at random by about this, and the graph network learns not to lean on their level."""
 
 
 class GraphNetwork(Network):
     def __init__(self) -> None:
-        super().__init__({"first": (SURROUNDINGS + SUMMARY + TABLE_WIDTH, HIDDEN), "second": (HIDDEN, SECOND), "last": (SECOND, 1)})
+        super().__init__({"first": (SURROUNDINGS + FACTS + TABLE_WIDTH, HIDDEN), "second": (HIDDEN, SECOND), "last": (SECOND, 1)})
         with torch.no_grad():
             self["first"].weight[:, :SURROUNDINGS] *= 6
             self["last"].weight *= 3
@@ -35,20 +33,19 @@ def train_graph(
     network: GraphNetwork,
     episodes: Sequence[Episode],
     chances: NDArray[np.float64],
-    contexts: Sequence[Context],
     graphs: Sequence[Graph],
     scores: Sequence[NDArray[np.float32]],
     steps: int,
     rng: np.random.Generator,
 ) -> None:
-    examples = np.empty((len(episodes), DRAWS, SURROUNDINGS + SUMMARY + 3), np.float32)
+    examples = np.empty((len(episodes), DRAWS, SURROUNDINGS + FACTS + 3), np.float32)
     for episode, graph, own, out in zip(episodes, graphs, scores, examples, strict=True):
         matching, before = episode.matching[graph.open], own[graph.open]
         drawn, weights = draw_examples(before, matching, episode.rows, rng)
         distinct, drawn_places = np.unique(drawn, return_inverse=True)
         around = surroundings(graph._replace(open=graph.open[distinct]), own)[drawn_places]
-        out[:] = np.column_stack([around, graph.summaries[drawn], before[drawn], matching[drawn], weights])
-    tables = np.stack([context.table for context in contexts])
+        out[:] = np.column_stack([around, graph.facts[drawn], before[drawn], matching[drawn], weights])
+    tables = np.stack([graph.outcome[:TABLE_WIDTH] for graph in graphs])
 
     def batch_loss() -> Tensor:
         chosen = rng.choice(len(episodes), BATCH, p=chances)

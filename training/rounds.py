@@ -7,17 +7,21 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from samegrain.matching.auto.pairs import as_graph
 from samegrain.matching.model.context import Observer
-from samegrain.matching.model.graph import correct_once
-from samegrain.matching.model.network import Networks, in_context, run_network
+from samegrain.matching.model.graph import as_graph, correct_once
+from samegrain.matching.model.network import Layers, Networks, Scored, in_context, run_network
 from training import public
 from training.episodes import GENERATED, Episode
-from training.graph_network import SHIFT_BITS, GraphNetwork, train_graph
+from training.graph_network import GraphNetwork, train_graph
 from training.pair_network import PairNetwork, train_pairs
 
-PAIR_STEPS, GRAPH_STEPS = (2000, 2000, 4000), (3000, 3000)
+PAIR_STEPS, GRAPH_STEPS = (2000, 2000, 4000), (4000, 4000)
 GENERATED_SHARE = 0.55
+OPINION_BITS = 2.0
+SHIFT_BITS = {True: (0.0, 1.5), False: (-1.0, 2.5)}
+"""On a table of a new kind, a pair network ranks pairs well but is off by some bits, mostly downwards. It is never so
+on the tables that it learned from, so the later networks learn from scores that are distorted in this way. These are
+the mean and the spread of the shift, for a generated episode and for a public one."""
 
 
 def train(episodes: Sequence[Episode], seed: int, effort: float = 1.0) -> Networks:
@@ -27,7 +31,8 @@ def train(episodes: Sequence[Episode], seed: int, effort: float = 1.0) -> Networ
     observers = [Observer(episode.sample) for episode in episodes]
     scores = [observer.first_opinion() for observer in observers]
     for steps in PAIR_STEPS:
-        contexts = [observer.context(own) for observer, own in zip(observers, scores, strict=True)]
+        shifts = rng.normal(0, OPINION_BITS * bool(pair), len(episodes)).astype(np.float32)
+        contexts = [observer.context(own + shift) for observer, own, shift in zip(observers, scores, shifts, strict=True)]
         train_pairs(network, episodes, _chances(episodes), contexts, scores, round(effort * steps), rng)
         pair.append(network.exported())
         scored = [
@@ -35,22 +40,40 @@ def train(episodes: Sequence[Episode], seed: int, effort: float = 1.0) -> Networ
             for episode, context in zip(episodes, contexts, strict=True)
         ]
         scores = [own.scores for own in scored]
+    return Networks(tuple(pair), _train_graphs(episodes, observers, scored, effort, rng))
 
-    graphs = {}
-    for at, (episode, (own, summaries)) in enumerate(zip(episodes, scored, strict=True)):
-        shifted = episode.pairs._replace(score=own + np.float32(rng.normal(0, SHIFT_BITS)))
-        graph = as_graph(episode.rows, episode.split, shifted, np.arange(len(own)), summaries)
-        if episode.whole and len(graph.open):
-            graphs[at] = graph
-    episodes, contexts = [episodes[at] for at in graphs], [contexts[at] for at in graphs]
-    corrector, corrections, scores = GraphNetwork(), [], [graph.first_scores for graph in graphs.values()]
+
+def _train_graphs(
+    episodes: Sequence[Episode],
+    observers: Sequence[Observer],
+    scored: Sequence[Scored],
+    effort: float,
+    rng: np.random.Generator,
+) -> tuple[Layers, ...]:
+    used, graphs = [], []
+    for episode, observer, own in zip(episodes, observers, scored, strict=True):
+        for _ in range(episode.whole * (1 if episode.source == GENERATED else 2)):
+            distorted = _distorted(own, *SHIFT_BITS[episode.source == GENERATED], rng)
+            pairs, outcome = episode.pairs._replace(score=distorted), observer.outcome(distorted)
+            graph = as_graph(pairs, np.arange(len(distorted)), own.facts, episode.smaller, outcome)
+            if len(graph.open):
+                used.append(episode)
+                graphs.append(graph)
+    network, rounds, scores = GraphNetwork(), [], [graph.first_scores for graph in graphs]
     for steps in GRAPH_STEPS:
-        if corrections:
-            parts = zip(contexts, graphs.values(), scores, strict=True)
-            scores = [correct_once(corrections[-1], *part) for part in parts]
-        train_graph(corrector, episodes, _chances(episodes), contexts, [*graphs.values()], scores, round(effort * steps), rng)
-        corrections.append(corrector.exported())
-    return Networks(tuple(pair), tuple(corrections))
+        if rounds:
+            scores = [correct_once(rounds[-1], graph, own) for graph, own in zip(graphs, scores, strict=True)]
+        train_graph(network, used, _chances(used), graphs, scores, round(effort * steps), rng)
+        rounds.append(network.exported())
+    return tuple(rounds)
+
+
+def _distorted(scored: Scored, mean: float, spread: float, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Shifted, stretched, and with some kinds of pair favoured."""
+    facts = scored.facts - scored.facts[scored.scores >= np.quantile(scored.scores, 0.8)].mean(axis=0)
+    favour = facts @ rng.normal(0, spread / 2, facts.shape[1])
+    shift = mean + spread * np.clip(rng.standard_t(4), -4, 4)
+    return np.asarray(scored.scores * np.exp(rng.normal(0, 0.15)) + favour + shift, np.float32)
 
 
 def _chances(episodes: Sequence[Episode]) -> NDArray[np.float64]:

@@ -19,15 +19,15 @@ DOMAINS: dict[str, tuple[type[Domain], int]] = {
     "organisations": (Organisations, 11),
     "affiliations": (Affiliations, 3),
     "ledgers": (Ledgers, 3),
-    "addresses": (Addresses, 5),
+    "addresses": (Addresses, 7),
     "places": (Places, 5),
     "products": (Products, 10),
     "publications": (Publications, 8),
     "media": (Media, 6),
     "payments": (Payments, 3),
     "titles": (Titles, 6),
-    "terms": (Terms, 3),
-    "surveys": (Surveys, 2),
+    "terms": (Terms, 4),
+    "surveys": (Surveys, 3),
 }
 
 

@@ -53,7 +53,7 @@ class AddressBook:
         self.towns = {town: (rng.code(self.postcodes), rng.zipf(regions)) for town in words.towns}
         self.streets = [self._street() for _ in range(int(rng.log_uniform(15, 400)))]
         self.highest = rng.one((60, 200, 999, 9999))
-        self.flats = rng.one((0, 0.1, 0.3, 0.6))
+        self.flats = rng.one((0, 0, 0.1, 0.3, 0.6))
         self.units = rng.one(("%", "%?", "%0%", "%#"))
 
     def _street(self) -> str:
@@ -79,7 +79,10 @@ class AddressBook:
         if source.always("has region", (True, False)):
             area["region"] = address.region
         if layout == "parsed":
-            return {"house number": house, "street": street, "unit": unit} | area
+            unit = unit and source.usually("unit word", ("", "", "Apt ", "Flat ", "Unit ", "Suite ", "#")) + unit
+            if source.always("house apart", (True, False)):
+                return {"house number": house, "street": street, "unit": unit} | area
+            return {"street": f"{house} {street}", "unit": unit} | area
         line = f"{house} {street}" if self.words.language in ("en", "fr") else f"{street}{self.words.space}{house}"
         if unit and self.words.language == "en":
             form = source.usually("unit", [*UNITS, "{unit}/{line}"])

@@ -8,14 +8,14 @@ import fcntl
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from samegrain.datasets.storage.sql import Storage
 from samegrain.datasets.version import Version
-from samegrain.errors import NotFound
+from samegrain.errors import Conflict, NotFound
 from samegrain.names import checked_name
 
 if TYPE_CHECKING:
@@ -57,6 +57,9 @@ class DatasetCache:
             held.version = version = self.storage.read(name, held.version)
             if not held.matcher or held.matcher.version.manifest.etag != version.manifest.etag:
                 held.matcher = open_matcher(version, held.matcher)
+                if held.matcher.version is not version:  # so that no process learns it again
+                    with suppress(Conflict):
+                        self.commit(version, held.matcher)
             return held.matcher
 
     @contextmanager

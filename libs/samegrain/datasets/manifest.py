@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from samegrain.errors import NotFound
-from samegrain.matching.model.model import Reading
+from samegrain.matching.compare.fields import Reading
 from samegrain.matching.options import suggest
 from samegrain.versions import check_format
 
 FORMAT_VERSION = 1
 """Of the manifest and of every part."""
-_STORED_ETAG = "stamp"
+_STORED_ETAG, _STORED_MODEL_FORMAT = "stamp", "engine"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +44,7 @@ class Manifest:
     """The fields of `Options` that training takes."""
     shard_by: str = ""
     trained_on: int = 0
-    engine: str = ""
-    """Stands for the code that made the model."""
+    model_format: int = 0
     rebuilt: int = 0
     """The version that last numbered the rows afresh."""
     entities: int = 0
@@ -78,13 +77,15 @@ class Manifest:
 
     def to_json(self) -> str:
         fields = {_STORED_ETAG if name == "etag" else name: value for name, value in asdict(self).items()}
+        fields[_STORED_MODEL_FORMAT] = fields.pop("model_format")
         return json.dumps({"format": FORMAT_VERSION, **fields})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Manifest":
         fields = json.loads(text)
         check_format("the dataset", fields.pop("format"), FORMAT_VERSION)
-        fields["etag"] = fields.pop(_STORED_ETAG)
+        fields["etag"], model_format = fields.pop(_STORED_ETAG), fields.pop(_STORED_MODEL_FORMAT)
+        fields["model_format"] = model_format if isinstance(model_format, int) else 1  # which was named by a hash
         return cls(**fields | {"sources": tuple(map(_source, fields["sources"])), "jobs": tuple(fields["jobs"])})
 
 

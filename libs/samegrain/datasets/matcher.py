@@ -13,11 +13,14 @@ from samegrain.datasets.version import Version
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.index import Index
 from samegrain.matching.columns.profiling import profile, sample_of
+from samegrain.matching.compare.fields import DATE, NUMBER, Reading
 from samegrain.matching.compare.records import Records, concatenate, encode
-from samegrain.matching.model.model import DATE, MODEL_FORMAT, NUMBER, Model, Reading
+from samegrain.matching.model.model import MODEL_FORMAT, Model
+from samegrain.matching.model.stored import model_from_bytes, model_to_bytes
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner
 from samegrain.matching.work import Runner
+from samegrain.versions import check_format
 
 SPELLING_ROWS = 50
 """Fewer cannot show how a source spells its dates and numbers."""
@@ -32,14 +35,18 @@ class Matcher:
 
 
 def open_matcher(version: Version, earlier: Matcher | None) -> Matcher:
-    """Where `earlier` has the same model, only the rows that have changed are indexed."""
+    """Where `earlier` has the same model, only the rows that have changed are indexed.
+
+    A model of an older format is learned again, which makes a new version for the caller to commit.
+    """
     if not version.model:
         return Matcher(version, None)
-    if version.manifest.engine != str(MODEL_FORMAT):
-        return train(version, SerialRunner())
+    check_format("the dataset's model", version.manifest.model_format, MODEL_FORMAT)
+    if version.manifest.model_format < MODEL_FORMAT:
+        return train(replace(version, manifest=version.manifest.next()), SerialRunner())
     if earlier and earlier.index and earlier.version.model is version.model:
         return Matcher(version, caught_up(earlier.index, version))
-    model = Model.from_bytes(version.model)
+    model = model_from_bytes(version.model)
     return Matcher(version, _built(model, version))
 
 
@@ -58,16 +65,14 @@ def train(version: Version, runner: Runner) -> Matcher:
     table, own = unified_rows(version, rows)
     ends = (np.searchsorted(rows, version.decisions[end]) + 1 for end in ("first", "second"))
     labels = list(zip(*ends, version.decisions["same"].tolist(), strict=True))
-    # A recipe's weights are the user's own, so no decision moves them.
-    options = Options(**manifest.options, labels=() if "recipe" in manifest.options else labels)
-    index = fit_index([table], options, runner)
+    index = fit_index([table], Options(**manifest.options, labels=labels), runner)
     model, alone = index.model, len(own) == 1
     sources = tuple(
         replace(source, alignment=model.alignments[0] if alone else alignment_of(model, own.get(source.name)))
         for source in manifest.sources
     )
-    manifest = replace(manifest, sources=sources, trained_on=len(rows), engine=str(MODEL_FORMAT))
-    version = replace(version, manifest=manifest, model=model.to_bytes())
+    manifest = replace(manifest, sources=sources, trained_on=len(rows), model_format=MODEL_FORMAT)
+    version = replace(version, manifest=manifest, model=model_to_bytes(model))
     reusable = len(rows) == len(version.entities) and all(source.alignment == model.alignments[0] for source in sources)
     return Matcher(version, index if reusable else _built(model, version))
 
@@ -86,7 +91,8 @@ def alignment_of(model: Model, table: pa.Table | None) -> Mapping[str, Reading]:
 def encoded(model: Model, source: Source, table: pa.Table) -> Records:
     """A table with some or all of a source's headers."""
     columns = unified(source, table)
-    return encode(model, columns if columns.num_columns else pa.table({"": pa.nulls(len(table))}), source.alignment)
+    columns = columns if columns.num_columns else pa.table({"": pa.nulls(len(table))})
+    return encode(model.fields, columns, source.alignment, model.raw)
 
 
 def _built(model: Model, version: Version) -> Index:

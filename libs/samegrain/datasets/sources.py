@@ -12,8 +12,8 @@ from samegrain.errors import InvalidInput, LimitExceeded
 from samegrain.matching.auto.index import Index
 from samegrain.matching.columns.alignment import align
 from samegrain.matching.columns.names import find_column, has_column
+from samegrain.matching.compare.fields import Reading
 from samegrain.matching.compare.records import read_field
-from samegrain.matching.model.model import Reading
 from samegrain.matching.normalise import as_text
 from samegrain.matching.options import suggest
 from samegrain.names import checked_name

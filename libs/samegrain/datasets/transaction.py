@@ -17,7 +17,8 @@ from samegrain.datasets.sources import unified
 from samegrain.datasets.version import DECISION, Version
 from samegrain.errors import InvalidInput, LimitExceeded
 from samegrain.matching.auto.clusters import Clusters, recluster, recluster_rows
-from samegrain.matching.auto.index import Index, distinct_pairs, join_pairs
+from samegrain.matching.auto.pairs import scored_pairs
+from samegrain.matching.blocking.search import join_pairs
 from samegrain.matching.clustering import cluster
 from samegrain.matching.work import Runner
 from samegrain.proto.v1.datasets_pb2 import DatasetChange
@@ -148,8 +149,8 @@ class Transaction:
         rows = np.arange(len(self.version.entities))
         if not self.index:
             return rows, Clusters(rows, np.empty(0))
-        self._compare(self.index, rows, runner)
-        return rows, recluster(self.index, self.pairs, runner, *self.constraints())
+        self.pairs, self.compared = scored_pairs(self.index, runner, rows)
+        return rows, recluster(self.index, self.pairs, *self.constraints())
 
     def _cluster_near(self, touched: Ids, runner: Runner) -> tuple[Rows, Clusters]:
         """The new rows, with the whole of each entity that is touched or has a row like one of them."""
@@ -158,14 +159,11 @@ class Transaction:
         if not self.index or not (len(new) or len(touched)):
             return new, Clusters(new, np.empty(0))
         self.index = caught_up(self.index, self.version)
-        self._compare(self.index, new[entities[new] != 0], runner)
-        near = np.concatenate([touched, entities[new], entities[self.pairs.left], entities[self.pairs.right]])
+        self.pairs, self.compared = scored_pairs(self.index, runner, new[entities[new] != 0])
+        alike = self.pairs.take(self.pairs.score >= self.index.model.floor)
+        near = np.concatenate([touched, entities[new], entities[alike.left], entities[alike.right]])
         rows = np.flatnonzero(among(entities, near[near != 0]))
         return rows, recluster_rows(self.index, rows, runner, *self.constraints())[0]
-
-    def _compare(self, index: Index, rows: Rows, runner: Runner) -> None:
-        found, self.compared = index.candidates(runner, "compare", rows, index.floor)
-        self.pairs = distinct_pairs(found)
 
     def constraints(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         decisions = self.version.decisions

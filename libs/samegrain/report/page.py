@@ -82,7 +82,7 @@ def _shown_columns(job: FinishedJob) -> list[Column]:
     fields = [field["name"] for field in sorted(job.resolution.summary["fields"], key=lambda field: -field["weight"])]
     compared: list[Column] = []
     if len(inputs) == 2 and job.resolution.recipe:
-        sides = recipe.loads(job.resolution.recipe).alignments
+        sides = recipe.loads(job.resolution.recipe).design.alignments
         compared = [
             [
                 _places(table, side[name].columns if name in side else ())

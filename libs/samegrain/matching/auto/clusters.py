@@ -7,13 +7,16 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import scored_pairs
-from samegrain.matching.blocking.search import Pairs
+from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK
+from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs, pair_numbers
 from samegrain.matching.clustering import cluster
 from samegrain.matching.model.weights import probability
 from samegrain.matching.pipeline import SerialRunner
 from samegrain.matching.work import Runner
 
 REACH = 2.0
+"""Two clusters of one thing are expected to have so many scored pairs for each record of the smaller one."""
+SAMPLED_PAIRS = 8
 _NO_PAIRS = np.empty((0, 2), np.int64)
 
 
@@ -33,7 +36,33 @@ def recluster(index: Index, pairs: Pairs, must: Any = None, never: Any = None, m
     pairs = pairs.take(matched[pairs.left] & matched[pairs.right] if method == "cohesive" else reaching)
     sides: dict[str, Any] = {"n_left": index.split, "duplicates": model.duplicates} if index.split else {}
     edges = pairs.left, pairs.right, probability(pairs.score)
-    return Clusters(*cluster(method, index.size, *edges, cut=model.cut, must=must, never=never, reach=REACH, **sides))
+    labels, scores = cluster(method, index.size, *edges, cut=model.cut, must=must, never=never, reach=REACH, **sides)
+    if method == "cohesive" and len((across := _sample_across(index, pairs, labels)).left):
+        merged = np.column_stack([np.arange(index.size), labels])[labels != np.arange(index.size)]
+        edges = across.left, across.right, probability(across.score)
+        labels, joining = cluster(method, index.size, *edges, cut=model.cut, must=merged, never=never, reach=1e-9, **sides)
+        scores = np.where(scores > 0, scores, joining)
+    return Clusters(labels, scores)
+
+
+def _sample_across(index: Index, pairs: Pairs, labels: NDArray[np.int64]) -> Pairs:
+    """Between two large clusters that a match links: the pairs that were scored, and some more, drawn at random.
+
+    A record of a large cluster has all its candidates in its own part of it, so few pairs join the parts.
+    """
+    sizes, ends = np.bincount(labels), (labels[pairs.left], labels[pairs.right])
+    large = np.flatnonzero((ends[0] != ends[1]) & (sizes[ends[0]] * sizes[ends[1]] > 2 * SAMPLED_PAIRS))
+    pairs, between = pairs.take(large), pair_numbers(ends[0][large], ends[1][large])
+    linked = np.unique(between[pairs.score >= index.model.cut_bits])
+    if not len(linked):
+        return join_pairs([])
+    members, starts, rng = np.argsort(labels, kind="stable"), np.cumsum(sizes) - sizes, np.random.default_rng(0)
+    left, right = (
+        members[starts[own, None] + (rng.random(SAMPLED_PAIRS) * sizes[own, None]).astype(int)].ravel().astype(np.int32)
+        for own in (linked >> ROW_BITS, linked & ROW_MASK)
+    )
+    drawn = Pairs(left, right, index.model.score(index.records, left, index.records, right).scores)
+    return distinct_pairs(join_pairs([pairs.take(np.isin(between, linked)), drawn]))
 
 
 def recluster_rows(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.learning import learn, learn_from_labels
+from samegrain.matching.blocking.expressions import block_keys, parse_block
 from samegrain.matching.blocking.keys import plan_search
 from samegrain.matching.columns.layout import lay_out
 from samegrain.matching.columns.names import find_columns, find_rows
@@ -22,13 +23,7 @@ from samegrain.matching.options import Options
 from samegrain.matching.work import Runner
 
 
-def fit_index(
-    tables: Sequence[pa.Table],
-    options: Options,
-    runner: Runner,
-    blocks: NDArray[Any] | None = None,
-    networks: Networks | None = None,
-) -> Index:
+def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, networks: Networks | None = None) -> Index:
     """The tables' rows, left then right, under a model that is learned from them or read from `options.recipe`."""
     if options.id:
         find_columns(tables, options.id)
@@ -37,11 +32,12 @@ def fit_index(
         given = recipe.Recipe(Design(fields, alignments, options.raw, notes=notes))
     else:
         given = recipe.loads_for(options, tables)
-    index = index_tables(tables, given, blocks, networks or load_networks())
+    passes = [block_keys(parse_block(expression, tables), tables, options.raw) for expression in options.block]
+    index = index_tables(tables, given, np.column_stack(passes) if passes else None, networks or load_networks())
     model = replace(index.model, duplicates=options.duplicates or index.model.duplicates)
     if not given.learned:
         model = replace(model, learned=learn(index, runner))
-    if options.labels and options.recipe is None:
+    if options.labels and options.recipe is None:  # a recipe's weights are the user's own
         pairs, matching = find_rows(tables, options.id, options.labels), [label[2] for label in options.labels]
         model = replace(model, learned=learn_from_labels(index.under(model), pairs, np.array(matching)))
     return index.under(model if options.threshold is None else replace(model, cut=options.threshold))

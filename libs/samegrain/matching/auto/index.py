@@ -15,8 +15,6 @@ from samegrain.matching.compare.records import Records
 from samegrain.matching.model.model import Model
 
 MAX_ROWS = 50_000_000
-DOUBT_BITS = 9.0
-"""How far below the cut a pair is still worth showing."""
 
 
 @dataclass
@@ -89,16 +87,17 @@ class Index:
         queries = Records(*queries)  # never the index's own object, whose rows would not find themselves
         index = self.records, self.postings, self.plan, model.frequencies, model.learned.weights
         for start in range(0, queries.size, 4096):
-            found.append(search(queries, rows[start : start + 4096], *index, self.floor)[0])
+            found.append(search(queries, rows[start : start + 4096], *index, model.floor)[0])
         pairs = join_pairs(found)
         doubtful = np.isnan(pairs.score)
         pairs.score[doubtful] = model.rescore(queries, pairs.left[doubtful], self.records, pairs.right[doubtful])
-        pairs = pairs.take(pairs.score >= self.floor)
+        pairs = pairs.take(pairs.score >= model.floor)
         return pairs.take(np.lexsort((pairs.right, -pairs.score, pairs.left)))
 
     @property
-    def floor(self) -> float:
-        return self.model.cut_bits - DOUBT_BITS
+    def smaller(self) -> int:
+        """When linking, the table with fewer rows: 0 or 1. Otherwise -1."""
+        return int(2 * self.split > self.size) if self.split else -1
 
     def _appended(self, more: Records) -> tuple[Records, _Room]:
         own: Any = self.records

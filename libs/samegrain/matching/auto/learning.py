@@ -43,7 +43,7 @@ def learn(index: Index, runner: Runner) -> Learned:
     share = NETWORK_FIELDS / max(len(model.fields) * len(scores) * index.size / max(len(sample.sides), 1), 1)
     chosen = sample_rows(len(scores), FITTED_PAIRS)
     weights = _fit_weights(index, context, pairs.take(chosen)._replace(score=scores[chosen]), share)
-    return Learned(context, weights, weights)
+    return Learned(context, observer.outcome(scores), weights, weights)
 
 
 def draw_sample(index: Index, runner: Runner, size: int, also: Pairs | None = None) -> tuple[Sample, Pairs]:
@@ -64,7 +64,7 @@ def draw_sample(index: Index, runner: Runner, size: int, also: Pairs | None = No
         describe(model.frequencies, records, pairs.left, records, pairs.right),
         np.searchsorted(probes, found.left).astype(np.int32),
         places.astype(np.int32),
-        ((probes >= split) != (2 * split > index.size)) & bool(split),
+        (probes >= split) == 1 - index.smaller,
         field_traits(model.fields, model.alignments, model.frequencies, records, probes),
         np.array([np.bincount(own, minlength=len(LEVELS)) for own in levels.T], np.float32),
         np.sort([last - first for first, last in tables]),

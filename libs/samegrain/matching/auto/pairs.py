@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.index import Index
 from samegrain.matching.blocking.search import CANDIDATES, Pairs, distinct_pairs, join_pairs
-from samegrain.matching.model.graph import RANGE_BITS, Graph, correct
+from samegrain.matching.model.graph import as_graph, correct
 from samegrain.matching.model.weights import LOW
 from samegrain.matching.work import Arrays, Runner, Stage, Task
 
@@ -43,19 +43,14 @@ def scored_pairs(index: Index, runner: Runner, rows: Any = None, stage: str = "c
     }
     tasks = _tasks(inputs, len(doubtful), 2e-6 + 1e-7 * _row_length(index), 1, runner, {})
     outputs = list(runner.run(Stage(f"{stage} closely", "auto.network", inputs, tasks)))
-    scores, summaries, adjustments = (
-        np.concatenate([output[name] for output in outputs]) for name in ("scores", "summaries", "adjustments")
+    scores, facts, adjustments = (
+        np.concatenate([output[name] for output in outputs]) for name in ("scores", "facts", "adjustments")
     )
     pairs.score[doubtful] = scores
-    graph = as_graph(index.size, index.split, pairs, doubtful, summaries)
-    corrected = correct(model.networks.graph, model.learned.context, graph)
+    graph = as_graph(pairs, doubtful, facts, index.smaller, model.learned.outcome)
+    corrected = correct(model.networks.graph, graph)
     corrected[doubtful] += adjustments
     return Found(pairs._replace(score=corrected), compared)
-
-
-def as_graph(rows: int, split: int, pairs: Pairs, doubtful: NDArray[Any], summaries: NDArray[Any]) -> Graph:
-    hopeful = pairs.score[doubtful] > -RANGE_BITS
-    return Graph(*pairs, doubtful[hopeful], summaries[hopeful], int(2 * split > rows) if split else -1)
 
 
 def candidates(index: Index, runner: Runner, stage: str, rows: NDArray[Any]) -> Found:
@@ -70,7 +65,7 @@ def candidates(index: Index, runner: Runner, stage: str, rows: NDArray[Any]) -> 
     }
     pairs_each = min(search.patience, CANDIDATES)
     row_seconds = 2e-6 + 2e-8 * search.budget + 1e-8 * pairs_each * _row_length(index)
-    floor = max(min(float(weights.bounds[LOW]), index.floor), -1e9)
+    floor = max(min(float(weights.bounds[LOW]), index.model.floor), -1e9)
     tasks = _tasks(inputs, len(rows), row_seconds, pairs_each, runner, {"floor": floor, "split": index.split})
     outputs = list(runner.run(Stage(stage, "auto.candidates", inputs, tasks))) if tasks else []
     pairs = join_pairs(Pairs(output["left"], output["right"], output["score"]) for output in outputs)

@@ -9,7 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.compare.fields import CODE, DATE, EMAIL, NAME, NUMBER, PHONE, PROSE, TEXT, Field, frozen, sample_rows
+from samegrain.matching.compare.fields import (
+    CODE,
+    DATE,
+    EMAIL,
+    NAME,
+    NUMBER,
+    PHONE,
+    PROSE,
+    TEXT,
+    Field,
+    frozen,
+    sample_rows,
+)
 from samegrain.matching.compare.frequencies import Frequencies
 from samegrain.matching.compare.lexicon import lexicon
 from samegrain.matching.compare.records import Records, hash_record, hash_text, mix

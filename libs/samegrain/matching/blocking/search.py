@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.blocking.keys import BUDGET, KEY_MASK, MAX_KEYS, PATIENCE, ROW_BITS, ROW_MASK, KeyPlan, record_keys
+from samegrain.matching.blocking.keys import (
+    BUDGET,
+    KEY_MASK,
+    MAX_KEYS,
+    PATIENCE,
+    ROW_BITS,
+    ROW_MASK,
+    KeyPlan,
+    record_keys,
+)
 from samegrain.matching.compare.fields import frozen
 from samegrain.matching.compare.frequencies import Frequencies
 from samegrain.matching.compare.lexicon import lexicon

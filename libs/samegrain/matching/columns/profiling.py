@@ -11,7 +11,17 @@ import pyarrow.compute as pc
 
 from samegrain.matching.columns import spellings
 from samegrain.matching.compare.fields import (
-    CODE, DATE, EMAIL, LIST, NAME, NUMBER, PHONE, PROSE, TEXT, Reading, sample_rows,
+    CODE,
+    DATE,
+    EMAIL,
+    LIST,
+    NAME,
+    NUMBER,
+    PHONE,
+    PROSE,
+    TEXT,
+    Reading,
+    sample_rows,
 )
 from samegrain.matching.compare.records import MAX_CHARACTERS, read_field
 from samegrain.matching.compare.respelling import in_latin_letters, without_nulls

@@ -134,12 +134,12 @@ def _describe_field(
         x[x0:x1, CREDIT] = EXACT
         y[y0:y1, CREDIT] = EXACT
     elif level != MISSING:
-        # Each way round from the same start, so that the result is the same from either end.
-        if a.hashes[i, field] < b.hashes[j, field]:
-            pairing.pair_compounds(a.text, x, x0, x1, b.text, y, y0, y1)
-        pairing.pair_compounds(b.text, y, y0, y1, a.text, x, x0, x1)
-        if a.hashes[i, field] >= b.hashes[j, field]:
-            pairing.pair_compounds(a.text, x, x0, x1, b.text, y, y0, y1)
+        for turn in range(2):  # in an order that is the same from either end
+            swapped = (a.hashes[i, field] < b.hashes[j, field]) == turn
+            p, u, u0, u1, q, v, v0, v1 = (b.text, y, y0, y1, a.text, x, x0, x1) if swapped else (a.text, x, x0, x1, b.text, y, y0, y1)
+            if not turn:
+                pairing.pair_compounds(p, u, u0, u1, q, v, v0, v1)
+            pairing.pair_acronyms(p, u, u0, u1, q, v, v0, v1)
         pairing.pair_near(a.text, x, x0, x1, b.text, y, y0, y1, known, marks.masks)
     for side in range(2):
         records, at, others, other = (b, j, a, i) if side else (a, i, b, j)
@@ -310,7 +310,7 @@ def _compare_numbers(x: Any, y: Any, field: Any, counted: Any, row: Any) -> None
         row[NEAR_RELATIVE] = (np.log2(max(abs(x), abs(y)) + 1e-9) - gap) / 12
         row[NEAR_ABSOLUTE] = (8 - gap) / 22
         row[NEAR_IN_COLUMN] = (np.log2(counted.spreads[field] + 1e-9) - gap + 2) / 16
-    elif 1e7 <= min(x, y) and max(x, y) < 1e8:
+    elif min(x, y) >= 1e7 and max(x, y) < 1e8:
         p, q = np.int64(x), np.int64(y)
         days = abs((p // 10000 - q // 10000) * 365 + (p // 100 % 100 - q // 100 % 100) * 30.4 + p % 100 - q % 100)
         row[NEAR_IN_COLUMN], row[SAME_YEAR] = 1 - np.log2(1 + days) / 15, p // 10000 == q // 10000

@@ -5,7 +5,7 @@ from typing import Any
 from samegrain.jit import inline
 from samegrain.matching.compare.levels import span
 from samegrain.matching.compare.lexicon import GIVEN, NUMERAL, STOP_WORD, look_up
-from samegrain.matching.compare.records import POINT
+from samegrain.matching.compare.records import POINT, SPACE
 from samegrain.matching.compare.strings import common_ends, edits, sound
 from samegrain.matching.compare.words import (
     CLASSES,
@@ -14,7 +14,6 @@ from samegrain.matching.compare.words import (
     FIGURE,
     HASH,
     IDEOGRAPH,
-    JOINED,
     LETTERS,
     PARTNER,
     PLAIN,
@@ -81,24 +80,40 @@ def pair_exact(words: Any, first: Any, last: Any, field: Any, others: Any, slots
 
 
 @inline
-def pair_compounds(text: Any, x: Any, x0: Any, x1: Any, other_text: Any, y: Any, y0: Any, y1: Any) -> None:
-    """Words of x that y runs together, or writes as an acronym."""
+def pair_compounds(a: Any, x: Any, x0: Any, x1: Any, b: Any, y: Any, y0: Any, y1: Any) -> None:
+    """Runs of words that are the same but for their blanks, as in "Power Director" or "920-000264"."""
+    for i in range(x0, min(x1, x0 + NEAR_WORDS)):
+        for j in range(y0, min(y1, y0 + NEAR_WORDS) if x[i, CREDIT] < EXACT else y0):
+            p, q, last_x, last_y = x[i, START], y[j, START], i, j
+            while y[j, CREDIT] < EXACT and x[i, SORT] != IDEOGRAPH and a[p] == b[q]:
+                p, q = p + 1, q + 1
+                ends_x, ends_y = p >= x[last_x, STOP], q >= y[last_y, STOP]
+                if ends_x and ends_y:
+                    if x[i, SORT] != FIGURE or p - x[i, START] > 6:  # "1 23" is not "12 3"
+                        x[i : last_x + 1, CREDIT] = EXACT
+                        y[j : last_y + 1, CREDIT] = EXACT
+                    break
+                last_x, last_y = last_x + ends_x, last_y + ends_y
+                if last_x == x1 or last_y == y1:
+                    break
+                p, q = p + (ends_x and a[p] <= SPACE), q + (ends_y and b[q] <= SPACE)
+
+
+@inline
+def pair_acronyms(a: Any, x: Any, x0: Any, x1: Any, b: Any, y: Any, y0: Any, y1: Any) -> None:
+    """Words of x whose first letters make a word of y."""
     for j in range(y0, min(y1, y0 + NEAR_WORDS)):
-        if y[j, CREDIT] == EXACT:
-            continue
         length = y[j, STOP] - y[j, START]
-        for i in range(x0, min(x1, x0 + NEAR_WORDS) - 1):
-            if x[i + 1, JOINED] == y[j, SPELLING] and y[j, SORT] != FIGURE:
-                x[i, CREDIT] = x[i + 1, CREDIT] = y[j, CREDIT] = EXACT
-            elif 2 <= length <= 7 and y[j, SORT] == PLAIN and text[x[i, START]] == other_text[y[j, START]]:
-                letters, end = 1, i + 1
+        if y[j, CREDIT] < EXACT and 2 <= length <= 7 and y[j, SORT] == PLAIN:
+            for i in range(x0, min(x1, x0 + NEAR_WORDS) - 1):
+                letters, end = 0, i
                 while letters < length and end < x1:
-                    spelled = text[x[end, START]] == other_text[y[j, START] + letters]
-                    if not (spelled or x[end, CLASSES] & STOP_WORD):
+                    spelled = a[x[end, START]] == b[y[j, START] + letters]
+                    if not (spelled or (letters and x[end, CLASSES] & STOP_WORD)):
                         break
                     letters, end = letters + spelled, end + 1
                 if letters == length:
-                    y[j, CREDIT] = max(y[j, CREDIT], ACRONYM)
+                    y[j, CREDIT] = ACRONYM
                     for at in range(i, end):
                         x[at, CREDIT] = max(x[at, CREDIT], ACRONYM)
 

@@ -17,7 +17,10 @@ _MEASURES = len(LEVELS) + len(SHOWN)
 _STEPS_BITS = np.array([-6, -3, 0, 3, 6])
 SHARES = 3 * (len(LEVELS) - 1)
 FIELD_WIDTH = SHARES + TRAITS + 2 * len(SHOWN) + 6
-TABLE_WIDTH = 4 + 2 * (2 * len(_STEPS_BITS) + 2)
+SHAPE_WIDTH = 4
+TABLE_WIDTH = SHAPE_WIDTH + 2 * (2 * len(_STEPS_BITS) + 2)
+MARKS_BITS = np.arange(-24, 25, 2)
+OUTCOME_WIDTH = TABLE_WIDTH + 3 * len(MARKS_BITS)
 
 
 class Context(NamedTuple):
@@ -25,6 +28,13 @@ class Context(NamedTuple):
     """(fields, FIELD_WIDTH). It starts with the square roots of each level's share among likely matches, among the
     other candidates and among random pairs: Fellegi and Sunter's m, and two kinds of u."""
     table: NDArray[np.float32]
+    """Its shape, then how the scores of each side's best and second-best candidates are spread."""
+
+    def importance(self) -> NDArray[np.float32]:
+        """Each field's part in a pair's plain likeness: more if it is selective, and alike in likely matches."""
+        bits = -np.log2(self.fields[:, SHARES * 2 // 3].clip(1e-3, 0.99))
+        weights = bits * (self.fields[:, SHARES + TRAITS] ** 2 + 0.01)
+        return np.asarray(weights / weights.sum())
 
     def evidence(self) -> NDArray[np.float32]:
         """(fields, levels, 3): log m, and log m/u for each kind of u, in eights of bits. All are 0 where missing."""
@@ -88,8 +98,15 @@ class Observer:
         support = seen[0] / (np.minimum(partners, 1).sum() + 1), seen[0] / (seen[0] + 10)
         fields = np.column_stack([*shares, sample.traits, *means, *support, self._dependence])
 
+        return Context(_halved(fields), self.outcome(scores)[:TABLE_WIDTH])
+
+    def outcome(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+        """A context's `table`, then how many scores are above each of MARKS_BITS: among the best of each side's
+        probes, and among all."""
+        sample, bits = self._sample, scores[self._sample.pairs]
+        partners = np.bincount(sample.probes, probability(bits), len(sample.sides))
         order, ranks = self._ranked(bits)
-        best = np.full((2, len(sample.sides)), -20.0)
+        best = np.full((2, len(sample.sides)), -30.0)
         best[ranks[ranks < 2], sample.probes[order[ranks < 2]]] = bits[order[ranks < 2]]
         linking = len(sample.sizes) == 2
         table = [linking, np.log2(1 + min(sample.sizes.sum(), 1 << 15)) / 15, 1 / self._fields]
@@ -99,8 +116,9 @@ class Observer:
             table += [*np.sqrt(probability(own[:, :, None] - _STEPS_BITS).sum(axis=1).ravel() / count)]
             table += [np.log2(1 + partners[sample.sides == side]).sum() / count / 3]
             table += [np.minimum(own[0] - own[1], 10).sum() / count / 10]
-        # A recipe holds these as 16-bit numbers.
-        return Context(*(np.array(part, np.float16).astype(np.float32) for part in (fields, table)))
+        for own in (best[0, ~sample.sides], best[0, sample.sides == linking], bits):
+            table += [*(len(own) - np.searchsorted(np.sort(own), MARKS_BITS)) / (len(own) + 1)]
+        return _halved(table)
 
     def _ranked(self, values: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The candidates by probe and then best first, and the place of each among its probe's."""
@@ -130,6 +148,11 @@ class Observer:
                     found[field, at] = (agreement * closeness**power).sum() / ((closeness**power).sum() + 0.5)
                 found[field, 2:] = closeness[equal].sum() / (equal.sum() + 0.5), closeness.mean()
         return found
+
+
+def _halved(values: Any) -> NDArray[np.float32]:
+    """To the 16 bits that a recipe holds."""
+    return np.array(values, np.float16).astype(np.float32)
 
 
 def _shares(counts: NDArray[Any]) -> NDArray[np.float64]:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
 from samegrain.matching.compare.fields import read_only
-from samegrain.matching.model.context import TABLE_WIDTH, Context
-from samegrain.matching.model.network import Layers, dense, layer
+from samegrain.matching.model.context import MARKS_BITS, TABLE_WIDTH
+from samegrain.matching.model.network import LIKENESS, Layers, dense, layer
 from samegrain.matching.model.weights import probability
 
 NEIGHBOURS = 24
@@ -17,8 +17,10 @@ RANGE_BITS = 16.0
 """Scores are clipped to this, and a pair below it is past helping."""
 
 # Of each end of a pair. A rival is a neighbour that is not known to match the other end.
-BEST, SECOND, AHEAD, BETTER, PARTNERS, USUAL, RIVAL, CONFLICTS, UNCOMPARED, DEGREE = range(END := 10)
-SCORE, FIRST_SCORE, SHARED, PATH, AGREEMENT, PROFILE = range(2 * END, SURROUNDINGS := 2 * END + 6)
+BEST, SECOND, AHEAD, BETTER, PARTNERS, USUAL, RIVAL, CONFLICTS, UNCOMPARED, DEGREE, LIKER, LIKER_THAN_MOST = range(END := 12)
+SCORE, FIRST_SCORE, SHARED, PATH, AGREEMENT, PROFILE = range(2 * END, DENSITIES := 2 * END + 6)
+_OFFSETS_BITS = np.array([-8, -4, -1.5, 1.5, 4, 8])
+SURROUNDINGS = DENSITIES + 3 * (len(_OFFSETS_BITS) + 1)
 
 
 class Graph(NamedTuple):
@@ -26,25 +28,37 @@ class Graph(NamedTuple):
     right: NDArray[np.int32]
     first_scores: NDArray[np.float32]
     """By the pair alone."""
+    likeness: NDArray[np.float32]
     open: NDArray[np.int64]
     """The pairs to correct."""
-    summaries: NDArray[np.float32]
+    facts: NDArray[np.float32]
     """For each open pair, from the pair network."""
     smaller: int
     """When linking, the end that is in the smaller table, 0 or 1. Otherwise -1."""
+    outcome: NDArray[np.float32]
+    """Of the first scores, on the model's sample."""
 
 
-def correct(rounds: tuple[Layers, ...], context: Context, graph: Graph) -> NDArray[np.float32]:
+def as_graph(
+    pairs: tuple[Any, Any, Any], judged: NDArray[Any], facts: NDArray[Any], smaller: int, outcome: NDArray[Any]
+) -> Graph:
+    """`pairs` is (left, right, score). The pair network gave the scores and `facts` of those that are `judged`."""
+    likeness, hopeful = probability(pairs[2]).astype(np.float32), pairs[2][judged] > -RANGE_BITS
+    likeness[judged] = facts[:, LIKENESS]
+    return Graph(*pairs, likeness, judged[hopeful], facts[hopeful], smaller, outcome)
+
+
+def correct(rounds: tuple[Layers, ...], graph: Graph) -> NDArray[np.float32]:
     scores = graph.first_scores
     for layers in rounds:
-        scores = correct_once(layers, context, graph, scores)
+        scores = correct_once(layers, graph, scores)
     return scores
 
 
-def correct_once(layers: Layers, context: Context, graph: Graph, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+def correct_once(layers: Layers, graph: Graph, scores: NDArray[np.float32]) -> NDArray[np.float32]:
     first, change = layers["first"], np.empty(len(graph.open), np.float32)
-    bias = dense(first[-TABLE_WIDTH - 1 :], context.table)
-    parts = surroundings(graph, scores), graph.summaries, first, bias, layers["second"], layers["last"]
+    bias = dense(first[-TABLE_WIDTH - 1 :], graph.outcome[:TABLE_WIDTH])
+    parts = surroundings(graph, scores), graph.facts, first, bias, layers["second"], layers["last"]
     _run(*(read_only(part) for part in parts), change)
     corrected = scores.copy()
     corrected[graph.open] += change
@@ -56,10 +70,20 @@ def surroundings(graph: Graph, scores: NDArray[np.float32]) -> NDArray[np.float3
     out = np.zeros((len(graph.open), SURROUNDINGS), np.float32)
     if len(graph.open):
         clipped = scores.clip(-RANGE_BITS, RANGE_BITS)
-        arrays = graph.left, graph.right, clipped, probability(clipped), graph.open
+        arrays = graph.left, graph.right, clipped, probability(clipped), graph.likeness, graph.open
         _survey(*map(read_only, arrays), graph.smaller, out)
-        out[:, FIRST_SCORE] = _unit(graph.first_scores[graph.open].clip(-RANGE_BITS, RANGE_BITS))
+        first = graph.first_scores[graph.open].clip(-RANGE_BITS, RANGE_BITS)
+        out[:, FIRST_SCORE] = _unit(first)
+        out[:, DENSITIES:] = _densities(graph.outcome)[np.rint(4 * (first + RANGE_BITS)).astype(np.int64)]
     return out
+
+
+def _densities(outcome: NDArray[np.float32]) -> NDArray[np.float32]:
+    """For each quarter of a bit, how many of the table's scores lie at some distances below and above it."""
+    edges = np.arange(-RANGE_BITS, RANGE_BITS + 0.1, 0.25)[:, None] + _OFFSETS_BITS
+    above = [np.interp(edges, MARKS_BITS, own) for own in outcome[TABLE_WIDTH:].reshape(3, -1)]
+    shares = np.hstack([-np.diff(own, prepend=1, append=0) for own in above])
+    return np.asarray(np.log1p(300 * shares.clip(0)) / np.log1p(300), np.float32)
 
 
 @inline
@@ -68,7 +92,7 @@ def _unit(bits: Any) -> Any:
 
 
 @kernel
-def _survey(left: Any, right: Any, scores: Any, chances: Any, chosen: Any, smaller: Any, out: Any) -> None:
+def _survey(left: Any, right: Any, scores: Any, chances: Any, likeness: Any, chosen: Any, smaller: Any, out: Any) -> None:
     rows = max(left.max(), right.max()) + 1
     starts, counts = np.zeros(rows + 1, np.int64), np.zeros(rows, np.int64)
     for pair in chosen:
@@ -96,6 +120,7 @@ def _survey(left: Any, right: Any, scores: Any, chances: Any, chosen: Any, small
             own, other = (right[pair], left[pair]) if end else (left[pair], right[pair])
             mine, theirs = lists[starts[own] : starts[own + 1]], lists[starts[other] : starts[other + 1]]
             _survey_end(pair, mine, theirs, scores, chances, links, row[end * END :], row)
+            _survey_likeness(pair, mine, likeness, row[end * END :])
         if smaller == 1 or (smaller < 0 and (row[BEST], row[PARTNERS]) > (row[END + BEST], row[END + PARTNERS])):
             for place in range(END):
                 row[place], row[END + place] = row[END + place], row[place]
@@ -134,13 +159,25 @@ def _survey_end(pair: Any, mine: Any, theirs: Any, scores: Any, chances: Any, li
     both[AGREEMENT] += shared / (shared + conflicts + 0.3) / 2
 
 
+@inline
+def _survey_likeness(pair: Any, mine: Any, likeness: Any, end: Any) -> None:
+    """A plain measure still ranks rivals in a table whose kind the pair network has never seen."""
+    best = total = count = 0.0
+    for at in range(len(mine)):
+        if mine[at, 0] != pair:
+            own = likeness[mine[at, 0]]
+            best, total, count = max(best, own), total + own, count + 1
+    ahead = likeness[pair] - best
+    end[LIKER], end[LIKER_THAN_MOST] = 0.5 + ahead / (0.2 + 2 * abs(ahead)), max(0.3 + likeness[pair] - total / (count + 0.3), 0)
+
+
 @kernel
-def _run(around: Any, summaries: Any, first: Any, bias: Any, second: Any, last: Any, change: Any) -> None:
-    inputs, places = np.empty(SURROUNDINGS + summaries.shape[1], np.float32), np.empty(256, np.int64)
+def _run(around: Any, facts: Any, first: Any, bias: Any, second: Any, last: Any, change: Any) -> None:
+    inputs, places = np.empty(SURROUNDINGS + facts.shape[1], np.float32), np.empty(256, np.int64)
     hidden, more = np.empty(first.shape[1], np.float32), np.empty(second.shape[1], np.float32)
     for pair in range(len(change)):
         for at in range(len(inputs)):
-            inputs[at] = around[pair, at] if at < SURROUNDINGS else summaries[pair, at - SURROUNDINGS]
+            inputs[at] = around[pair, at] if at < SURROUNDINGS else facts[pair, at - SURROUNDINGS]
         layer(inputs, first, bias, hidden, places)
         layer(hidden, second, second[-1], more, places)
         change[pair] = last[-1, 0]

@@ -13,18 +13,21 @@ from samegrain.matching.blocking.keys import Search
 from samegrain.matching.compare.fields import Alignment, Field, frozen
 from samegrain.matching.compare.frequencies import Frequencies
 from samegrain.matching.compare.records import Records
-from samegrain.matching.model.context import FIELD_WIDTH, TABLE_WIDTH, Context
+from samegrain.matching.model.context import FIELD_WIDTH, OUTCOME_WIDTH, TABLE_WIDTH, Context
 from samegrain.matching.model.network import Networks, PairNetwork, in_context, load_networks
 from samegrain.matching.model.scoring import adjustments, network_scores
 from samegrain.matching.model.weights import PRIOR, TERM_FREQUENCY, Compared, Weights, compare
 
 MODEL_FORMAT = 2
 """Raised whenever a stored model would score differently: new comparisons, or new networks."""
+DOUBT_BITS = 9.0
 
 
 @dataclass(frozen=True, eq=False)
 class Learned:
     context: Context
+    outcome: NDArray[np.float32]
+    """How the pair network's scores are spread, as `Observer.outcome` gives it."""
     fitted: Weights
     """Those that come closest to the network's scores."""
     weights: Weights
@@ -57,6 +60,11 @@ class Model(Design):
         cut = min(max(self.cut, 1e-12), 1 - 1e-12)
         return math.log2(cut / (1 - cut))
 
+    @property
+    def floor(self) -> float:
+        """The least score of a pair that is still worth showing."""
+        return self.cut_bits - DOUBT_BITS
+
     @functools.cached_property
     def network(self) -> PairNetwork:
         return in_context(self.networks.pair[-1], self.learned.context)
@@ -86,4 +94,4 @@ def no_weights(fields: int) -> Weights:
 def unlearned(fields: int) -> Learned:
     """Enough to find candidates with."""
     context = Context(np.zeros((fields, FIELD_WIDTH), np.float32), np.zeros(TABLE_WIDTH, np.float32))
-    return Learned(context, no_weights(fields), no_weights(fields))
+    return Learned(context, np.zeros(OUTCOME_WIDTH, np.float32), no_weights(fields), no_weights(fields))

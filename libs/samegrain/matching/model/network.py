@@ -13,12 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
+from samegrain.matching.compare import features
 from samegrain.matching.compare.features import FEATURES, Described
 from samegrain.matching.compare.fields import frozen
-from samegrain.matching.compare.levels import LEVELS
+from samegrain.matching.compare.levels import EQUAL, LEVELS, MISSING
 from samegrain.matching.model.context import Context
 
 PATH = Path(__file__).with_name("networks.npz")
+
+LIKENESS, FACTS = 0, 8
+_AVERAGED = (
+    features.WORD_COSINE, features.COVER_ANYWHERE, features.BOTH_LOST, features.FIGURE_CONFLICT, features.GIVEN_CONFLICT,
+)  # fmt: skip
 
 Layers = Mapping[str, NDArray[np.float32]]
 """By name, each with the shape (inputs + 1, outputs). The last row is the bias."""
@@ -62,12 +68,13 @@ class PairNetwork(NamedTuple):
     record_layer: NDArray[np.float32]
     summary_layer: NDArray[np.float32]
     score_layer: NDArray[np.float32]
+    importance: NDArray[np.float32]
 
 
 class Scored(NamedTuple):
     scores: NDArray[np.float32]
-    summaries: NDArray[np.float32]
-    """The last hidden layer, from which the graph network learns what kind of pair it is."""
+    facts: NDArray[np.float32]
+    """(pairs, FACTS): means over the fields that both records have, by importance, and those fields' importance."""
 
 
 def dense(layer: NDArray[np.float32], *inputs: NDArray[Any]) -> NDArray[np.float32]:
@@ -93,13 +100,14 @@ def in_context(layers: Layers, context: Context) -> PairNetwork:
         record,
         layers["summary"],
         layers["score"],
+        context.importance(),
     )
     return frozen(PairNetwork(*(np.asarray(part, np.float32) for part in parts)))
 
 
 def run_network(network: PairNetwork, described: Described) -> Scored:
     count = len(described.starts) - 1
-    out = Scored(np.empty(count, np.float32), np.empty((count, network.summary_layer.shape[1]), np.float32))
+    out = Scored(np.empty(count, np.float32), np.zeros((count, FACTS), np.float32))
     _run(network, described, out)
     return out
 
@@ -111,6 +119,7 @@ def _run(network: Any, described: Any, out: Any) -> None:
     hidden, own = np.empty(network.field_layer.shape[1], np.float32), np.empty(width, np.float32)
     pooled, record = np.empty(2 * width + 2, np.float32), np.empty(network.record_layer.shape[1], np.float32)
     sums, places, zero = np.empty(width, np.float32), np.empty(256, np.int64), np.float32(0)
+    summary, last = np.empty(network.summary_layer.shape[1], np.float32), network.score_layer
     for pair in range(len(out.scores)):
         pooled[:] = 0
         sums[:] = 0
@@ -128,13 +137,26 @@ def _run(network: Any, described: Any, out: Any) -> None:
         direct = pooled[2 * width], pooled[2 * width + 1]
         pooled[2 * width], pooled[2 * width + 1] = _softened(direct[0]), _softened(direct[1])
         layer(pooled, network.record_layer, network.record_layer[-1], record, places)
-        summary, last = out.summaries[pair], network.score_layer
         layer(record, network.summary_layer, network.summary_layer[-1], summary, places)
         score = last[-1, 0] + last[-3, 0] * direct[0] + last[-2, 0] * direct[1]
         for at in range(len(summary)):
-            summary[at] = max(summary[at], zero)
-            score += last[at, 0] * summary[at]
+            score += last[at, 0] * max(summary[at], zero)
         out.scores[pair] = score
+        _add_facts(described, pair, network.importance, out.facts[pair])
+
+
+@inline
+def _add_facts(described: Any, pair: Any, importance: Any, facts: Any) -> None:
+    for row in range(described.starts[pair], described.starts[pair + 1]):
+        own, weight = described.features[row], importance[described.fields[row]] * (described.levels[row] != MISSING)
+        likeness = np.float32(own[features.GRAM_COSINE]) + own[features.COVER] / 2 + own[features.TALLIED + features.COVER] / 2
+        facts[LIKENESS] += weight * max(likeness / 2, np.float32(own[features.NEAR_IN_COLUMN])) / 255
+        for at in range(len(_AVERAGED)):
+            facts[1 + at] += weight * own[_AVERAGED[at]] / 255
+        facts[FACTS - 2] += weight * (described.levels[row] == EQUAL)
+        facts[FACTS - 1] += weight
+    for at in range(FACTS - 1):
+        facts[at] /= facts[FACTS - 1] + 1e-6
 
 
 @inline

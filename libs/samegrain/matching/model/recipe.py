@@ -17,7 +17,7 @@ from samegrain.matching.blocking.keys import MAX_KEYS, WHOLE, Key, Search
 from samegrain.matching.columns.names import find_column
 from samegrain.matching.compare.fields import FORMS, KINDS, MAX_FIELDS, Field, Reading, frozen
 from samegrain.matching.compare.levels import LEVELS
-from samegrain.matching.model.context import FIELD_WIDTH, TABLE_WIDTH, Context
+from samegrain.matching.model.context import FIELD_WIDTH, OUTCOME_WIDTH, TABLE_WIDTH, Context
 from samegrain.matching.model.model import Design, Learned, Model
 from samegrain.matching.model.weights import HIGH, LOW, PRIOR, Weights
 from samegrain.matching.options import DUPLICATES, Options, suggest
@@ -53,7 +53,7 @@ def dumps(model: Model) -> str:
     document |= {"cut": model.cut, "prior": bounds[PRIOR], "reject_below": bounds[LOW], "accept_from": bounds[HIGH]}
     if len(model.alignments) == 2:
         document["duplicates"] = model.duplicates
-    document["learned"] = _packed(learned.fitted.bounds[:1], learned.context.table)
+    document["learned"] = _packed(learned.fitted.bounds[:1], np.concatenate([learned.context.table, learned.outcome]))
     document["fields"] = {field.name: _dump_field(model, at) for at, field in enumerate(model.fields)}
     keys = [{name: "all" if length == WHOLE else length for name, length in key} for key in search.keys]
     document["search"] = {"words": search.words, "budget": search.budget, "patience": search.patience, "keys": keys}
@@ -134,14 +134,14 @@ def _alignment(tables: dict[str, "_Table"], side: str) -> dict[str, Reading]:
 
 
 def _learned(top: "_Table", fields: Any) -> Learned:
-    prior, table = top.packed("learned", 1, TABLE_WIDTH)
+    prior, table = top.packed("learned", 1, TABLE_WIDTH + OUTCOME_WIDTH)
     fitted, contexts = zip(*(field.packed("learned", len(WEIGHTS) + 1, FIELD_WIDTH) for field in fields), strict=True)
     bounds = [top.number("prior", -MOST_BITS, MOST_BITS)]
     bounds.append(top.number("reject_below", -math.inf, math.inf, -math.inf))
     bounds.append(top.number("accept_from", -math.inf, math.inf, math.inf))
     weights = Weights(np.array([*map(_weights, fields)], np.float32), np.array(bounds, np.float32))
     original = Weights(np.array(fitted), np.concatenate([prior, weights.bounds[LOW:]]))
-    return Learned(Context(np.array(contexts), table), frozen(original), frozen(weights))
+    return Learned(Context(np.array(contexts), table[:TABLE_WIDTH]), table[TABLE_WIDTH:], frozen(original), frozen(weights))
 
 
 def _weights(field: "_Table") -> list[float]:

@@ -18,10 +18,12 @@ from samegrain.er_coordinator.datasets.runners import for_job
 from samegrain.er_coordinator.datasets.writer import DatasetWriter
 from samegrain.errors import InvalidInput, WrongState
 from samegrain.matching.auto.index import Index
+from samegrain.matching.auto.pairs import scored_pairs
 from samegrain.matching.auto.resolve import doubtful
 from samegrain.matching.auto.summary import summarise
 from samegrain.matching.columns.names import find_column, find_rows
 from samegrain.matching.model import recipe
+from samegrain.matching.model.weights import probability
 from samegrain.matching.normalise import as_text
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution, pair_table, row_table
@@ -111,7 +113,7 @@ class Load:
             table = table.set_column(
                 1, "match_score", pa.array(scores, mask=(scores == 0) & np.asarray(table[1].is_null()))
             )
-        summary = summarise(index.model, transaction.pairs, [len(rows)], len(distinct), transaction.compared)
+        summary = summarise(index.model, transaction.pairs, version.entities, [len(rows)], len(distinct), transaction.compared)
         summary["dataset"] = self._report(transaction)
         summary["notes"][:0] = self._notes(transaction, summary["dataset"])
         pairs, review = self._pairs(transaction, index, rows) if options.keep_pairs or options.review else (None, None)
@@ -122,7 +124,7 @@ class Load:
         options, model, places = self._options, index.model, np.full(index.size, -1, np.int32)
         places[rows[::-1]] = np.arange(len(rows))[::-1]
         found = (
-            transaction.pairs if transaction.retrain else index.neighbours(self._runner, np.unique(rows), "list pairs")
+            transaction.pairs if transaction.retrain else scored_pairs(index, self._runner, np.unique(rows), "list pairs").pairs
         )
         found = found._replace(left=places[found.left], right=places[found.right])
         found = found.take((found.left >= 0) & (found.right >= 0))
@@ -132,7 +134,7 @@ class Load:
         decided = places[np.concatenate(transaction.constraints())].astype(np.int64)
         in_file = replace(index, records=index.records.take(rows)) if options.review else index
         return (
-            pair_table(matches.left, matches.right, model.probability(matches.score)) if options.keep_pairs else None,
+            pair_table(matches.left, matches.right, probability(matches.score)) if options.keep_pairs else None,
             doubtful(in_file, found, decided, options.review) if options.review else None,
         )
 

@@ -15,8 +15,8 @@ from samegrain.er_coordinator.datasets.writer import Sharding
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound
 from samegrain.matching.auto.explanation import reasons
 from samegrain.matching.auto.index import Index
-from samegrain.matching.compare.comparison import compare_pairs
 from samegrain.matching.compare.records import Records
+from samegrain.matching.model.weights import compare, probability
 from samegrain.proto.v1 import datasets_pb2 as pb
 
 MAX_RECORDS, MAX_IDS = 10_000, 100_000
@@ -74,9 +74,9 @@ def add_candidates(
     )
     pairs = pairs.take(np.arange(len(pairs.left)) - np.searchsorted(pairs.left, pairs.left) < limit)
 
-    rows, cut_bits = pairs.right.astype(np.int64), model.cut_bits
-    entities, compared = version.entities[rows], compare_pairs(model.scorer, queries, pairs.left, index.records, rows)
-    columns = pairs.left, rows, entities, model.probability(compared.scores), *compared
+    rows, cut_bits, weights = pairs.right.astype(np.int64), model.cut_bits, model.learned.weights
+    entities, compared = version.entities[rows], compare(model.frequencies, weights, queries, pairs.left, index.records, rows)
+    columns = pairs.left, rows, entities, probability(pairs.score), pairs.score, compared.levels, compared.terms(weights.levels)
     values = values_of(version, rows) if with_values else [None] * len(rows)
     for shard, own, (query, row, entity, score, bits, levels, terms) in zip(
         sharding(entities), values, zip(*(column.tolist() for column in columns), strict=True), strict=True
