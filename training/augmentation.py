@@ -75,8 +75,11 @@ def reshaped(data: Labelled, rng: np.random.Generator) -> Labelled:
     return replace(data, tables=tables)
 
 
-def degraded(data: Labelled, rng: np.random.Generator) -> Labelled:
-    """Much dirtier, with each value reduced to one of a few codes, or as a log in which each thing recurs."""
+def degraded(data: Labelled, rng: np.random.Generator, foreign_values: bool) -> Labelled:
+    """Much dirtier, with each value reduced to one of a few codes, or as a log in which each thing recurs.
+
+    Without `foreign_values` no row takes another's value, which would make a duplicate look like a planted relative.
+    """
     chance, draw = random.Random(int(rng.integers(1 << 32))), rng.random()
     width = min(table.num_columns for table in data.tables)
     if draw < 0.05 and width >= 4 and len({tuple(table.column_names) for table in data.tables}) == 1:
@@ -85,16 +88,17 @@ def degraded(data: Labelled, rng: np.random.Generator) -> Labelled:
         return _as_log(data, chance)
     if 0.12 <= draw < (0.3 if width >= 4 else 0.17):
         rate = chance.uniform(0.05, 0.5)
-        return replace(data, tables=[_with_errors(table, rate, chance) for table in data.tables])
+        return replace(data, tables=[_with_errors(table, rate, foreign_values or chance.random() < 0.3, chance) for table in data.tables])
     return data
 
 
-def _with_errors(table: pa.Table, rate: float, rng: random.Random) -> pa.Table:
+def _with_errors(table: pa.Table, rate: float, foreign_values: bool, rng: random.Random) -> pa.Table:
     """Some rows have many errors and others none. A value is mistyped, cut short, blanked, or another row's."""
     severity, columns = [rate * rng.expovariate(1) for _ in range(len(table))], []
     for column in table.columns:
         values, proneness = column.to_pylist(), rng.uniform(0.2, 1.5)
         habits = [3 * rng.random(), rng.random() / 2, *(rng.random() * (table.num_columns >= most) for most in (3, 5))]
+        habits[-1] *= foreign_values
         for row, value in enumerate(values):
             if value and rng.random() < severity[row] * proneness:
                 at, other = rng.randrange(len(value)), rng.choice(values) or value

@@ -51,7 +51,7 @@ def make_episode(source: str, seed: int) -> Episode | None:
         rows = min(rows, len(data.entities)) * (2 ** -rng.exponential(1.2) if seed > 1 else 1)
         data = augmentation.part_of(data, max(round(rows), 10), rng)
         data = augmentation.reshaped(data, rng) if seed > 1 else data
-    data = augmentation.cluttered(augmentation.degraded(data, rng), rng) if seed > 1 else data
+    data = augmentation.cluttered(augmentation.degraded(data, rng, source != GENERATED), rng) if seed > 1 else data
     try:
         fields, alignments, _ = lay_out(data.tables, Options())
     except InvalidInput:

@@ -41,7 +41,7 @@ def train_graph(
     examples = np.empty((len(episodes), DRAWS, SURROUNDINGS + FACTS + 3), np.float32)
     for episode, graph, own, out in zip(episodes, graphs, scores, examples, strict=True):
         matching, before = episode.matching[graph.open], own[graph.open]
-        drawn, weights = draw_examples(before, matching, episode.rows, rng)
+        drawn, weights = draw_examples(before, matching, episode, rng)
         distinct, drawn_places = np.unique(drawn, return_inverse=True)
         around = surroundings(graph._replace(open=graph.open[distinct]), own)[drawn_places]
         out[:] = np.column_stack([around, graph.facts[drawn], before[drawn], matching[drawn], weights])

@@ -10,9 +10,12 @@ from torch import Tensor, nn
 
 from samegrain.matching.model.network import Layers
 from samegrain.matching.model.weights import probability
+from training.episodes import GENERATED, Episode
 
 DRAWS = 2048
 """Pairs of each episode that one network learns from."""
+PLANTED_COST = 2.0
+"""Of a wrong merge in a generated table, against a missed match. Those look-alikes are few, and their truth is sure."""
 
 
 class Network(nn.ModuleDict):
@@ -31,7 +34,7 @@ class Network(nn.ModuleDict):
 
 
 def draw_examples(
-    scores: NDArray[Any], matching: NDArray[np.bool_], rows: int, rng: np.random.Generator
+    scores: NDArray[Any], matching: NDArray[np.bool_], episode: Episode, rng: np.random.Generator
 ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """Pairs of an episode, the hard ones most often, with the weights that make up for that.
 
@@ -42,8 +45,9 @@ def draw_examples(
     chances = np.sqrt(error) + 0.2 * matching + 0.03
     chances /= chances.sum()
     drawn = rng.choice(len(chances), DRAWS, p=chances)
-    scale = matching.sum() + 0.05 * rows + 5
-    return drawn, (1 / (chances[drawn] * scale * np.sqrt(error.sum() / scale + 0.15))).astype(np.float32)
+    scale = matching.sum() + 0.05 * (episode.rows if episode.whole else len(episode.sample.sides)) + 5
+    costs = np.where(matching[drawn] | (episode.source != GENERATED), 1, PLANTED_COST)
+    return drawn, (costs / (chances[drawn] * scale * np.sqrt(error.sum() / scale + 0.15))).astype(np.float32)
 
 
 def loss(bits: Tensor, matching: Tensor, weights: Tensor) -> Tensor:

@@ -126,7 +126,7 @@ def train_pairs(
 ) -> None:
     """`scores` are the last round's, and show which pairs are hard."""
     examples = [
-        draw_examples(own, episode.matching, episode.rows if episode.whole else len(episode.sample.sides), rng)
+        draw_examples(own, episode.matching, episode, rng)
         for episode, own in zip(episodes, scores, strict=True)
     ]
     drawn, weights = map(np.stack, zip(*examples, strict=True))

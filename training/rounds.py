@@ -15,10 +15,10 @@ from training.episodes import GENERATED, Episode
 from training.graph_network import GraphNetwork, train_graph
 from training.pair_network import PairNetwork, train_pairs
 
-PAIR_STEPS, GRAPH_STEPS = (2000, 2000, 4000), (4000, 4000)
+PAIR_STEPS, GRAPH_STEPS = (2500, 2500, 7000), (5000, 5000)
 GENERATED_SHARE = 0.55
 OPINION_BITS = 2.0
-SHIFT_BITS = {True: (0.0, 1.5), False: (-1.0, 2.5)}
+SHIFT_BITS = {True: (0.0, 0.8), False: (-1.0, 2.5)}
 """On a table of a new kind, a pair network ranks pairs well but is off by some bits, mostly downwards. It is never so
 on the tables that it learned from, so the later networks learn from scores that are distorted in this way. These are
 the mean and the spread of the shift, for a generated episode and for a public one."""

@@ -32,7 +32,7 @@ DOMAINS: dict[str, tuple[type[Domain], int]] = {
 
 
 def generate(seed: int, rows: int | None = None, domain: str | None = None) -> Labelled:
-    """One table to deduplicate or two to link, with `rows` rows in all. The same arguments give the same tables."""
+    """One table to deduplicate or two to link, with about `rows` rows. The same arguments give the same tables."""
     rng = Chance(seed)
     if domain is None:
         domain = rng.choices(list(DOMAINS), [weight for _, weight in DOMAINS.values()])[0]

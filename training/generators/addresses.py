@@ -54,6 +54,7 @@ class AddressBook:
         self.streets = [self._street() for _ in range(int(rng.log_uniform(15, 400)))]
         self.highest = rng.one((60, 200, 999, 9999))
         self.flats = rng.one((0, 0, 0.1, 0.3, 0.6))
+        self.parsed = False
         self.units = rng.one(("%", "%?", "%0%", "%#"))
 
     def _street(self) -> str:
@@ -74,6 +75,7 @@ class AddressBook:
         if not telling and source.slips("no unit", 0.4):
             unit = ""
         layout = source.always("address layout", ("whole", "whole", "line", "line", "line and town", "parsed"))
+        layout = "parsed" if self.parsed and source.always("parses", (True, True, True, False)) else layout
         town = source.abbreviated(address.town, SHORT)
         area = {"town": town, "postcode": "" if source.slips("no postcode") else address.postcode}
         if source.always("has region", (True, False)):
@@ -98,13 +100,14 @@ class AddressBook:
 class Addresses(Domain):
     """Dwellings, among the other flats of their building and their neighbours."""
 
-    link_share = 0.5
+    link_share = 0.35
 
     def __init__(self, rng: Chance) -> None:
         super().__init__(rng)
         self.book = AddressBook(rng, self.words)
         self.fields = ["address"]
-        self.plant(self._flats, 0.7)
+        self.book.parsed = rng.maybe(0.4)
+        self.plant(self._flats, 0.8)
         self.plant(self._neighbours, 0.7)
         self.plant(self._other_town, 0.4)
         self.plant(self._same_digits, 0.25)

@@ -67,6 +67,10 @@ class Domain(ABC):
         """The thing as one record knows it, as after a move."""
         return entity
 
+    def vague(self, entity: Entity, relative: Entity) -> Entity | None:
+        """The thing without what tells it from its relative, so that its record is as like the one as the other."""
+        return None
+
     def write(self, field: str, entity: Entity, source: Source) -> Cells:
         """The field's cell, or its cells by column if the source splits it."""
         return str(entity[field])
@@ -189,6 +193,7 @@ def assemble(domain: Domain, rows: int, kind: str) -> Labelled:
         extras = [field for field in domain.extras if link and rng.maybe(0.15)]
         sources.append(Source(rng, domain.fields + extras, rng.one((0.05, 0.3, 0.5, 0.7, 1, 1, 1.6))))
     exact_copies = rng.rate(0.4, 0.03, 0.8)
+    vague_records = rng.rate(0.3, 0.1, 0.8) * (not link)
     clean_originals = not link and rng.maybe(0.35)
     walk_in_rows = int(rows * rng.uniform(0.03, 0.35)) if domain.walk_in and len(plan) < rows and not link else 0
     records: list[list[tuple[int, Row]]] = [[] for _ in sources]
@@ -198,6 +203,8 @@ def assemble(domain: Domain, rows: int, kind: str) -> Labelled:
                 source.careful = (master and side == 0) or (clean_originals and copy == 0 and rng.maybe(0.9))
                 exact = copy > 0 and rng.maybe(exact_copies)
                 records[side].append(records[side][-1] if exact else (label, _row(domain, entity, source)))
+        if entity["kin"] and rng.maybe(vague_records) and (vague := domain.vague(entity, entity["kin"][0])):
+            records[0].append((label, _row(domain, vague, sources[0])))
     if domain.walk_in and walk_in_rows:
         row = _row(domain, domain.walk_in, sources[0])
         records[0][-walk_in_rows:] = [(len(plan), row)] * walk_in_rows

@@ -69,6 +69,7 @@ class People(Domain):
         self.work_mail = rng.one((0, 0.3, 1)) if self.has("company") else rng.one((0, 0, 0.3))
         self.companies = [self._company() for _ in range(int(rng.log_uniform(10, 300)))]
         self.jobs = rng.some(faker_list("job", self.words.locale, "jobs") or faker_list("job", "en_US", "jobs"), 80)
+        self.same_initials, self.shared_mail = rng.one((0, 0.2, 0.8)), rng.one((0.1, 0.3, 0.9))
         self.plant(self._household, 0.6)
         self.plant(self._twin, 0.3)
         self.plant(self._son, 0.3)
@@ -142,8 +143,12 @@ class People(Domain):
         family, born = person["name"].family, person["born"] + timedelta(self.rng.randint(-2500, 2500))
         other_sex = "F" if person["sex"] == "M" else "M"
         spouse = self._person(
-            other_sex, "", family if self.rng.maybe(0.85) else "", born=born, **self._home(person, 0.7, 0.3)
+            other_sex, "", family if self.rng.maybe(0.85) else "", born=born, **self._home(person, 0.8, self.shared_mail)
         )
+        if self.rng.maybe(self.same_initials):
+            names = (self.words.given(other_sex) for _ in range(40))
+            given = next((name for name in names if name[0] == person["name"].given[0]), spouse["name"].given)
+            spouse["name"] = spouse["name"]._replace(given=given)
         children = [
             self._person("", "", family, **self._home(person, 0.5, 0.1)) for _ in range(self.rng.one((0, 0, 1, 3)))
         ]
@@ -225,6 +230,14 @@ class People(Domain):
         if source.slips("new job"):
             changes["job"] = self.rng.zipf(self.jobs)
         return entity | changes
+
+    def vague(self, entity: Entity, relative: Entity) -> Entity | None:
+        name, other = entity["name"], relative["name"]
+        if name.family != other.family or not self.has("address", "phone"):
+            return None
+        given = name.given if name.given == other.given else name.given[0] * (name.given[0] == other.given[0])
+        own = {field: "" for field in self.fields if entity[field] != relative[field]}
+        return entity | own | {"name": Name(given, name.family), "middle": "", "close": True}
 
     def write(self, field: str, entity: Entity, source: Source) -> Cells:
         value = entity[field]

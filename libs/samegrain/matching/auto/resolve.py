@@ -10,7 +10,7 @@ from samegrain.matching.auto.clusters import recluster
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import scored_pairs
-from samegrain.matching.auto.summary import summarise
+from samegrain.matching.auto.summary import doubts, summarise
 from samegrain.matching.blocking.search import Pairs, pair_numbers
 from samegrain.matching.columns.names import find_rows
 from samegrain.matching.model import recipe
@@ -34,7 +34,8 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
     if index.split:  # a pair that lost to a rival is no match
         matches = matches.take(labels[matches.left] == labels[matches.right])
     rows, clusters = [len(table) for table in tables], int((labels == np.arange(index.size)).sum())
-    summary = summarise(model, pairs, labels, rows, clusters, compared, options.clustering)
+    summary = summarise(model, pairs, rows, clusters, compared, options.clustering)
+    summary["notes"][:0] = doubts(model, pairs, labels)
     summary["matches"] = len(matches.score)
     return Resolution(
         row_table(labels, scores),

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.matching.blocking.keys import WHOLE, Key
-from samegrain.matching.blocking.search import Pairs
+from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK, WHOLE, Key
+from samegrain.matching.blocking.search import Pairs, pair_numbers
 from samegrain.matching.compare.fields import KINDS
 from samegrain.matching.compare.levels import EQUAL, LEVELS
-from samegrain.matching.model.model import Model
+from samegrain.matching.model.model import DOUBT_BITS, Model
 from samegrain.matching.model.weights import probability
 from samegrain.matching.resolution import Field, Summary, histogram
 
-SURE_F1 = 0.85
+SURE_F1 = 0.8
 """A result that expects less of itself is reported as unsure."""
 
 _DUPLICATES = {
@@ -25,16 +25,9 @@ _REVIEW = "Run again with --review review.csv, mark its pairs, and pass it back 
 
 
 def summarise(
-    model: Model,
-    pairs: Pairs,
-    labels: NDArray[Any],
-    rows: list[int],
-    clusters: int,
-    compared: int,
-    clustering: str = "cohesive",
+    model: Model, pairs: Pairs, rows: list[int], clusters: int, compared: int, clustering: str = "cohesive"
 ) -> Summary:
-    """`labels` has the cluster of each row that `pairs` names."""
-    notes = [*doubts(pairs, labels, len(rows) == 2 and model.duplicates == "both"), *model.notes]
+    notes = [*model.notes]
     if len(rows) == 2 and model.duplicates in _DUPLICATES:
         notes.append(_DUPLICATES[model.duplicates])
     return {
@@ -52,25 +45,40 @@ def summarise(
     }
 
 
-def expected_errors(pairs: Pairs, labels: NDArray[Any]) -> tuple[float, float, float]:
-    """By the scores alone: the F1 of these clusters, and how many of the scored pairs they merge and miss wrongly."""
-    chances, together = probability(pairs.score), labels[pairs.left] == labels[pairs.right]
-    right, wrong, missed = chances[together].sum(), (1 - chances[together]).sum(), chances[~together].sum()
+def expected_errors(pairs: Pairs, labels: NDArray[Any], linking: bool) -> tuple[float, float, float]:
+    """By the scores alone: the pairwise F1 of these clusters, and how many pairs they merge and miss wrongly.
+
+    When deduplicating, the scored pairs within a cluster, or between two, stand for all of theirs.
+    """
+    pairs, sizes = pairs.take(pairs.score > -DOUBT_BITS), np.bincount(labels).astype(np.float64)
+    chances, left, right = probability(pairs.score), labels[pairs.left], labels[pairs.right]
+    inside = left == right
+    between, groups = np.unique(pair_numbers(left[~inside], right[~inside]), return_inverse=True)
+
+    def expected(groups: NDArray[Any], chances: NDArray[Any], possible: NDArray[Any]) -> tuple[float, float]:
+        scored, total = np.bincount(groups, minlength=len(possible)), np.bincount(groups, chances, len(possible))
+        possible = scored if linking else possible
+        return float((total * possible / np.maximum(scored + (possible > scored), 1)).sum()), float(possible.sum())
+
+    found, claimed = expected(left[inside], chances[inside], sizes * (sizes - 1) / 2)
+    missed, _ = expected(groups, chances[~inside], sizes[between >> ROW_BITS] * sizes[between & ROW_MASK])
     # Without this, a table with no duplicates would be unsure of a handful of pairs.
-    right += 1 + len(labels) / 200
-    return float(2 * right / (2 * right + wrong + missed)), float(wrong), float(missed)
+    sure = 2 * (found + 1 + len(labels) / 200)
+    return sure / (sure + claimed - found + missed), claimed - found, missed
 
 
-def doubts(pairs: Pairs, labels: NDArray[Any], guessing_duplicates: bool) -> list[str]:
-    f1, wrong, missed = expected_errors(pairs, labels)
+def doubts(model: Model, pairs: Pairs, labels: NDArray[Any]) -> list[str]:
+    """`labels` has the cluster of each row."""
+    linking = len(model.alignments) == 2
+    f1, wrong, missed = expected_errors(pairs, labels, linking)
     if f1 >= SURE_F1:
         return []
     notes = [
-        f"Unsure: the table does not show clearly how alike two records of one thing are. About {wrong:,.0f} merged "
-        f"pairs may be wrong, and {missed:,.0f} others may be missed. {_REVIEW}"
+        f"Unsure: the result turns on a guess at how alike two records of one thing are. About {wrong:,.0f} merged "
+        f"pairs may be wrong, and {missed:,.0f} may be missed. {_REVIEW}"
     ]
-    if guessing_duplicates:
-        notes.append("Whether a table lists a thing several times was guessed; --duplicates settles it.")
+    if linking and model.duplicates == "both":
+        notes.append("It also turns on whether a table lists a thing several times: --duplicates settles that.")
     return notes
 
 

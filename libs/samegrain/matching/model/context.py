@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 from samegrain.matching.columns.traits import TRAITS
 from samegrain.matching.compare import features
 from samegrain.matching.compare.features import Described
+from samegrain.matching.compare.fields import KINDS
 from samegrain.matching.compare.levels import CLOSE, EQUAL, LEVELS, MISSING
 from samegrain.matching.model.weights import probability
 
 SHOWN = (features.GRAM_COSINE, features.COVER, features.BOTH_LOST, features.FIGURE_CONFLICT, features.REDUNDANT)
 """The features whose means, among likely matches and among the others, describe a field."""
 _MEASURES = len(LEVELS) + len(SHOWN)
-_STEPS_BITS = np.array([-6, -3, 0, 3, 6])
+_STEPS_BITS = np.array([-8, -4, 0, 4, 8, 12, 18])
 SHARES = 3 * (len(LEVELS) - 1)
-FIELD_WIDTH = SHARES + TRAITS + 2 * len(SHOWN) + 6
+FIELD_WIDTH = SHARES + TRAITS + 2 * len(SHOWN) + 8
 SHAPE_WIDTH = 4
 TABLE_WIDTH = SHAPE_WIDTH + 2 * (2 * len(_STEPS_BITS) + 2)
 MARKS_BITS = np.arange(-24, 25, 2)
@@ -96,7 +97,10 @@ class Observer:
         seen = [counts[:, EQUAL : len(LEVELS)].sum(axis=1, keepdims=True) for counts in (matches, others)]
         means = [counts[:, len(LEVELS) :] / (total + 0.5) for counts, total in zip((matches, others), seen, strict=True)]
         support = seen[0] / (np.minimum(partners, 1).sum() + 1), seen[0] / (seen[0] + 10)
-        fields = np.column_stack([*shares, sample.traits, *means, *support, self._dependence])
+        # A sparse field that likely matches have both or neither of belongs to the thing, however much it disagrees.
+        filled, together = sample.traits[:, len(KINDS)], seen[0][:, 0] / (seen[0][:, 0] + matches[:, MISSING] + 1)
+        presence = together, together - filled / (2 - filled)
+        fields = np.column_stack([*shares, sample.traits, *means, *support, *presence, self._dependence])
 
         return Context(_halved(fields), self.outcome(scores)[:TABLE_WIDTH])
 

@@ -19,7 +19,7 @@ RANGE_BITS = 16.0
 # Of each end of a pair. A rival is a neighbour that is not known to match the other end.
 BEST, SECOND, AHEAD, BETTER, PARTNERS, USUAL, RIVAL, CONFLICTS, UNCOMPARED, DEGREE, LIKER, LIKER_THAN_MOST = range(END := 12)
 SCORE, FIRST_SCORE, SHARED, PATH, AGREEMENT, PROFILE = range(2 * END, DENSITIES := 2 * END + 6)
-_OFFSETS_BITS = np.array([-8, -4, -1.5, 1.5, 4, 8])
+_OFFSETS_BITS = np.array([-8, -4, -1.5, 1.5, 4, 8, 14])
 SURROUNDINGS = DENSITIES + 3 * (len(_OFFSETS_BITS) + 1)
 
 

@@ -20,7 +20,7 @@ from samegrain.errors import InvalidInput, WrongState
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import scored_pairs
 from samegrain.matching.auto.resolve import doubtful
-from samegrain.matching.auto.summary import summarise
+from samegrain.matching.auto.summary import doubts, summarise
 from samegrain.matching.columns.names import find_column, find_rows
 from samegrain.matching.model import recipe
 from samegrain.matching.model.weights import probability
@@ -113,7 +113,9 @@ class Load:
             table = table.set_column(
                 1, "match_score", pa.array(scores, mask=(scores == 0) & np.asarray(table[1].is_null()))
             )
-        summary = summarise(index.model, transaction.pairs, version.entities, [len(rows)], len(distinct), transaction.compared)
+        summary = summarise(index.model, transaction.pairs, [len(rows)], len(distinct), transaction.compared)
+        if transaction.retrain:
+            summary["notes"] += doubts(index.model, transaction.pairs, np.unique(version.entities, return_inverse=True)[1])
         summary["dataset"] = self._report(transaction)
         summary["notes"][:0] = self._notes(transaction, summary["dataset"])
         pairs, review = self._pairs(transaction, index, rows) if options.keep_pairs or options.review else (None, None)
