@@ -8,7 +8,7 @@ BENCHMARKS ?= explicit automatic files cluster datasets ids router rpc
 # uv trusts the certificates that the system does, as pip and npm do.
 export UV_SYSTEM_CERTS := true
 
-.PHONY: install demo servers kernels test chaos check-install bench lint format proto lock
+.PHONY: install demo servers kernels test chaos check-exits check-install bench lint format proto lock
 
 install: .venv/installed
 
@@ -47,6 +47,9 @@ test: kernels servers examples/node/node_modules
 
 chaos: kernels servers
 	$(BIN)/pytest -m chaos --timeout 3600 --capture no
+
+check-exits: kernels
+	scripts/check-exits $(RUNS)
 
 check-install: | $(UV)
 	scripts/check-install

@@ -184,3 +184,16 @@ def test_outputs_are_checked_against_inputs_and_each_other(tmp_path, monkeypatch
     ]:
         with pytest.raises(InvalidInput, match=cause):
             check_outputs(outputs, ["in.csv"])
+
+
+def test_floats_are_written_with_their_shortest_digits_and_a_point():
+    spelling = ["1.0", "-0.0", "0.25", "0.00001", "1.5e-6", "1e-7", "5551234567890.0", "1.25e+16", "NaN", "-inf"]
+    table = pa.table({"x": [*map(float, spelling), None]})
+    assert table_bytes(table, "csv").decode().split("\n") == ["x", *spelling, "", ""]
+    assert table_bytes(table, "jsonl").decode().split() == [f'{{"x":{x}}}' for x in [*spelling[:-2], *["null"] * 3]]
+
+
+def test_only_the_values_that_need_it_are_quoted_or_escaped():
+    table = pa.table({"a,b": ["skipped", "plain", "x,y", 'a "b"', "two\nlines", "back\\\x01", "", None]}).slice(1)
+    assert table_bytes(table, "csv") == b'"a,b"\nplain\n"x,y"\n"a ""b"""\n"two\nlines"\nback\\\x01\n\n\n'
+    assert json.loads(table_bytes(table, "json")) == table.to_pylist()

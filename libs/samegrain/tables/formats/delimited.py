@@ -1,4 +1,4 @@
-"""CSV and its kin. Arrow reads what is regular; the `csv` module reads the rest, and names the line at fault."""
+"""Reads CSV. Arrow reads regular files; the `csv` module reads the rest, and names the line at fault."""
 
 import codecs
 import csv
@@ -16,6 +16,7 @@ import pyarrow.csv
 
 from samegrain.tables import limits
 from samegrain.tables.files import counted, unreadable
+from samegrain.tables.formats.buffers import arrow_owned
 from samegrain.tables.formats.headers import SAMPLE_ROWS, ReadOptions, assemble, find_header, heads
 
 DELIMITERS = ",|;\t"
@@ -61,7 +62,7 @@ def read_delimited(text: bytes, reading: ReadOptions, usual: str = ",") -> pa.Ta
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     columns, suits_arrow = None, (regular or not quoted) and not spaced
     if suits_arrow:
-        body = pa.py_buffer(text)[start:]
+        body = arrow_owned(memoryview(text)[start:])
         columns = _read_regular(body, len(header), delimiter, quoted, multiline)
         if columns and multiline and seldom_quotes and len(header) > 1:
             # Two stray marks can pair up and hide the rows between them. A real quoted line break leaves ragged lines.
@@ -197,7 +198,7 @@ class _Irregular:
         """Only the pieces that hold an odd row are left to the `csv` module, which is several times slower."""
         delimiter, quoted = self.dialect["delimiter"], self.dialect["quoting"] != csv.QUOTE_NONE
         for piece in _pieces(text, start, delimiter, multiline):
-            columns = _read_regular(pa.py_buffer(piece), self.width, delimiter, quoted, multiline)
+            columns = _read_regular(arrow_owned(piece), self.width, delimiter, quoted, multiline)
             if columns and not piece.startswith(codecs.BOM_UTF8):  # which Arrow drops
                 yield columns
             else:

@@ -15,6 +15,7 @@ import pyarrow.json
 
 from samegrain.tables import limits
 from samegrain.tables.files import unreadable
+from samegrain.tables.formats.buffers import arrow_owned
 from samegrain.tables.formats.headers import ReadOptions
 
 EXACT_IN_A_FLOAT = 2**53
@@ -54,7 +55,7 @@ def _read_flat(text: bytes) -> pa.Table | None:
         return None
     try:
         table = pyarrow.json.read_json(
-            pa.py_buffer(text),
+            arrow_owned(text),
             pyarrow.json.ReadOptions(block_size=4 * limits.MAX_CELL_BYTES),
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from samegrain.tables import limits
 from samegrain.tables.files import unreadable
+from samegrain.tables.formats.buffers import arrow_owned
 from samegrain.tables.sizes import value_lengths
 
 SLOT_BYTES = 8
@@ -16,13 +17,14 @@ DELTA_BATCH_ROWS = 256
 
 
 def read_parquet(data: bytes) -> pa.Table:
+    buffer = arrow_owned(data)
     try:
-        file = pq.ParquetFile(pa.BufferReader(data), arrow_extensions_enabled=True)
+        file = pq.ParquetFile(pa.BufferReader(buffer), arrow_extensions_enabled=True)
         limits.check_shape(file.metadata.num_rows, len(file.schema_arrow))
         groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
         limits.check_unpacked(sum(group.total_byte_size for group in groups), len(data))
         total = 0
-        for size in _expanded_sizes(data, file):
+        for size in _expanded_sizes(buffer, file):
             limits.check_expanded(total := total + size, len(data))
         table = file.read()
         table.validate(full=True)
@@ -33,7 +35,7 @@ def read_parquet(data: bytes) -> pa.Table:
         raise unreadable(f"it is not Parquet, or is damaged ({str(error).splitlines()[0]}).") from None
 
 
-def _expanded_sizes(data: bytes, file: pq.ParquetFile) -> Iterator[int]:
+def _expanded_sizes(data: pa.Buffer, file: pq.ParquetFile) -> Iterator[int]:
     """Parts of the table's size in memory, beyond that of its unpacked pages. The cheapest to learn come first."""
     leaves = range(file.metadata.num_columns)
     chunks = [
