@@ -172,7 +172,7 @@ def test_headers_are_found_regardless_of_case_and_spacing():
         ({"clustering": "component"}, "Did you mean 'components'"),
         ({"threshold": 90}, "between 0 and 1,"),
         ({"threshold": float("nan")}, "between 0 and 1,"),
-        ({"threshold": "0.9"}, "must be a number"),
+        ({"threshold": "0.9"}, "threshold must be of type number"),
         ({"threshold": None}, "needs a threshold"),
         ({"on": [3]}, "names of columns"),
         ({"must_match": ["ab"]}, "must be .record, record."),

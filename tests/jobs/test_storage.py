@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from samegrain.er_coordinator.jobs.handler import JobHandler
-from samegrain.er_coordinator.jobs.job import PrivateJob
+from samegrain.er_coordinator.jobs.job import InMemoryJob
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.er_coordinator.jobs.state import JobRecord
 from samegrain.er_coordinator.jobs.store.archive import Archive, expired
@@ -22,9 +22,7 @@ from samegrain.er_coordinator.settings import Settings
 from samegrain.er_coordinator.workers.dispatcher import Dispatcher
 from samegrain.errors import Internal, LimitExceeded, WrongState
 from samegrain.jobs.bundles import PIECE_BYTES, gather, pack, pieces, unpack
-from samegrain.jobs.transfer import Upload
 from samegrain.matching.options import Options
-from samegrain.proto.v1.jobs_pb2 import JobSpec
 from samegrain.store import Unchanged, encode
 
 HOUR_S = 3600
@@ -47,6 +45,16 @@ def test_arrays_come_back_as_they_went(bundle):
         np.testing.assert_array_equal(back[name], array, strict=True)
 
 
+def test_a_bundle_is_packed_and_unpacked_without_a_copy():
+    array = np.arange(1000)
+    parts = pack({"x": array})
+    assert any(np.shares_memory(array, np.asarray(part)) for part in parts)
+    data = gather(parts)
+    back = unpack(data)[0]["x"]
+    assert np.shares_memory(back, np.frombuffer(data, np.uint8))
+    assert back.flags.aligned and not back.flags.writeable
+
+
 def test_pieces_are_full_and_lose_nothing():
     parts = [bytes([number]) * size for number, size in enumerate([5, PIECE_BYTES - 5, 0, 2 * PIECE_BYTES + 1, 9])]
     assert [len(piece) for piece in pieces(parts)] == [PIECE_BYTES] * 3 + [10]
@@ -55,7 +63,7 @@ def test_pieces_are_full_and_lose_nothing():
 
 def test_damaged_and_newer_data_are_refused(store):
     data = gather(pack({"x": np.arange(9)}))
-    for damaged in (data[:-1], data[:20], b"", b"junk" + data[4:]):
+    for damaged in (data[:-9], data[:20], b"", b"junk" + data[4:]):
         with pytest.raises(Internal, match="damaged"):
             unpack(damaged)
     with pytest.raises(WrongState, match="upgrade"):
@@ -149,7 +157,7 @@ def test_the_next_job_to_run_is_that_of_the_owner_with_the_fewest_running(store,
     archive = Archive(JobStore(store, "jobs/"), LocalFiles(tmp_path), Settings(max_running_jobs=2), shared=True)
     queue = JobQueue("me", archive, Dispatcher(60), Held())
     for id, owner in zip(gates, ["ann", "ann", "ann", "bob"], strict=True):
-        queue.enqueue(PrivateJob(record(id, owner), Upload(JobSpec(), {}), Options()))
+        queue.enqueue(InMemoryJob(record(id, owner), [], Options()))
     assert {begun.get(timeout=60), begun.get(timeout=60)} == {"1", "2"}
     gates["1"].set()
     assert begun.get(timeout=60) == "4"

@@ -52,7 +52,7 @@ def test_who_may_not_join(join, dispatcher, registration, reason):
 
 
 def test_the_cache_stays_within_its_bound_and_drops_the_least_recently_used(join, dispatcher):
-    requests, replies = join(Registration(cores=1, weight=1, cache_bytes=2500))
+    requests, replies = join(Registration(cores=1, weight=1, cache_bytes=3500))
     packed = {name: PackedBundle(name, pack({name: np.zeros(1000, np.uint8)})) for name in "abc"}
     tasks = [Task(tuple(names), {}, 1, 1) for names in ("a", "b", "a", "c", "ab", "abc")]
     order = PendingStage(Stage("stage", "kernel", {}, tasks), tasks, lambda *_: None, pytest.fail, packed)

@@ -69,6 +69,10 @@ def build(wanted: str | None) -> typer.Typer:
 
 
 def main() -> None:
+    try:
+        import_module("samegrain.platforms")
+    except ImportError as error:
+        sys.exit(f"error: {error}")
     received = _interrupt_on_signals()
     wanted = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
     _prepare_process(serving=wanted in SERVICES)

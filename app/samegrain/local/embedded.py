@@ -59,7 +59,7 @@ class _Services:
             self._undo.close()
 
 
-def start(home: str | os.PathLike[str] | None = None, **settings: Any) -> Client:
+def start(home: str | os.PathLike[str] | None = None, **settings: object) -> Client:
     """The same client as `connect` gives, on services that run in this process.
 
     State lives in `home` (default SAMEGRAIN_HOME, or ~/.samegrain), which processes may share. `settings` are

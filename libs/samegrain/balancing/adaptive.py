@@ -1,4 +1,4 @@
-"""The default balancer: free workers pull the biggest tasks first, and stragglers are raced."""
+"""The default balancer: free workers pull the biggest tasks first, and stragglers are run speculatively."""
 
 import math
 from collections import deque

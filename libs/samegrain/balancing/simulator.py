@@ -1,4 +1,4 @@
-"""Runs the real scheduler and balancers against a clock that only counts."""
+"""Runs the real scheduler and balancers against a simulated clock."""
 
 import heapq
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What the scheduler and the balancers talk about."""
+"""The types that the scheduler and the balancers share."""
 
 from __future__ import annotations
 

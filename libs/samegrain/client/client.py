@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from samegrain.errors import InvalidInput
 from samegrain.rpc.paging import all_pages
@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from samegrain.client.access import Access
     from samegrain.client.datasets import Datasets
     from samegrain.client.ids import Ids
-    from samegrain.client.jobs import Jobs, Result
+    from samegrain.client.jobs import Jobs, Progress, Result
+    from samegrain.client.jobs.options import JobKeywords
     from samegrain.client.router import Router
+    from samegrain.matching.options import Options
     from samegrain.proto.v1.cluster_pb2 import Member
     from samegrain.rpc.transport import Transport
 
@@ -68,13 +70,29 @@ class Client:
 
         return self._part(Access)
 
-    def dedupe(self, source: Any, /, *args: Any, **options: Any) -> Result:
-        """Cluster the rows of a file or an Arrow-compatible frame. Takes the arguments of `Jobs.dedupe`."""
-        return self.jobs.dedupe(source, *args, **options)
+    def dedupe(
+        self,
+        source: Any,
+        /,
+        options: Options | None = None,
+        *,
+        progress: Progress | None = None,
+        **keywords: Unpack[JobKeywords],
+    ) -> Result:
+        """Cluster the rows of a file or an Arrow-compatible frame. `progress` is called with each new `JobStatus`."""
+        return self.jobs.dedupe(source, options, progress=progress, **keywords)
 
-    def link(self, left: Any, right: Any, *args: Any, **options: Any) -> Result:
-        """Cluster the rows of two files or frames with each other. Takes the arguments of `Jobs.link`."""
-        return self.jobs.link(left, right, *args, **options)
+    def link(
+        self,
+        left: Any,
+        right: Any,
+        options: Options | None = None,
+        *,
+        progress: Progress | None = None,
+        **keywords: Unpack[JobKeywords],
+    ) -> Result:
+        """Cluster the rows of two files or frames with each other."""
+        return self.jobs.link(left, right, options, progress=progress, **keywords)
 
     def members(self) -> list[Member]:
         """The cluster's live endpoints; none when embedded."""
@@ -87,6 +105,7 @@ class Client:
         return [member for page in pages for member in page.members]
 
     def close(self) -> None:
+        """Release the connections, or stop the embedded services."""
         try:
             for part in self._parts.values():
                 if hasattr(part, "close"):

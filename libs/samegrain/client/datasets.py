@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from samegrain.errors import InvalidInput
 from samegrain.hashing.messages import message
@@ -35,6 +35,15 @@ POLL_S = 0.2
 VERDICTS = {True: pb.VERDICT_SAME, False: pb.VERDICT_DIFFERENT, None: pb.VERDICT_FORGET}
 
 
+class TrainingKeywords(TypedDict, total=False):
+    """The fields of `Options` that a dataset's model is learned with."""
+
+    on: Sequence[str] | None
+    raw: bool | None
+    threshold: float | None
+    recipe: str | os.PathLike[str] | None
+
+
 class Datasets:
     """Answers are the messages of datasets.proto. A record is a mapping from columns to values."""
 
@@ -42,9 +51,11 @@ class Datasets:
         self._stub, self._lookups = transport.stub(DatasetServiceStub), transport.stub(MatchServiceStub)
 
     def create(self, name: str) -> pb.Dataset:
+        """Create an empty dataset."""
         return self._stub.CreateDataset(message(pb.CreateDatasetRequest, dataset=name)).dataset
 
     def get(self, name: str) -> pb.Dataset:
+        """A dataset's counts and sources."""
         return self._stub.GetDataset(message(pb.GetDatasetRequest, dataset=name)).dataset
 
     def list(self) -> builtins.list[pb.Dataset]:
@@ -53,11 +64,23 @@ class Datasets:
         return [dataset for page in pages for dataset in page.datasets]
 
     def delete(self, name: str) -> None:
+        """Erase a dataset, with its IDs, redirects and decisions."""
         self._stub.DeleteDataset(message(pb.DeleteDatasetRequest, dataset=name), timeout=WRITE_TIMEOUT_S)
 
-    def match(self, name: str, record: Mapping[str, Any], **options: Any) -> builtins.list[pb.MatchCandidate]:
-        """The entities most like a record, best first, near misses included. Takes the options of `match_many`."""
-        return self.match_many(name, [record], **options)[0]
+    def match(
+        self,
+        name: str,
+        record: Mapping[str, Any],
+        *,
+        limit: int = 3,
+        source: str = "",
+        shard_by: str = "",
+        with_values: bool = False,
+    ) -> builtins.list[pb.MatchCandidate]:
+        """The entities most like a record, best first, near misses included."""
+        return self.match_many(name, [record], limit=limit, source=source, shard_by=shard_by, with_values=with_values)[
+            0
+        ]
 
     def match_many(
         self,
@@ -128,14 +151,18 @@ class Datasets:
         return self._stub.Decide(request, timeout=WRITE_TIMEOUT_S).change
 
     def decisions(self, name: str) -> builtins.list[tuple[Key, Key, bool]]:
+        """The decisions, in the form that `decide` takes."""
         return [
             ((each.first.source, each.first.id), (each.second.source, each.second.id), each.verdict == pb.VERDICT_SAME)
             for page in all_pages(self._stub.ListDecisions, message(pb.ListDecisionsRequest, dataset=name))
             for each in page.decisions
         ]
 
-    def retrain(self, name: str, *, dry_run: bool = False, **options: Any) -> pb.RetrainDatasetResponse:
-        """`on`, `raw`, `threshold` and `recipe` replace the dataset's own, and None removes one."""
+    def retrain(
+        self, name: str, *, dry_run: bool = False, **changes: Unpack[TrainingKeywords]
+    ) -> pb.RetrainDatasetResponse:
+        """Learn the model again. Each option given replaces the dataset's own, and None removes one."""
+        options: dict[str, Any] = {**changes}
         if isinstance(options.get("recipe"), os.PathLike):
             from samegrain.tables.files import read_text
 

@@ -1,4 +1,4 @@
-"""Which entity keeps which ID when clusters change, and where an old ID leads. IDs rise with time."""
+"""Which cluster keeps which entity ID when clusters change, and the redirects of merged IDs. IDs rise with time."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The small part of a dataset's version: what its sources look like, how it is trained, and its counts."""
+"""A dataset version's manifest: its sources, its training options and its counts."""
 
 import json
 import secrets
@@ -45,7 +45,7 @@ class Manifest:
     shard_by: str = ""
     trained_on: int = 0
     engine: str = ""
-    """Stands for the code that made the model."""
+    """The format number of the model."""
     rebuilt: int = 0
     """The version that last numbered the rows afresh."""
     entities: int = 0

@@ -1,4 +1,4 @@
-"""How a source's columns stand to the dataset's: settled when it is first seen, and checked ever after."""
+"""Maps a source's columns to the dataset's. The mapping is fixed at its first load, and checked at later ones."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

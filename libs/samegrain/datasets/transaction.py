@@ -196,7 +196,9 @@ class Transaction:
             source = replace(source, alignment=alignment_of(self.index.model, table))
         # A column that the model has never seen is worth learning, but not at the price of a large training.
         self.retrain |= manifest.records < FEW_RECORDS and not set(source.readings) <= set(manifest.columns)
-        self.configure(sources=tuple(source if s is known else s for s in manifest.sources) + (source,) * (not known))
+        self.configure(
+            sources=tuple(source if s is known else s for s in manifest.sources) + (() if known else (source,))
+        )
         return self.version.manifest.source_number(source.name)
 
     def _append(self, source: int, records: pa.Table, replaced: Rows) -> None:

@@ -1,4 +1,8 @@
-"""Named arrays and a little JSON, as bytes that can be used where they lie: on the wire and in job files."""
+"""Bundles: named NumPy arrays and a little JSON, as bytes that are read without a copy. Tasks and job files use them.
+
+A bundle is a 16-byte prefix with the format number, then an Arrow IPC stream of one row. Each array is a binary column,
+with its dtype and shape in the schema's metadata.
+"""
 
 import hashlib
 import json
@@ -8,28 +12,41 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from samegrain.errors import Internal
+from samegrain.errors import Internal, InvalidInput
 from samegrain.matching.work import Arrays
+from samegrain.tables.formats.arrow_ipc import decode_table
 from samegrain.versions import check_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PIECE_BYTES = 1 << 20
-ALIGNMENT = 64
-_START = struct.Struct("<4sIQ")  # magic, version, length of the JSON header
+_PREFIX = struct.Struct("<4sIQ")  # magic, format, and in format 1 the length of its JSON header
 _MAGIC = b"SGAB"
 
 Buffer = bytes | bytearray | memoryview
 
 
+class _Parts(list[memoryview]):
+    """A file that keeps what Arrow writes to it, without copying."""
+
+    closed = False
+
+    def write(self, data: Any) -> None:
+        self.append(memoryview(data).cast("B"))
+
+
 def pack(arrays: Arrays, notes: Any = None) -> list[memoryview]:
     """The parts of the bundle, which share the arrays' memory."""
-    layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
-    header = json.dumps({"arrays": layout, "notes": notes}).encode()
-    parts = [memoryview(_START.pack(_MAGIC, FORMAT_VERSION, len(header)) + header)]
+    columns = []
     for array in arrays.values():
-        padding = memoryview(bytes(-len(parts[-1]) % ALIGNMENT))
-        parts += [padding, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data]
+        buffers = [None, *map(pa.py_buffer, (np.array([0, array.nbytes]), np.ravel(array).view(np.uint8)))]
+        columns.append(pa.Array.from_buffers(pa.large_binary(), 1, buffers))
+    header = {"arrays": [(name, array.dtype.str, array.shape) for name, array in arrays.items()], "notes": notes}
+    batch = pa.record_batch(columns, list(arrays), metadata={"samegrain": json.dumps(header)})
+    parts = _Parts([memoryview(_PREFIX.pack(_MAGIC, FORMAT_VERSION, 0))])
+    with pa.ipc.new_stream(parts, batch.schema) as writer:
+        writer.write_batch(batch)
     return parts
 
 
@@ -37,19 +54,31 @@ def unpack(data: Buffer) -> tuple[Arrays, Any]:
     """Read-only views of `data`, and the notes."""
     view = memoryview(data).toreadonly()
     try:
-        magic, version, length = _START.unpack_from(view)
+        magic, version, length = _PREFIX.unpack_from(view)
         if magic != _MAGIC:
             raise ValueError
         check_format("a job's data", version, FORMAT_VERSION)
-        end = _START.size + length
-        header = json.loads(bytes(view[_START.size : end]))
-        arrays = {}
-        for name, kind, shape in header["arrays"]:
-            start = end + -end % ALIGNMENT
-            arrays[name] = np.frombuffer(view, kind, math.prod(shape), start).reshape(shape)
-            end = start + arrays[name].nbytes
-    except (struct.error, ValueError):
+        if version == 1:
+            return _unpack_format_1(view, length)
+        table = decode_table(view[_PREFIX.size :])
+        header = json.loads(table.schema.metadata[b"samegrain"])
+        arrays = {
+            name: np.frombuffer(column.chunk(0).buffers()[-1], kind, math.prod(shape)).reshape(shape)
+            for (name, kind, shape), column in zip(header["arrays"], table.columns, strict=True)
+        }
+    except (struct.error, ValueError, LookupError, InvalidInput):
         raise Internal("a job's data is damaged or cut short", "DAMAGED_DATA") from None
+    return arrays, header["notes"]
+
+
+def _unpack_format_1(view: memoryview, header_bytes: int) -> tuple[Arrays, Any]:
+    """As in the jobs that 0.1.0 kept: the JSON header, then each array at a multiple of 64 bytes."""
+    end = _PREFIX.size + header_bytes
+    header, arrays = json.loads(bytes(view[_PREFIX.size : end])), {}
+    for name, kind, shape in header["arrays"]:
+        start = end + -end % 64
+        arrays[name] = np.frombuffer(view, kind, math.prod(shape), start).reshape(shape)
+        end = start + arrays[name].nbytes
     return arrays, header["notes"]
 
 

@@ -1,4 +1,4 @@
-"""Where in the store the workers and the leading coordinator find each other."""
+"""The store keys through which the workers and the leading coordinator find each other."""
 
 import os
 from dataclasses import dataclass, field

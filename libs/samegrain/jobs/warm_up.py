@@ -1,4 +1,4 @@
-"""Spares a service's first job the second or so that loading the kernels takes."""
+"""Loads the kernels when a service starts, which saves its first job about a second."""
 
 from contextlib import suppress
 

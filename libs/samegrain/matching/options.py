@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from samegrain.errors import InvalidInput
+from samegrain.validation import check_types, given_fields
 from samegrain.versions import check_format
 
 FORMAT_VERSION = 1
@@ -85,15 +86,10 @@ class Options:
         }
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
+        check_types(self)
         object.__setattr__(self, "threshold", self._checked_threshold())
-        for name in ("id", "recipe", "dataset", "source", "shard_by"):
-            if not isinstance(getattr(self, name), str | None):
-                raise _invalid(f"{name} must be text.")
-        for name in ("raw", "keep_pairs", "snapshot", "dry_run", "yes"):
-            if not isinstance(getattr(self, name), bool):
-                raise _invalid(f"{name} must be true or false.")
-        if not isinstance(self.review, int) or self.review < 0:
-            raise _invalid(f"review is a number of pairs, 0 or more, not {self.review!r}.")
+        if self.review < 0:
+            raise _invalid(f"review is a number of pairs, 0 or more, not {self.review}.")
         if len(self.block) > MAX_BLOCK_PASSES:
             raise _invalid(f"There are {len(self.block)} block passes; the most is {MAX_BLOCK_PASSES}.")
         if self.scorer and (self.recipe is not None or self.labels):
@@ -105,15 +101,13 @@ class Options:
                 raise _invalid(f"The scorer {self.scorer} needs a threshold, such as --threshold 0.9.")
             return None
         top = 100 if self.scorer and self.scorer.endswith("ratio") else 1
-        if isinstance(self.threshold, bool) or not isinstance(self.threshold, int | float):
-            raise _invalid(f"The threshold must be a number, such as 0.9, not {self.threshold!r}.")
         if not 0 <= self.threshold <= top:
             raise _invalid(f"The threshold must be between 0 and {top}, such as 0.9, not {self.threshold}.")
         return self.threshold / 100 if self.threshold > 1 else float(self.threshold)
 
-    def to_json(self) -> str:
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return json.dumps({"version": FORMAT_VERSION, **fields})
+    def to_json(self, *, defaults: bool = True) -> str:
+        """A client leaves the defaults out, so that an older server refuses only the new options that are used."""
+        return json.dumps({"version": FORMAT_VERSION, **(vars(self) if defaults else given_fields(self))})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Options":

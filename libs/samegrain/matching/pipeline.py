@@ -1,8 +1,10 @@
 """The one way into a resolution, whichever mode it takes and whoever runs its tasks."""
 
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -10,7 +12,7 @@ from samegrain.errors import InvalidInput
 from samegrain.matching.options import Options
 from samegrain.matching.registry import run_task
 from samegrain.matching.resolution import Resolution
-from samegrain.matching.work import Arrays, Runner, Stage
+from samegrain.matching.work import Arrays, Runner, Stage, Task
 
 EXPLICIT = "samegrain.matching.explicit.resolve"
 AUTOMATIC = "samegrain.matching.auto.resolve"
@@ -27,6 +29,20 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
     return resolution
 
 
+def run_here(stage: Stage, task: Task) -> Arrays:
+    """One task, on the calling thread."""
+    return run_task(stage.kernel, [stage.inputs[name] for name in task.inputs], task.params)
+
+
+def run_stage(stage: Stage, threads: int = 1) -> Generator[Arrays, None, None]:
+    """A stage's outputs in order, computed in this process. Closing the iterator drops the tasks not yet begun."""
+    if min(threads, len(stage.tasks)) <= 1:
+        yield from map(partial(run_here, stage), stage.tasks)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(partial(run_here, stage), stage.tasks)
+
+
 @dataclass
 class SerialRunner:
     """Runs each task on the calling thread."""
@@ -35,8 +51,7 @@ class SerialRunner:
     whole_blocks: bool = False
 
     def run(self, stage: Stage) -> Iterator[Arrays]:
-        for task in stage.tasks:
-            yield run_task(stage.kernel, [stage.inputs[name] for name in task.inputs], task.params)
+        return run_stage(stage)
 
 
 def compile_all() -> None:

@@ -34,6 +34,10 @@ class Transport(ABC):
         """To one member, with the same credentials and no retries. It closes with this transport."""
         return self
 
+    def in_process(self, service: str) -> Any | None:
+        """The service of this full name, if it runs in the caller's process."""
+        return None
+
     @abstractmethod
     def method(self, kind: str, path: str, **codecs: Any) -> Callable[..., Any]:
         """A callable that takes the request, and optionally `timeout` and `metadata`."""

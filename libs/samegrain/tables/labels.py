@@ -8,7 +8,8 @@ import pyarrow as pa
 from samegrain.errors import InvalidInput
 from samegrain.matching.columns.names import find_column, has_column
 from samegrain.tables.files import FilePath, blaming, display_name, load
-from samegrain.tables.formats.headers import MAX_TITLE_ROWS, Note
+from samegrain.tables.formats.headers import MAX_TITLE_ROWS
+from samegrain.tables.options import Note
 from samegrain.tables.read import read_bytes
 from samegrain.tables.text import as_text
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,8 +11,9 @@ from samegrain.errors import InvalidInput
 from samegrain.tables import files, formats, limits
 from samegrain.tables.files import blaming, unreadable
 from samegrain.tables.formats.delimited import find_delimiter, has_header, read_delimited
-from samegrain.tables.formats.headers import ReadOptions, distinct_names
+from samegrain.tables.formats.headers import distinct_names
 from samegrain.tables.frames import LINE_COLUMN, from_frame, without_views
+from samegrain.tables.options import ReadKeywords, ReadOptions
 from samegrain.tables.sizes import check_values
 
 SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
@@ -29,8 +30,8 @@ NOT_READ = {
 }
 
 
-def read_table(source: Any, **reading: Any) -> pa.Table:
-    """A path ("-" is standard input), an open file, or anything that `frames.from_frame` takes.
+def read_table(source: Any, **reading: Unpack[ReadKeywords]) -> pa.Table:
+    """A path ("-" is standard input), an open file, or a frame, a dict of columns, or a list of dicts or of texts.
 
     The keywords are the fields of `ReadOptions`. Values from text files stay text; typed columns keep their types.
     """
@@ -44,13 +45,13 @@ def read_table(source: Any, **reading: Any) -> pa.Table:
         with blaming(name):
             data = source.read()
         if isinstance(data, str):
-            data, reading = data.encode(errors="surrogatepass"), reading | {"encoding": "utf-8"}
+            data, reading = data.encode(errors="surrogatepass"), {**reading, "encoding": "utf-8"}
         return read_bytes(data, name, **reading)
     with blaming("the table"):
         return _checked(from_frame(source), ReadOptions(**reading))
 
 
-def read_bytes(data: bytes, name: str, **reading: Any) -> pa.Table:
+def read_bytes(data: bytes, name: str, **reading: Unpack[ReadKeywords]) -> pa.Table:
     """The contents of a file. Its name serves for messages, and its extension for telling text formats apart."""
     told = ReadOptions(**reading)
     how = dataclasses.replace(told, note=lambda sentence: told.note(f"{name}: {sentence}"))

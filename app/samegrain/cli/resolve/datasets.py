@@ -132,7 +132,7 @@ def decide(
         str, Option(metavar="NAME", show_default=False, help="Of every record, so ids stand alone.")
     ] = "",
 ) -> None:
-    """Say that two records are the same thing, or are not. It outranks the model until it is forgotten."""
+    """Say that two records are the same thing, or are not. It overrides the model until it is forgotten."""
     verdicts = {"same": True, "different": False, "forget": None}
     pairs: Sequence[tuple[str, str, bool | None]]
     if file and not verdict:
@@ -173,7 +173,7 @@ def retrain(
     """Learn the model again from all the records, and cluster them again. Entities keep their IDs."""
     check_outputs([save_recipe] if save_recipe else [])
     given = {"on": on, "raw": raw, "threshold": threshold, "recipe": recipe}
-    options = {key: value for key, value in given.items() if reset or value is not None}
+    options: dict[str, Any] = {key: value for key, value in given.items() if reset or value is not None}
     answer = sg.datasets.retrain(name, dry_run=dry_run, **options)
     if save_recipe:
         save({save_recipe: lambda file: file.write(answer.recipe.encode())})
@@ -193,7 +193,8 @@ def entity(
     found = sg.datasets.entity(name, which if which.strip().isdecimal() else _key(which), shard_by=shard_by)
     if json:
         return print_json(as_json(found))
-    print(f"entity {found.entity_id}{f' on {found.shard}' * bool(found.shard)}, {found.size:,} records")
+    shard = f" on {found.shard}" if found.shard else ""
+    print(f"entity {found.entity_id}{shard}, {found.size:,} records")
     columns = sorted({column for record in found.records for column in record.values})
     rows = [[f"{record.source}:{record.id}", *(record.values.get(c, "") for c in columns)] for record in found.records]
     return print_rows([["record", *columns], *rows])

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -15,6 +16,7 @@ from samegrain.errors import InvalidInput
 from samegrain.report.summary import aligned, printable
 
 if TYPE_CHECKING:
+    from samegrain.client.jobs.result import Result
     from samegrain.matching.verdict import Verdict
 
 CHARACTERS_SHOWN = 44
@@ -45,7 +47,8 @@ def explain(
     if first == second:
         raise InvalidInput("Give two different records.", "INVALID_OPTIONS")
     with progress_bar() as progress:
-        result = (sg.dedupe if len(tables) == 1 else sg.link)(*tables, options=options, progress=progress)
+        job: Callable[..., Result] = sg.dedupe if len(tables) == 1 else sg.link
+        result = job(*tables, options=options, progress=progress)
         found = verdict.explain(tables, options, result.resolution, (first, second))
     if as_json:
         print(json.dumps(dataclasses.asdict(found)))

@@ -14,6 +14,7 @@ from samegrain.errors import InvalidInput
 from samegrain.matching.options import CLUSTERINGS, DUPLICATES, SCORERS, Options
 from samegrain.tables.files import STANDARD_STREAM, read_text
 from samegrain.tables.formats import FORMATS
+from samegrain.tables.options import ReadKeywords
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -71,9 +72,14 @@ class Inputs:
         if paths.count(STANDARD_STREAM) > 1:
             raise InvalidInput("Only one of the files can be standard input.", "INVALID_OPTIONS")
         sheets, encodings = _for_each(paths, "sheet", self.sheet), _for_each(paths, "encoding", self.encoding)
-        alike = {"format": self.format, "delimiter": self.delimiter, "header_row": self.header_row, "note": note}
+        alike: ReadKeywords = {
+            "format": self.format,
+            "delimiter": self.delimiter,
+            "header_row": self.header_row,
+            "note": note,
+        }
         return [
-            read_table(path, sheet=sheet, encoding=encoding, **alike)
+            read_table(path, **alike | {"sheet": sheet, "encoding": encoding})
             for path, sheet, encoding in zip(paths, sheets, encodings, strict=True)
         ]
 

@@ -6,10 +6,11 @@ import builtins
 import dataclasses
 import os
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
+from samegrain.client.jobs.options import JobKeywords
 from samegrain.client.jobs.status import JobStatus
 from samegrain.errors import Cancelled, InvalidInput, NotFound, SamegrainError, Unavailable
 from samegrain.matching.options import Options, suggest
@@ -21,7 +22,7 @@ from samegrain.rpc.transport import Transport, retry
 
 if TYPE_CHECKING:
     from samegrain.client.jobs.result import Result
-    from samegrain.jobs.transfer import Upload
+    from samegrain.jobs.transfer import InProcessJobService, Upload
 
 __all__ = ["JobStatus", "Jobs", "Result", "ServerFile"]
 
@@ -31,6 +32,7 @@ Answer = TypeVar("Answer")
 RETRY_FOR_S = 60.0
 """How long a job is followed through a coordinator that does not answer."""
 CANCEL_TIMEOUT_S = 2.0
+JOB_SERVICE = pb.DESCRIPTOR.services_by_name["JobService"].full_name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,22 +43,22 @@ class ServerFile:
 
 
 class Jobs:
-    """An input is a path, any Arrow-compatible frame, or a `ServerFile`. Keywords, for `dedupe`, `link` and `submit`:
-
-    - the fields of `Options`, which override any `options` given;
-    - those of `tables.layout.ReadOptions`, for how to read a file;
-    - `balancer`, `whole_blocks` and `workers` (the most to use), which never change the result;
-    - `request_id`: submitting it again gives the same job.
-    """
+    """Deduplication and linking jobs. An input is a path, any Arrow-compatible frame, or a `ServerFile`."""
 
     def __init__(self, transport: Transport) -> None:
-        self._stub, self._embedded = transport.stub(JobServiceStub), transport.embedded
+        self._transport, self._stub = transport, transport.stub(JobServiceStub)
 
     def dedupe(
-        self, source: Any, /, options: Options | None = None, *, progress: Progress | None = None, **keywords: Any
+        self,
+        source: Any,
+        /,
+        options: Options | None = None,
+        *,
+        progress: Progress | None = None,
+        **keywords: Unpack[JobKeywords],
     ) -> Result:
         """Cluster the rows of one table, and wait. Ctrl-C cancels the job."""
-        return self._resolve(*_prepare([source], options, **keywords), progress)
+        return self._resolve(*_prepare([source], options, keywords), progress)
 
     def link(
         self,
@@ -65,16 +67,17 @@ class Jobs:
         options: Options | None = None,
         *,
         progress: Progress | None = None,
-        **keywords: Any,
+        **keywords: Unpack[JobKeywords],
     ) -> Result:
         """Cluster the rows of two tables with each other, and wait. Ctrl-C cancels the job."""
-        return self._resolve(*_prepare([left, right], options, **keywords), progress)
+        return self._resolve(*_prepare([left, right], options, keywords), progress)
 
-    def submit(self, *sources: Any, options: Options | None = None, **keywords: Any) -> JobStatus:
+    def submit(self, *sources: Any, options: Options | None = None, **keywords: Unpack[JobKeywords]) -> JobStatus:
         """Start a job on one input or two. Embedded, it runs only until the client is closed."""
-        return self._submit(_prepare(sources, options, **keywords)[0])
+        return self._submit(_prepare(sources, options, keywords)[0])
 
     def status(self, id: str | int) -> JobStatus:
+        """Where a job stands now."""
         return JobStatus.of(self._stub.GetJob(pb.GetJobRequest(id=str(id))).job)
 
     def list(self) -> builtins.list[JobStatus]:
@@ -83,12 +86,12 @@ class Jobs:
         return [JobStatus.of(job) for page in pages for job in page.jobs]
 
     def wait(self, id: str | int, progress: Progress | None = None) -> JobStatus:
-        """Until it has finished in any way, through any failover."""
+        """Wait until a job has finished in any way, through any failover."""
         status = self.status(id)  # a wrong address fails here, and soon
         return status if status.finished else self._follow(status.id, progress)
 
     def result(self, id: str | int, progress: Progress | None = None) -> Result:
-        """Wait for it, and fetch its inputs and result. Raises its error if it has failed."""
+        """Wait for a job, and fetch its inputs and result. Raises its error if it has failed."""
         from samegrain.client.jobs.result import Result
         from samegrain.jobs.transfer import read_input, unpack_resolution
 
@@ -101,11 +104,11 @@ class Jobs:
         return Result(status, inputs, options, unpack_resolution(self._fetch(status.id, pb.RESULT_PART_RESOLUTION)))
 
     def cancel(self, id: str | int) -> JobStatus:
-        """A job that has already finished stays as it is."""
+        """Stop a job. One that has already finished stays as it is."""
         return JobStatus.of(self._stub.CancelJob(pb.CancelJobRequest(id=str(id))).job)
 
     def delete(self, id: str | int) -> None:
-        """Cancel it if need be, and remove its inputs and result."""
+        """Cancel a job if need be, and remove its inputs and result."""
         request = pb.DeleteJobRequest(id=str(id))
         try:
             self._stub.DeleteJob(request)
@@ -119,34 +122,34 @@ class Jobs:
         from samegrain.jobs.transfer import unpack_resolution
 
         # With a request id of the caller's, the job may be an earlier one, on other inputs.
-        at_hand = len(upload.tables) == len(upload.spec.inputs) and not upload.spec.request_id
-        upload.private = self._embedded and at_hand
+        tables = [*upload.tables.values()]
+        inputs_known = len(tables) == len(upload.spec.inputs) and not upload.spec.request_id
+        local: InProcessJobService | None = self._transport.in_process(JOB_SERVICE)
+        if local and inputs_known:
+            with local.run_in_memory(upload.spec, tables) as job:
+                return Result(_succeeded(self._follow(job.id, progress)), tables, options, job.resolution)
         id = self._submit(upload).id
         try:
-            if not at_hand:
+            if not inputs_known:
                 return self.result(id, progress)
             status = _succeeded(self._follow(id, progress))
-            resolution = upload.resolution or unpack_resolution(self._fetch(id, pb.RESULT_PART_RESOLUTION))
-            if options.dataset and not upload.private:  # the dataset is to hold the only copy of its records
+            resolution = unpack_resolution(self._fetch(id, pb.RESULT_PART_RESOLUTION))
+            if options.dataset:  # the dataset is to hold the only copy of its records
                 with suppress(SamegrainError):
                     self._stub.DeleteJob(pb.DeleteJobRequest(id=id))
-            return Result(status, [*upload.tables.values()], options, resolution)
+            return Result(status, tables, options, resolution)
         except BaseException as failure:
             # The caller has given up: by Ctrl-C, by cancelling its task, or by raising from `progress`.
             if isinstance(failure, Cancelled) or not isinstance(failure, SamegrainError):
                 with suppress(SamegrainError):
                     self._stub.CancelJob(pb.CancelJobRequest(id=id), timeout=CANCEL_TIMEOUT_S)
             raise
-        finally:
-            if upload.private:
-                with suppress(SamegrainError):
-                    self._stub.DeleteJob(pb.DeleteJobRequest(id=id))
 
     def _submit(self, upload: Upload) -> JobStatus:
         def attempt() -> JobStatus:
-            return JobStatus.of(self._stub.SubmitJob(cast("Iterator[pb.SubmitJobRequest]", upload)).job)
+            return JobStatus.of(self._stub.SubmitJob(iter(upload)).job)
 
-        if self._embedded:
+        if self._transport.embedded:
             return attempt()
         upload.spec.request_id = upload.spec.request_id or secrets.token_hex(16)  # which makes it safe to repeat
         with suppress(Unavailable):
@@ -173,7 +176,7 @@ class Jobs:
             return status
 
         status = None
-        while not (status and status.finished):  # after any answer, patience starts afresh
+        while not (status and status.finished):  # any answer restarts the retry period
             status = self._retry(watch, f"Job {id} may still be running: see `samegrain job status {id}`.")
         return status
 
@@ -187,12 +190,12 @@ class Jobs:
         )
 
     def _retry(self, attempt: Callable[[], Answer], advice: str = "") -> Answer:
-        """Patience runs from the first failure, since an attempt may itself take long."""
+        """The retry period runs from the first failure, since an attempt may itself take long."""
         try:
             try:
                 return attempt()
             except Unavailable as error:
-                if self._embedded or error.reason == CLOSED:
+                if self._transport.embedded or error.reason == CLOSED:
                     raise
             return retry(attempt, RETRY_FOR_S, lambda error: error.reason != CLOSED)
         except Unavailable as error:
@@ -214,31 +217,18 @@ def _succeeded(status: JobStatus) -> JobStatus:
     return status
 
 
-def _prepare(
-    sources: Sequence[Any],
-    options: Options | None,
-    /,
-    *,
-    balancer: str = "",
-    whole_blocks: bool = False,
-    workers: int | None = None,
-    request_id: str = "",
-    names: Sequence[str] = (),
-    **keywords: Any,
-) -> tuple[Upload, Options]:
-    """`names` are for listing the job, where the sources are frames."""
+def _prepare(sources: Sequence[Any], options: Options | None, given: JobKeywords) -> tuple[Upload, Options]:
     from samegrain.jobs.transfer import Upload
     from samegrain.tables.files import display_name, read_text
-    from samegrain.tables.formats.headers import ReadOptions
+    from samegrain.tables.options import ReadOptions
     from samegrain.tables.read import read_table
 
-    reading = {
-        field.name: keywords.pop(field.name) for field in dataclasses.fields(ReadOptions) if field.name in keywords
-    }
-    known = [field.name for field in dataclasses.fields(Options)]
-    if unknown := sorted(keywords.keys() - known):
-        hint = suggest(unknown[0], [*known, "balancer", "workers"])
-        raise InvalidInput(f"Unknown option {unknown[0]!r}. {hint}", "INVALID_OPTIONS")
+    if unknown := sorted(given.keys() - JobKeywords.__annotations__.keys()):
+        raise InvalidInput(
+            f"Unknown option {unknown[0]!r}. {suggest(unknown[0], JobKeywords.__annotations__)}", "INVALID_OPTIONS"
+        )
+    reading, keywords = _part(given, ReadOptions), _part(given, Options)
+    workers, names = given.get("workers"), given.get("names")
     if workers is not None and not (isinstance(workers, int) and 0 < workers < 1 << 31):
         raise InvalidInput(f"workers is a whole number from 1, not {workers!r}.", "INVALID_OPTIONS")
     if isinstance(keywords.get("recipe"), os.PathLike):
@@ -246,10 +236,10 @@ def _prepare(
     options = dataclasses.replace(options or Options(), **keywords)
 
     spec = pb.JobSpec(
-        options_json=options.to_json(),
-        request_id=request_id,
-        balancer=balancer,
-        whole_blocks=whole_blocks,
+        options_json=options.to_json(defaults=False),
+        request_id=given.get("request_id", ""),
+        balancer=given.get("balancer", ""),
+        whole_blocks=given.get("whole_blocks", False),
         max_workers=workers or 0,
     )
     tables = {}
@@ -261,3 +251,7 @@ def _prepare(
         name = names[number] if names else display_name(source) if isinstance(source, str | os.PathLike) else "a table"
         spec.inputs.add(name=name.encode(errors="replace").decode(), arrow=True)
     return Upload(spec, tables), options
+
+
+def _part(keywords: Mapping[str, Any], of: Any) -> dict[str, Any]:
+    return {field.name: keywords[field.name] for field in dataclasses.fields(of) if field.name in keywords}

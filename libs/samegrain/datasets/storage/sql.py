@@ -1,4 +1,4 @@
-"""Datasets in the SQL database. Each version is one transaction, which counts only if the one before is still there."""
+"""Datasets in the SQL database. Each version is one SQL transaction, conditional on the etag of the one before."""
 
 from itertools import islice
 from typing import Any

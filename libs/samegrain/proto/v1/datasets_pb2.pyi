@@ -5,10 +5,12 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import field_mask_pb2 as _field_mask_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from samegrain.proto.v1 import options_pb2 as _options_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -1061,22 +1063,34 @@ class RetrainDatasetRequest(_message.Message):
     DATASET_FIELD_NUMBER: _builtins.int
     OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    UPDATE_MASK_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     options_json: _builtins.str
     """A JSON object with any of on, raw, threshold and recipe, which replace the dataset's. Null removes one."""
     dry_run: _builtins.bool
     """Report the change, and store nothing."""
+    @_builtins.property
+    def options(self) -> _options_pb2.JobOptions:
+        """Instead of `options_json`: any of on, raw, threshold and recipe."""
+
+    @_builtins.property
+    def update_mask(self) -> _field_mask_pb2.FieldMask:
+        """The fields of `options` to apply; by default those that are set. One that is named and not set is removed."""
+
     def __init__(
         self,
         *,
         dataset: _builtins.str = ...,
         options_json: _builtins.str = ...,
         dry_run: _builtins.bool = ...,
+        options: _options_pb2.JobOptions | None = ...,
+        update_mask: _field_mask_pb2.FieldMask | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options", "update_mask", b"update_mask"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "dry_run", b"dry_run", "options_json", b"options_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "dry_run", b"dry_run", "options", b"options", "options_json", b"options_json", "update_mask", b"update_mask"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1209,6 +1223,7 @@ class ExportDatasetRequest(_message.Message):
     RULES_FIELD_NUMBER: _builtins.int
     SHARD_BY_FIELD_NUMBER: _builtins.int
     FORMAT_FIELD_NUMBER: _builtins.int
+    TABLE_FORMAT_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     golden: _builtins.bool
@@ -1217,6 +1232,8 @@ class ExportDatasetRequest(_message.Message):
     """Adds `shard`."""
     format: _builtins.str
     """csv (the default), tsv, jsonl, json, parquet, xlsx, or arrow for an IPC stream."""
+    table_format: _options_pb2.TableFormat.ValueType
+    """Instead of `format`."""
     @_builtins.property
     def rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """How a golden record chooses among values that are not empty: RULE for every column, or COLUMN=RULE.
@@ -1231,10 +1248,11 @@ class ExportDatasetRequest(_message.Message):
         rules: _abc.Iterable[_builtins.str] | None = ...,
         shard_by: _builtins.str = ...,
         format: _builtins.str = ...,
+        table_format: _options_pb2.TableFormat.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "format", b"format", "golden", b"golden", "rules", b"rules", "shard_by", b"shard_by"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "format", b"format", "golden", b"golden", "rules", b"rules", "shard_by", b"shard_by", "table_format", b"table_format"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from samegrain.proto.v1 import options_pb2 as _options_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -166,6 +167,8 @@ class JobSpec(_message.Message):
     BALANCER_FIELD_NUMBER: _builtins.int
     WHOLE_BLOCKS_FIELD_NUMBER: _builtins.int
     MAX_WORKERS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    BALANCER_KIND_FIELD_NUMBER: _builtins.int
     options_json: _builtins.str
     """A JSON object with the keyword options of the Python client, such as
     {"id": "id", "on": ["title"], "scorer": "jaro_winkler", "threshold": 0.9}. Empty for the automatic mode.
@@ -180,9 +183,15 @@ class JobSpec(_message.Message):
     """Make each block one task, instead of cutting and packing blocks by cost. Not for the adaptive balancer."""
     max_workers: _builtins.int
     """The most workers to use; 0 for all."""
+    balancer_kind: _options_pb2.Balancer.ValueType
+    """Instead of `balancer`."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobInput]:
         """One to deduplicate; two to link, left then right."""
+
+    @_builtins.property
+    def options(self) -> _options_pb2.JobOptions:
+        """Instead of `options_json`."""
 
     def __init__(
         self,
@@ -193,10 +202,12 @@ class JobSpec(_message.Message):
         balancer: _builtins.str = ...,
         whole_blocks: _builtins.bool = ...,
         max_workers: _builtins.int = ...,
+        options: _options_pb2.JobOptions | None = ...,
+        balancer_kind: _options_pb2.Balancer.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancer", b"balancer", "inputs", b"inputs", "max_workers", b"max_workers", "options_json", b"options_json", "request_id", b"request_id", "whole_blocks", b"whole_blocks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancer", b"balancer", "balancer_kind", b"balancer_kind", "inputs", b"inputs", "max_workers", b"max_workers", "options", b"options", "options_json", b"options_json", "request_id", b"request_id", "whole_blocks", b"whole_blocks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -568,14 +579,17 @@ class FetchResultRequest(_message.Message):
     PART_FIELD_NUMBER: _builtins.int
     FORMAT_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
+    TABLE_FORMAT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The job's id."""
     part: Global___ResultPart.ValueType
     """Which file."""
     format: _builtins.str
-    """For the table, the pairs and the unique rows: csv (the default), tsv, jsonl, parquet or xlsx."""
+    """For the table, the pairs and the unique rows: csv (the default), tsv, jsonl, json, parquet, xlsx or arrow."""
     input: _builtins.int
     """For RESULT_PART_INPUT: which one, from 0."""
+    table_format: _options_pb2.TableFormat.ValueType
+    """Instead of `format`."""
     def __init__(
         self,
         *,
@@ -583,10 +597,11 @@ class FetchResultRequest(_message.Message):
         part: Global___ResultPart.ValueType = ...,
         format: _builtins.str = ...,
         input: _builtins.int = ...,
+        table_format: _options_pb2.TableFormat.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "id", b"id", "input", b"input", "part", b"part"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "id", b"id", "input", b"input", "part", b"part", "table_format", b"table_format"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

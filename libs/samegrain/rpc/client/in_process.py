@@ -34,15 +34,18 @@ class InProcessTransport(Transport):
         self._find: Callable[[str], Service] | None = None
         self._handlers: dict[str, Callable[..., Any]] = {}
 
-    def _handler(self, path: str) -> Callable[..., Any]:
+    def in_process(self, service: str) -> Service:
         with self._lock:
             if self._closed:
                 raise Unavailable("this embedded Samegrain was closed", "CLOSED")
             self._find = self._find or self._begin(self)
-            _, service, method = path.split("/")
-            handler: Callable[..., Any] = getattr(self._find(service), method)
-            self._handlers[path] = handler
-            return handler
+            return self._find(service)
+
+    def _handler(self, path: str) -> Callable[..., Any]:
+        _, service, method = path.split("/")
+        with self._lock:
+            self._handlers[path] = getattr(self.in_process(service), method)
+            return self._handlers[path]
 
     def method(self, kind: str, path: str, **codecs: Any) -> Callable[..., Any]:
         def invoke(request: Any, timeout: float | None = None, metadata: Metadata = ()) -> Any:

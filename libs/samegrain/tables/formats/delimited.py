@@ -17,7 +17,8 @@ import pyarrow.csv
 from samegrain.tables import limits
 from samegrain.tables.files import counted, unreadable
 from samegrain.tables.formats.buffers import arrow_owned
-from samegrain.tables.formats.headers import SAMPLE_ROWS, ReadOptions, assemble, find_header, heads
+from samegrain.tables.formats.headers import SAMPLE_ROWS, assemble, find_header, heads
+from samegrain.tables.options import ReadOptions
 
 DELIMITERS = ",|;\t"
 """From the likeliest to be found inside values, which is the last to be chosen where several fit."""

@@ -2,44 +2,18 @@
 
 import re
 import statistics
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from samegrain.errors import InvalidInput
 from samegrain.tables.files import counted, unreadable
+from samegrain.tables.options import ReadOptions
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 50
 MAX_WIDE_TITLE_ROWS = 6
 MARKS_OF_A_VALUE = re.compile(r"[\d@]")
-Note = Callable[[str], object]
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    """What a user may say about a file. Whatever is left out is taken from the file itself."""
-
-    format: str | None = None
-    """One of `formats.FORMATS`."""
-    sheet: str | int | None = None
-    """The name of a workbook's sheet, or its number from 1."""
-    encoding: str | None = None
-    delimiter: str | None = None
-    header_row: int | None = None
-    """The row, from 1, that holds the column names; 0 if none does."""
-    note: Note = warnings.warn
-    """Told, in a sentence, of each row that is left out and each column that is renamed."""
-
-    def __post_init__(self) -> None:
-        kinds = {"format": str, "sheet": (str, int), "encoding": str, "delimiter": str, "header_row": int}
-        for name, kind in kinds.items():
-            if (value := getattr(self, name)) is not None and not isinstance(value, kind):  # type: ignore[arg-type]
-                wanted = "a whole number" if kind is int else "text"
-                raise InvalidInput(f"{name} must be {wanted}, not {value!r:.60}.", "INVALID_OPTIONS")
 
 
 def find_header(sample: Sequence[Sequence[str]], reading: ReadOptions) -> tuple[list[str], int]:

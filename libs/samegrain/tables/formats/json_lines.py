@@ -16,7 +16,7 @@ import pyarrow.json
 from samegrain.tables import limits
 from samegrain.tables.files import unreadable
 from samegrain.tables.formats.buffers import arrow_owned
-from samegrain.tables.formats.headers import ReadOptions
+from samegrain.tables.options import ReadOptions
 
 EXACT_IN_A_FLOAT = 2**53
 SPACE = re.compile(r"[ \t\r\n]*")

@@ -18,7 +18,8 @@ import python_calamine as calamine
 from samegrain.errors import LimitExceeded
 from samegrain.tables import limits
 from samegrain.tables.files import unreadable
-from samegrain.tables.formats.headers import SAMPLE_ROWS, ReadOptions, assemble, find_header
+from samegrain.tables.formats.headers import SAMPLE_ROWS, assemble, find_header
+from samegrain.tables.options import ReadOptions
 from samegrain.tables.text import plain, spelled
 
 MAX_ROWS = 1_048_575

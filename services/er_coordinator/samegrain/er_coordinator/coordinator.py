@@ -1,4 +1,4 @@
-"""All that differs between an embedded coordinator and one in a cluster."""
+"""The interface of the embedded coordinator and the cluster's: who owns the job queue, and where workers come from."""
 
 from abc import abstractmethod
 
@@ -12,5 +12,5 @@ class Coordinator(Service):
         """Raises `Unavailable` unless this process is the one to run jobs."""
 
     def provide_workers(self, asked: int | None) -> int | None:
-        """Provide for a job that asked for at most so many workers, and give the limit that it runs under."""
+        """Start any workers that a job needs, up to the number asked for. Returns the limit that it runs under."""
         return asked

@@ -32,7 +32,7 @@ POLL_S = 0.02
 
 
 class Term:
-    """One unbroken spell of leading. All that it holds in memory ends with it."""
+    """One leadership term. All that it holds in memory ends with it."""
 
     def __init__(self, host: Host, settings: JobSettings, handler: JobHandler, files: Files, fence: Unchanged) -> None:
         self._host, self._settings, self._handler, self._files, self._fence = host, settings, handler, files, fence
@@ -61,7 +61,7 @@ class Term:
                 self.last_error, pause_s = error, SWEEP_S if self.opened else RETRY_S
 
     def _open(self) -> tuple[JobQueue, WorkerPool]:
-        # A lease that lapses and recovers gives the same fence twice. This key shuts out the earlier spell's writes.
+        # A lease that lapses and recovers gives the same fence twice. This key fences out the earlier term's writes.
         store, key = self._host.store, PREFIX + "term"
         before = store.get(key)
         conditions = [self._fence, Unchanged(key, before.revision if before else 0)]
@@ -146,7 +146,7 @@ class ClusterCoordinator(Coordinator):
             self._term = Term(self._host, self._settings, self._handler, self._files, fence)
 
     def _open_files(self) -> Files:
-        """In a place named in the store, so that a cluster never sweeps away the files of another."""
+        """In a place named in the store, so that a cluster never garbage-collects another's files."""
         store, key = self._host.store, PREFIX + "place"
         store.transact([absent(key)], [Put(key, encode({"name": secrets.token_hex(8)}))])
         entry = store.get(key)

@@ -1,4 +1,4 @@
-"""What the leader counts. It is read from the queue when scraped, and starts again with each term."""
+"""The leader's Prometheus metrics. They are read from the job queue when scraped, and reset with each term."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

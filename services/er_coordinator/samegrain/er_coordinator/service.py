@@ -5,10 +5,13 @@ import secrets
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from samegrain.er_coordinator.coordinator import Coordinator
 from samegrain.er_coordinator.datasets.handler import DatasetJobHandler
@@ -16,7 +19,7 @@ from samegrain.er_coordinator.datasets.service import DatasetService, MatchServi
 from samegrain.er_coordinator.embedded import EmbeddedCoordinator
 from samegrain.er_coordinator.jobs import results, submission
 from samegrain.er_coordinator.jobs.handler import JobHandler
-from samegrain.er_coordinator.jobs.job import Job, PrivateJob, StoredJob
+from samegrain.er_coordinator.jobs.job import InMemoryJob, Job, StoredJob
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.er_coordinator.jobs.state import JobRecord, State
 from samegrain.er_coordinator.jobs.store.files import explaining
@@ -25,7 +28,8 @@ from samegrain.er_coordinator.settings import Settings
 from samegrain.errors import InvalidInput, WrongState
 from samegrain.jobs.bundles import PIECE_BYTES, pieces
 from samegrain.jobs.failures import revive
-from samegrain.jobs.transfer import Upload
+from samegrain.jobs.messages import options_of
+from samegrain.matching.options import Options
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1 import workers_pb2
 from samegrain.rpc.auth.rules import Action
@@ -93,30 +97,40 @@ class JobService(Service):
     def SubmitJob(self, upload: Iterable[pb.SubmitJobRequest], call: Call) -> pb.SubmitJobResponse:
         queue, requests = self._coordinator.queue(), iter(upload)
         first = next(requests)
-        options = submission.parse_options(first.spec.options_json)
-        record = submission.new_record(first.spec, options, call)
-        self._handler.admit(options, call)
-        record = replace(
-            record, max_workers=self._coordinator.provide_workers(record.max_workers), created_s=time.time()
-        )
-        if isinstance(upload, Upload) and upload.private:
-            job: Job = PrivateJob(replace(record, id=f"local-{secrets.token_hex(6)}"), upload, options)
-            queue.enqueue(job)
-        elif earlier := queue.requested(record.request_key):
-            job = earlier
-        else:
-            job = StoredJob(replace(record, id=self._new_id()), queue.archive)
-            with queue.uploading(job.id):
+        record, options = self._admit(first.spec, call)
+        job = queue.requested(record.request_key)
+        if job is None:
+            new = StoredJob(replace(record, id=self._new_id()), queue.archive)
+            with queue.uploading(new.id):
                 try:
                     files = submission.receive(
-                        job, first.spec, options, itertools.chain([first], requests), self._settings
+                        new, first.spec, options, itertools.chain([first], requests), self._settings
                     )
                 except BaseException:
-                    job.tidy()
+                    new.tidy()
                     raise
-                job = queue.admit(job, files)
+                job = queue.admit(new, files)
         call.note(job=job.id)
         return pb.SubmitJobResponse(job=_described(queue, job, call))
+
+    @contextmanager
+    def run_in_memory(self, spec: pb.JobSpec, tables: Sequence[pa.Table]) -> Iterator[InMemoryJob]:
+        """See `InProcessJobService`."""
+        queue = self._coordinator.queue()
+        record, options = self._admit(spec, Call())
+        job = InMemoryJob(replace(record, id=f"local-{secrets.token_hex(6)}"), tables, options)
+        try:
+            queue.enqueue(job)
+            yield job
+        finally:
+            queue.delete(job)
+
+    def _admit(self, spec: pb.JobSpec, call: Call) -> tuple[JobRecord, Options]:
+        options = options_of(spec)
+        record = submission.new_record(spec, options, call)
+        self._handler.admit(options, call)
+        workers = self._coordinator.provide_workers(record.max_workers)
+        return replace(record, max_workers=workers, created_s=time.time()), options
 
     @rpc_within("jobs/")
     def GetJob(self, request: pb.GetJobRequest, call: Call) -> pb.GetJobResponse:
@@ -162,7 +176,7 @@ class JobService(Service):
             yield pb.FetchResultResponse(data=piece)
 
     def _rendered(self, job: StoredJob, request: pb.FetchResultRequest, call: Call) -> Iterator[bytes]:
-        """A few at a time, and by way of a nameless file, so that slow readers hold neither memory nor a turn."""
+        """A few at a time, and through a temporary file, so that a slow reader holds no memory or semaphore."""
         with explaining(), tempfile.TemporaryFile(dir=self._host.home) as file:
             while not self._rendering.acquire(timeout=WATCH_S):
                 if not call.active():

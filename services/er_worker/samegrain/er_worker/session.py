@@ -1,4 +1,4 @@
-"""One stream to one leader. What the worker was sent lasts no longer than the stream."""
+"""A worker session: one stream to one leader. Its cache of bundles ends with the stream."""
 
 import json
 import time

@@ -17,8 +17,8 @@ from samegrain.er_coordinator.datasets.loads import TRAINING_OPTIONS, training_o
 from samegrain.er_coordinator.datasets.lookups import DEFAULT_LIMIT, add_candidates, as_table
 from samegrain.er_coordinator.datasets.runners import for_call
 from samegrain.er_coordinator.datasets.writer import DatasetWriter
-from samegrain.er_coordinator.jobs.submission import parse_options
 from samegrain.errors import InvalidInput
+from samegrain.jobs.messages import options_of
 from samegrain.matching.model import recipe
 from samegrain.matching.options import Options
 from samegrain.proto.v1 import datasets_pb2 as pb
@@ -96,8 +96,9 @@ def decide(writer: DatasetWriter, request: pb.DecideRequest, call: Call) -> pb.D
 
 
 def retrain(writer: DatasetWriter, request: pb.RetrainDatasetRequest, call: Call) -> pb.RetrainDatasetResponse:
-    options = parse_options(request.options_json)
-    named = json.loads(request.options_json or "{}").keys()
+    options = options_of(request)
+    typed = request.update_mask.paths or [field.name for field, _ in request.options.ListFields()]
+    named = {*typed, *json.loads(request.options_json or "{}")}
     if others := sorted(named - {*TRAINING_OPTIONS}):
         raise InvalidInput(f"Retraining takes {', '.join(TRAINING_OPTIONS)}, and not {others[0]}.", "INVALID_OPTIONS")
     if options.recipe is not None:

@@ -12,11 +12,10 @@ from samegrain.datasets.pages import TEXT, in_order
 from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput
 from samegrain.jobs.bundles import Buffer
+from samegrain.jobs.transfer import table_file
 from samegrain.matching.resolution import Resolution, Summary, row_table
 from samegrain.proto.v1.datasets_pb2 import ExportDatasetRequest
-from samegrain.tables.formats.arrow_ipc import encode_table
 from samegrain.tables.results import moved_columns
-from samegrain.tables.write import table_bytes
 
 
 def export(version: Version, request: ExportDatasetRequest, shards: Callable[[str, Ids], list[str]]) -> Buffer:
@@ -37,7 +36,7 @@ def export(version: Version, request: ExportDatasetRequest, shards: Callable[[st
         clusters = row_table(groups, version.scores[rows])
         last = dict(zip(clusters.column_names, clusters.columns, strict=True))
         table = _framed(first, values, last | {name: column.take(groups) for name, column in by_entity.items()})
-    return encode_table(table) if request.format == "arrow" else table_bytes(table, request.format or "csv")
+    return table_file(table, request)
 
 
 def _framed(first: Mapping[str, Any], values: pa.Table, last: Mapping[str, Any]) -> pa.Table:

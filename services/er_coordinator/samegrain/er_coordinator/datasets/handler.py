@@ -1,4 +1,4 @@
-"""Where jobs meet datasets. Cheap to import: a job that names no dataset pays for none of it."""
+"""The job handler that loads files into datasets. It imports the dataset code only when a job names a dataset."""
 
 import threading
 from collections.abc import Callable, Sequence

@@ -36,8 +36,8 @@ _EVENTS = {MERGED: "merged", SPLIT: "split", REMOVED: "removed"}
 
 def training_options(options: Options) -> dict[str, Any]:
     """Those that are set, as a manifest holds them."""
-    given, unset = json.loads(options.to_json()), json.loads(Options().to_json())
-    return {name: given[name] for name in TRAINING_OPTIONS if given[name] != unset[name]}
+    given = json.loads(options.to_json(defaults=False))
+    return {name: given[name] for name in TRAINING_OPTIONS if name in given}
 
 
 class Load:

@@ -1,4 +1,4 @@
-"""Match, and the other questions about single records and entities."""
+"""The read-only RPCs on records and entities: Match, FollowIds and GetEntity."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,15 +1,15 @@
-"""Where a write's tasks run. Most writes compare a few rows with a large index, which is quicker where the index is."""
+"""Chooses where a write's tasks run: in the coordinator, unless they take longer than sending the index to workers."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
 from samegrain.errors import Cancelled
 from samegrain.jobs.bundles import size_of
 from samegrain.jobs.membership import usable_cores
-from samegrain.matching.registry import run_task
-from samegrain.matching.work import Arrays, Runner, Stage, Task
+from samegrain.matching.pipeline import run_stage
+from samegrain.matching.work import Arrays, Runner, Stage
 from samegrain.rpc.service import Call
 
 SHIPPED_BYTES_PER_S = 100e6
@@ -23,7 +23,7 @@ class WriteRunner:
     """Says what the write is doing, and raises if it has been cancelled."""
     workers: Runner | None = None
     finishes: bool = False
-    """Whether it goes on to the end once it has its turn."""
+    """Whether it ignores cancellation once it holds the write lock."""
     whole_blocks: bool = False
 
     def begun(self) -> "WriteRunner":
@@ -36,16 +36,10 @@ class WriteRunner:
         return self._run_here(stage)
 
     def _run_here(self, stage: Stage) -> Iterator[Arrays]:
-        def run(task: Task) -> Arrays:
-            return run_task(stage.kernel, [stage.inputs[name] for name in task.inputs], task.params)
-
-        pool = ThreadPoolExecutor(min(self.slots, usable_cores()))
-        try:
-            for output in (pool.map if len(stage.tasks) > 1 else map)(run, stage.tasks):
+        with closing(run_stage(stage, min(self.slots, usable_cores()))) as outputs:
+            for output in outputs:
                 self.check(stage.name)
                 yield output
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 def for_job(workers: Runner) -> WriteRunner:

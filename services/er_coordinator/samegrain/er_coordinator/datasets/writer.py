@@ -1,4 +1,4 @@
-"""What the services and the jobs of one process share: the cache, new IDs, shard maps, and the way to write."""
+"""Commits transactions to datasets, for RPCs and jobs alike. It also supplies new entity IDs and shard lookups."""
 
 from collections.abc import Callable
 from contextlib import closing, suppress

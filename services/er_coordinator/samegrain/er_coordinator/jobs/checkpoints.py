@@ -33,7 +33,31 @@ def fingerprint(stage: Stage, packed: Mapping[str, PackedBundle]) -> str:
     return content_hash([json.dumps([build(), stage.name, stage.kernel, tasks]).encode()])
 
 
+class SavedStage(NamedTuple):
+    fingerprint: str
+    packed: Mapping[str, PackedBundle]
+    """The stage's inputs, as they are sent to workers."""
+    finished: Mapping[int, Finished]
+    """By task."""
+
+
 class Checkpoints:
+    """This base class is for embedded jobs, which have no failover or remote workers: it packs and saves nothing."""
+
+    def begin(self, stage: Stage) -> SavedStage:
+        return SavedStage("", {}, {})
+
+    def add(self, stage: str, task: int, finished: Finished) -> None:
+        """Note a task's output, for the next `save`."""
+
+    def save(self) -> None:
+        """Write the outputs noted so far."""
+
+    def close(self) -> None:
+        """Stop saving in the background."""
+
+
+class StoredCheckpoints(Checkpoints):
     def __init__(self, job: StoredJob, interval_s: float) -> None:
         self._job, self._interval_s = job, interval_s
         self._unsaved: SimpleQueue[tuple[str, int, Finished]] = SimpleQueue()
@@ -41,7 +65,13 @@ class Checkpoints:
         self._closed = threading.Event()
         threading.Thread(target=self._save_regularly, name="checkpoints", daemon=True).start()
 
-    def restore(self, stage: str) -> dict[int, Finished]:
+    def begin(self, stage: Stage) -> SavedStage:
+        parts = {name: pack(bundle) for name, bundle in stage.inputs.items()}
+        packed = {name: PackedBundle(content_hash(own), own) for name, own in parts.items()}
+        saved_as = fingerprint(stage, packed)
+        return SavedStage(saved_as, packed, self._restore(saved_as))
+
+    def _restore(self, stage: str) -> dict[int, Finished]:
         """By task. What cannot be read is simply run again."""
         found: dict[int, Finished] = {}
         for name in [name for of, name in self._job.record.checkpoints if of == stage]:

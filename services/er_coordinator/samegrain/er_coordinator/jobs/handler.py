@@ -1,4 +1,4 @@
-"""What a job does with its tables, apart from how it is queued, run and kept."""
+"""The job handler: what a job does with its tables, apart from how it is queued, run and stored."""
 
 from collections.abc import Sequence
 

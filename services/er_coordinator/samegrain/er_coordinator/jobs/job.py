@@ -1,4 +1,4 @@
-"""A job in hand, and the two places where its input and result may be: in the archive, or with its caller."""
+"""An active job, in its two kinds: stored with its inputs and result, or in memory for a caller in this process."""
 
 import dataclasses
 import threading
@@ -14,7 +14,7 @@ from samegrain.er_coordinator.jobs.state import JobRecord, State
 from samegrain.er_coordinator.jobs.store.archive import Archive
 from samegrain.errors import SamegrainError
 from samegrain.jobs.bundles import Buffer, pack, unpack
-from samegrain.jobs.transfer import Upload, pack_resolution, read_input
+from samegrain.jobs.transfer import pack_resolution, read_input
 from samegrain.logs import log
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution
@@ -45,7 +45,7 @@ class Job(ABC):
         return True
 
     def end(self, state: State, error: JobError) -> None:
-        """Without a result, so that its input is of no more use."""
+        """Without a result, so its input is dropped too."""
         self.change(state=state, error=_fields(error), ended_s=time.time(), files={}, checkpoints=(), size=0)
 
     def abandon(self, error: JobError) -> None:
@@ -56,6 +56,12 @@ class Job(ABC):
     def succeed(self, resolution: Resolution, usage: Sequence[WorkerUsage], restored_tasks: int) -> None:
         fields = self._keep(resolution, usage)
         self.change(state=State.SUCCEEDED, ended_s=time.time(), checkpoints=(), restored_tasks=restored_tasks, **fields)
+
+    def tidy(self) -> None:  # noqa: B027
+        """Delete the files that its record does not name. Call it only when no write of that record is in doubt."""
+
+    def remove(self) -> None:  # noqa: B027
+        """Delete its record and its files."""
 
     @abstractmethod
     def options(self) -> Options: ...
@@ -74,25 +80,27 @@ class Job(ABC):
     def _save(self, record: JobRecord) -> None: ...
 
 
-class PrivateJob(Job):
-    """Its caller is in this process and waits for it, so it leaves no trace."""
+class InMemoryJob(Job):
+    """Its caller is in this process and waits for it, so nothing is stored."""
 
-    def __init__(self, record: JobRecord, upload: Upload, options: Options) -> None:
+    resolution: Resolution
+
+    def __init__(self, record: JobRecord, tables: Sequence[pa.Table], options: Options) -> None:
         super().__init__(record)
-        self._upload, self._options = upload, options
+        self._tables, self._options = tables, options
         self._usage: Sequence[WorkerUsage] = ()
 
     def options(self) -> Options:
         return self._options
 
     def tables(self, note: Callable[[str], object]) -> list[pa.Table]:
-        return list(self._upload.tables.values())
+        return list(self._tables)
 
     def usage(self) -> Sequence[WorkerUsage]:
         return self._usage
 
     def _keep(self, resolution: Resolution, usage: Sequence[WorkerUsage]) -> dict[str, Any]:
-        self._upload.resolution, self._usage = resolution, usage
+        self.resolution, self._usage = resolution, usage
         return {}
 
     def _save(self, record: JobRecord) -> None:
@@ -126,8 +134,10 @@ class StoredJob(Job):
     def usage(self) -> Sequence[WorkerUsage]:
         return [WorkerUsage(**fields) for fields in unpack(self.files.read(self.record.files["usage"]))[1]]
 
+    def remove(self) -> None:
+        self._archive.remove(self.record)
+
     def tidy(self) -> None:
-        """Delete the files that its record does not name. Call it only when no write of that record is in doubt."""
         try:
             self.files.delete(self._sizes.copy().keys() - self.record.named_files())
         except SamegrainError as error:

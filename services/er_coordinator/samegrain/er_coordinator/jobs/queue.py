@@ -1,4 +1,4 @@
-"""The jobs in hand: admitted, queued, run and let go. A leader opens an queue for each term."""
+"""The job queue of one leadership term: it admits jobs, runs them fairly among owners, and records how they end."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from samegrain.balancing.usage import summarise
-from samegrain.er_coordinator.jobs.checkpoints import Checkpoints
+from samegrain.er_coordinator.jobs.checkpoints import Checkpoints, StoredCheckpoints
 from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.job import Job, StoredJob
 from samegrain.er_coordinator.jobs.runner import JobRunner
@@ -47,7 +47,7 @@ class JobQueue:
     def find(self, id: str) -> Job:
         if job := self._jobs.get(id):
             return job
-        with self._admitting:  # so that a job which is in the store and not in hand has finished
+        with self._admitting:  # so that a job which is in the store and not active has finished
             if job := self._jobs.get(id):
                 return job
             if id.isdecimal() and len(id) < 20 and (record := self.archive.records.get(id)):
@@ -73,7 +73,7 @@ class JobQueue:
 
     @contextmanager
     def uploading(self, id: str) -> Iterator[None]:
-        """Holds a place in the queue, and keeps the sweep off the job's files."""
+        """Holds a place in the queue, and keeps the sweep from deleting the job's files."""
         with self._lock:
             if len(self._uploading) + len(self.waiting) >= self._settings.max_queued_jobs:
                 raise LimitExceeded(
@@ -112,14 +112,13 @@ class JobQueue:
                 self.waiting.remove(job)
         if queued:
             self._release(job)
-        elif isinstance(job, StoredJob):
+        else:
             job.tidy()
 
     def delete(self, job: Job) -> None:
         self.cancel(job)
         self._jobs.pop(job.id, None)
-        if isinstance(job, StoredJob):
-            self.archive.remove(job.record)
+        job.remove()
 
     def sweep(self) -> None:
         def active() -> set[str]:
@@ -129,9 +128,9 @@ class JobQueue:
         self.archive.sweep(active, time.time())
 
     def hand_over(self) -> None:
-        """Save what has been done, and note that the jobs are being left on purpose."""
+        """Save checkpoints, and mark the jobs as handed over, so that the next leader counts no crash."""
         for id, runner in self._runners.copy().items():
-            if runner.checkpoints and (job := self._jobs.get(id)):
+            if job := self._jobs.get(id):
                 runner.checkpoints.save()
                 job.change(coordinator="")
 
@@ -203,16 +202,16 @@ class JobQueue:
                 raise NotLeader
             if job.record.finished:
                 return None
-            checkpoints = None
+            checkpoints = Checkpoints()
             if isinstance(job, StoredJob) and not self.archive.shared:
-                checkpoints = Checkpoints(job, self._settings.checkpoint_s)
+                checkpoints = StoredCheckpoints(job, self._settings.checkpoint_s)
             runner = JobRunner(job.record, self.dispatcher, checkpoints, self._settings.max_buffered_mb << 20)
             self._runners[job.id] = runner
         log.info("job resumed" if before.started_s else "job started", job=job.id)
         return runner
 
     def _release(self, job: Job) -> None:
-        """A private job stays until its caller deletes it, since there is no record to find it by."""
+        """An in-memory job stays until its caller deletes it, since there is no record to find it by."""
         if not isinstance(job, StoredJob):
             return
         self.ended[job.record.state] += 1

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from samegrain.er_coordinator.jobs.job import StoredJob
 from samegrain.errors import InvalidInput
 from samegrain.jobs.bundles import Buffer
-from samegrain.jobs.transfer import unpack_resolution
+from samegrain.jobs.transfer import table_file, unpack_resolution
 from samegrain.proto.v1 import jobs_pb2 as pb
 
 
@@ -22,10 +22,9 @@ def stored(job: StoredJob, request: pb.FetchResultRequest) -> Iterable[Buffer] |
     return job.files.stream(job.record.files[role]) if role else None
 
 
-def rendered(job: StoredJob, request: pb.FetchResultRequest) -> bytes:
+def rendered(job: StoredJob, request: pb.FetchResultRequest) -> Buffer:
     """A part that is made on demand, in memory."""
     from samegrain.tables import results
-    from samegrain.tables.write import table_bytes
 
     resolution = unpack_resolution(job.files.read(job.record.files["resolution"]))
     if request.part == pb.RESULT_PART_SUMMARY:
@@ -41,4 +40,4 @@ def rendered(job: StoredJob, request: pb.FetchResultRequest) -> bytes:
         raise InvalidInput('This job kept no pairs: submit it with "keep_pairs": true.', "NOT_KEPT")
     else:
         table = results.pairs_table(inputs, resolution.pairs, job.options().id)
-    return table_bytes(table, request.format or "csv")
+    return table_file(table, request)

@@ -1,4 +1,4 @@
-"""The `Runner` that a job's resolution is given."""
+"""The `Runner` of a job: it submits each stage to the dispatcher, and yields the outputs in order."""
 
 import threading
 import time
@@ -9,17 +9,17 @@ from samegrain.balancing.balancers import BALANCERS
 from samegrain.balancing.scheduler import Batch
 from samegrain.balancing.usage import Span
 from samegrain.balancing.workload import Attempt
-from samegrain.er_coordinator.jobs.checkpoints import Checkpoints, Finished, fingerprint
+from samegrain.er_coordinator.jobs.checkpoints import Checkpoints, Finished
 from samegrain.er_coordinator.jobs.state import JobRecord
-from samegrain.er_coordinator.workers.dispatcher import Dispatcher, PackedBundle, PendingStage
+from samegrain.er_coordinator.workers.dispatcher import Dispatcher, PendingStage
 from samegrain.errors import LimitExceeded, SamegrainError
-from samegrain.jobs.bundles import content_hash, pack, size_of
+from samegrain.jobs.bundles import size_of
 from samegrain.matching.work import Arrays, Stage
 from samegrain.proto.v1.jobs_pb2 import JobProgress
 
 
 @dataclass
-class _Tally:
+class _StageState:
     """How far one stage has got."""
 
     stage: Stage
@@ -58,10 +58,8 @@ class _Tally:
 
 
 class JobRunner:
-    """With `checkpoints`, the workers are in other processes. Without, nothing is packed, hashed or saved."""
-
     def __init__(
-        self, record: JobRecord, dispatcher: Dispatcher, checkpoints: Checkpoints | None, max_buffered_bytes: int
+        self, record: JobRecord, dispatcher: Dispatcher, checkpoints: Checkpoints, max_buffered_bytes: int
     ) -> None:
         self.slots, self.whole_blocks = record.slots, record.whole_blocks
         self.spans: list[Span] = []
@@ -72,31 +70,31 @@ class JobRunner:
         self._changed = threading.Condition()
         self._failure: SamegrainError | None = None
         self._progress = JobProgress(stage="prepare")
-        self._tally: _Tally | None = None
+        self._state: _StageState | None = None
         self._batches: set[str] = set()
         self._hashes: set[str] = set()
 
     def run(self, stage: Stage) -> Iterator[Arrays]:
-        tally = self._tally = _Tally(stage)
+        state = self._state = _StageState(stage)
         name = f"{self._record.id}/{stage.name}"
         try:
             self._check()
-            self._submit(name, tally)
+            self._submit(name, state)
             for number in range(len(stage.tasks)):
                 with self._changed:
-                    while number not in tally.waiting and not self._failure:
+                    while number not in state.waiting and not self._failure:
                         self._changed.wait()
                     self._check()
-                    output = tally.take(number)
+                    output = state.take(number)
                 yield output
         finally:
             self._dispatcher.remove(name)
-            # The tally is let go, since it holds the stage's arrays.
-            self._progress, self._tally = tally.progress(), None
+            # The state is dropped, since it holds the stage's arrays.
+            self._progress, self._state = state.progress(), None
 
     def progress(self) -> JobProgress:
-        tally, progress = self._tally, JobProgress(workers=len(self._dispatcher.workers(self._record.max_workers)))
-        progress.MergeFrom(tally.progress() if tally else self._progress)
+        state, progress = self._state, JobProgress(workers=len(self._dispatcher.workers(self._record.max_workers)))
+        progress.MergeFrom(state.progress() if state else self._progress)
         return progress
 
     def abort(self, error: SamegrainError) -> None:
@@ -108,9 +106,8 @@ class JobRunner:
     def close(self) -> None:
         for name in self._batches:
             self._dispatcher.remove(name)
-        if self.checkpoints:
-            self.checkpoints.close()
-            self._dispatcher.forget(self._hashes)
+        self.checkpoints.close()
+        self._dispatcher.forget(self._hashes)
 
     def _check(self) -> None:
         if self._failure:
@@ -121,30 +118,28 @@ class JobRunner:
             self._failure = self._failure or error
             self._changed.notify_all()
 
-    def _submit(self, name: str, tally: _Tally) -> None:
-        stage, checkpoints = tally.stage, self.checkpoints
-        packed = {key: _packed(bundle) for key, bundle in stage.inputs.items()} if checkpoints else {}
+    def _submit(self, name: str, state: _StageState) -> None:
+        stage, checkpoints = state.stage, self.checkpoints
+        saved_as, packed, restored = checkpoints.begin(stage)
         self._hashes |= {bundle.hash for bundle in packed.values()}
-        saved_as = fingerprint(stage, packed) if checkpoints else ""
-        for number, (output, span) in (checkpoints.restore(saved_as) if checkpoints else {}).items():
-            tally.add(number, output)
+        for number, (output, span) in restored.items():
+            state.add(number, output)
             self.spans.append(span)
             self.restored_tasks += 1
-        numbers = [number for number in range(len(stage.tasks)) if number not in tally.waiting]
+        numbers = [number for number in range(len(stage.tasks)) if number not in state.waiting]
         tasks = [stage.tasks[number] for number in numbers]
-        most_bytes = tally.waiting_bytes + self._max_buffered_bytes
+        most_bytes = state.waiting_bytes + self._max_buffered_bytes
 
         def on_output(attempt: Attempt, output: Arrays, now_s: float) -> None:
             worker, number = attempt.worker, numbers[attempt.task]
             times = attempt.started_s - self._origin_s, now_s - self._origin_s
             span = Span(worker.name, worker.slots, *times, int(stage.tasks[number].pairs))
             self.spans.append(span)
-            if checkpoints:
-                checkpoints.add(saved_as, number, Finished(output, span))
+            checkpoints.add(saved_as, number, Finished(output, span))
             with self._changed:
-                tally.add(number, output)
+                state.add(number, output)
                 self._changed.notify_all()
-            if tally.waiting_bytes > most_bytes:
+            if state.waiting_bytes > most_bytes:
                 self.abort(_too_much_output(self._max_buffered_bytes))
 
         if tasks:
@@ -152,11 +147,6 @@ class JobRunner:
             self._batches.add(name)
             pending = PendingStage(stage, tasks, on_output, self._fail, packed, self._record.owner, self._record.origin)
             self._dispatcher.add(Batch(name, balancer, self._record.max_workers), pending)
-
-
-def _packed(bundle: Arrays) -> PackedBundle:
-    parts = pack(bundle)
-    return PackedBundle(content_hash(parts), parts)
 
 
 def _too_much_output(most_bytes: int) -> LimitExceeded:

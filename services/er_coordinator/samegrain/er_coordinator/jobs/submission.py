@@ -1,4 +1,4 @@
-"""A submitted job's specification and files, checked on their way in."""
+"""Validates a submitted job's specification, and receives its files."""
 
 import hashlib
 import itertools
@@ -15,6 +15,7 @@ from samegrain.er_coordinator.jobs.settings import JobSettings
 from samegrain.er_coordinator.jobs.state import JobRecord
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
 from samegrain.jobs.bundles import PIECE_BYTES
+from samegrain.jobs.messages import choice_of
 from samegrain.matching.options import Options
 from samegrain.proto.v1.jobs_pb2 import JobSpec, SubmitJobRequest
 from samegrain.rpc.service import Call
@@ -24,19 +25,15 @@ MAX_NAME_CHARS = 255
 MAX_PATH_CHARS = 4096
 
 
-def parse_options(text: str) -> Options:
-    return Options.from_json(text or "{}")
-
-
 def new_record(spec: JobSpec, options: Options, call: Call) -> JobRecord:
-    """The job's record, as yet without an id."""
+    """The job's record, without an id yet."""
     if len(spec.inputs) not in (1, 2):
         raise InvalidInput(
             "The first message's spec needs one input to deduplicate, or two to link.", "INVALID_OPTIONS"
         )
     if len(spec.request_id) > MAX_REQUEST_ID_CHARS:
         raise InvalidInput(f"A request id has at most {MAX_REQUEST_ID_CHARS} characters.", "INVALID_OPTIONS")
-    balancer = spec.balancer[:MAX_NAME_CHARS] or DEFAULT_BALANCER
+    balancer = choice_of(spec, "balancer_kind", "balancer")[:MAX_NAME_CHARS] or DEFAULT_BALANCER
     check_balancer(balancer, spec.whole_blocks)
     owner = call.principal
     return JobRecord(

@@ -1,4 +1,4 @@
-"""Drives the scheduler with a real clock, and carries out what it decides."""
+"""Drives the scheduler with a real clock, and sends its assignments to the workers."""
 
 import threading
 import time
@@ -35,7 +35,7 @@ class PendingStage:
 
 
 class WorkerConnection(Protocol):
-    """The way to one worker. Neither method blocks."""
+    """The connection to one worker. Neither method blocks."""
 
     def start(self, attempt: Attempt, pending: PendingStage) -> None:
         """Have it run, and tell `Dispatcher.finish` how that went."""

@@ -1,4 +1,4 @@
-"""Workers in other processes, each at the far end of one stream."""
+"""The worker pool of a cluster: remote workers, each connected by one gRPC stream."""
 
 import json
 import threading
@@ -22,7 +22,7 @@ POLL_S = 0.5
 
 
 class RemoteWorker:
-    """It also keeps the books of that worker's cache, so that rows travel once and nothing has to be asked for."""
+    """A worker's connection. It tracks that worker's cache, so each bundle is sent once and never requested."""
 
     def __init__(self, dispatcher: Dispatcher, name: str, registration: Registration) -> None:
         self.worker = Worker(name, registration.cores, registration.weight)
@@ -30,7 +30,7 @@ class RemoteWorker:
         self._outbox: SimpleQueue[Iterator[WorkResponse]] = SimpleQueue()  # generators, which run as they are sent
         self._cached: OrderedDict[str, int] = OrderedDict()  # sizes by hash, least recently used first
         self._attempts: dict[int, tuple[Attempt, bytearray]] = {}
-        self._dismissed = False
+        self._disconnected = False
 
     def start(self, attempt: Attempt, pending: PendingStage) -> None:
         self._attempts[attempt.id] = attempt, bytearray()
@@ -39,16 +39,16 @@ class RemoteWorker:
     def forget(self, hashes: Collection[str]) -> None:
         self._outbox.put(WorkResponse(evict=name) for name in hashes if self._cached.pop(name, None))
 
-    def dismiss(self, cause: str) -> None:
-        if not self._dismissed:
-            self._dismissed = True
+    def disconnect(self, cause: str) -> None:
+        if not self._disconnected:
+            self._disconnected = True
             log.info("worker left", worker=self.worker.name, cause=cause, tasks_lost=len(self._attempts))
         self._dispatcher.leave(self.worker)
         self._outbox.put(iter(()))
 
     def replies(self, call: Call) -> Iterator[WorkResponse]:
         yield WorkResponse(welcome=True)
-        while not self._dismissed:
+        while not self._disconnected:
             try:
                 messages = self._outbox.get(timeout=POLL_S)
             except Empty:
@@ -65,10 +65,10 @@ class RemoteWorker:
                 else:
                     self._receive(request.outcome)
                 if self.worker.draining and not self._attempts:
-                    return self.dismiss("it drained")
+                    return self.disconnect("it drained")
         except Exception as error:  # gRPC's own, or a message that makes no sense
-            return self.dismiss(f"its stream broke ({type(error).__name__})")
-        return self.dismiss("its stream ended")
+            return self.disconnect(f"its stream broke ({type(error).__name__})")
+        return self.disconnect("its stream ended")
 
     def _receive(self, outcome: TaskOutcome) -> None:
         attempt, data = self._attempts[outcome.attempt]
@@ -122,7 +122,7 @@ class WorkerPool:
         try:
             yield from member.replies(call)
         finally:
-            member.dismiss("its stream ended")
+            member.disconnect("its stream ended")
             with self._lock:
                 if self._members.get(name) is member:
                     del self._members[name]
@@ -132,7 +132,7 @@ class WorkerPool:
         with self._lock:
             self._closed = True
             for member in self._members.values():
-                member.dismiss("this coordinator no longer leads")
+                member.disconnect("this coordinator no longer leads")
 
     def _admit(self, name: str) -> RemoteWorker:
         if WORKERS_PREFIX + name not in self._registrations.entries:
@@ -145,7 +145,7 @@ class WorkerPool:
             if fields["release"] != build():
                 raise WrongState(f"the leader runs Samegrain {build()}, and so must its workers", "OTHER_RELEASE")
             if name in self._members:
-                self._members[name].dismiss("it opened another stream")
+                self._members[name].disconnect("it opened another stream")
             member = self._members[name] = RemoteWorker(self._dispatcher, name, Registration(**fields))
             self._dispatcher.join(member.worker, member)
         log.info("worker joined", worker=name, cores=member.worker.slots, weight=member.worker.weight)
@@ -155,4 +155,4 @@ class WorkerPool:
         with self._lock:
             for key in keys - registrations.entries.keys():
                 if member := self._members.pop(key.removeprefix(WORKERS_PREFIX), None):
-                    member.dismiss("its lease ran out")
+                    member.disconnect("its lease ran out")

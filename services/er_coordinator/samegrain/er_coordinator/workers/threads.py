@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from samegrain.balancing.workload import Attempt, Worker
 from samegrain.er_coordinator.workers.dispatcher import Dispatcher, PendingStage
 from samegrain.jobs.failures import describe, revive
-from samegrain.matching.registry import run_task
+from samegrain.matching.pipeline import run_here
 
 
 class ThreadWorker:
@@ -33,9 +33,8 @@ class ThreadWorker:
             del given  # or an idle thread would keep the stage's arrays alive
 
     def _run(self, attempt: Attempt, pending: PendingStage) -> None:
-        stage, task = pending.stage, pending.tasks[attempt.task]
         try:
-            output = run_task(stage.kernel, [stage.inputs[name] for name in task.inputs], task.params)
+            output = run_here(pending.stage, pending.tasks[attempt.task])
         except BaseException as failure:
             self._dispatcher.finish(attempt, revive(describe(failure)))
         else:

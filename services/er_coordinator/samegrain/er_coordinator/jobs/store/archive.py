@@ -1,4 +1,4 @@
-"""Jobs at rest: how long they are kept, and the collection of files that no record names."""
+"""Stored jobs: their retention, and garbage collection of the files that no record names."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Set
@@ -52,7 +52,7 @@ class Archive:
 
     def sweep(self, active: Callable[[], Set[str]], now_s: float) -> None:
         """The order matters. Files listed while we still led were written by us or by a leader who is fenced out,
-        so if their job is not in hand and its record does not name them, no record ever will.
+        so if their job is not active and its record does not name them, no record ever will.
         """
         listing = self.files.listing()
         busy = active()

@@ -1,4 +1,4 @@
-"""Where inputs, checkpoints and results lie. A file is written once, and counts only when a job's record names it."""
+"""Job files: inputs, checkpoints and results. A file is written once, and counts only when a job's record names it."""
 
 import errno
 import os

@@ -1,0 +1,47 @@
+"""The keywords of `dedupe`, `link` and `submit`, typed for editors and type checkers."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TypedDict
+
+from samegrain.tables.options import ReadKeywords
+
+
+class RunKeywords(TypedDict, total=False):
+    """How a job is run. None of these changes its result."""
+
+    balancer: str
+    """How tasks are assigned to workers. The default is adaptive."""
+    whole_blocks: bool
+    """For a classic balancer: one task for each block, instead of tiles."""
+    workers: int | None
+    """The most workers to use."""
+    request_id: str
+    """Submitting the same request id again gives the same job."""
+    names: Sequence[str]
+    """The inputs' names in lists and reports, where they are frames."""
+
+
+class JobKeywords(ReadKeywords, RunKeywords, total=False):
+    """Adds the fields of `Options`, which describes each. They override any `options` given."""
+
+    id: str | None
+    on: str | Sequence[str]
+    scorer: str | None
+    threshold: float | None
+    block: str | Sequence[str]
+    raw: bool
+    clustering: str
+    keep_pairs: bool
+    recipe: str | os.PathLike[str] | None
+    labels: Iterable[tuple[object, object, bool]]
+    must_match: Iterable[tuple[object, object]]
+    never_match: Iterable[tuple[object, object]]
+    review: int
+    duplicates: str | None
+    dataset: str | None
+    source: str | None
+    snapshot: bool
+    dry_run: bool
+    yes: bool
+    shard_by: str | None
