@@ -1,4 +1,4 @@
-# BASE is any Debian image with Python 3.11 to 3.13 and its venv module.
+# BASE is any Debian image with Python 3.11 to 3.14 and its venv module.
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build

@@ -8,7 +8,7 @@ BENCHMARKS ?= explicit automatic files cluster datasets ids router rpc
 # uv trusts the certificates that the system does, as pip and npm do.
 export UV_SYSTEM_CERTS := true
 
-.PHONY: install demo servers kernels test chaos check-exits check-install bench lint format proto lock
+.PHONY: install demo servers kernels test chaos check-exits check-install bench lint format proto reference lock
 
 install: .venv/installed
 
@@ -66,6 +66,8 @@ lint: install
 	$(BIN)/buf format --diff --exit-code
 	rm -rf build/proto && mkdir -p build/proto && $(MAKE) --silent proto PROTO_OUT=build/proto
 	diff --recursive --exclude __init__.py --exclude __pycache__ build/proto/samegrain/proto libs/samegrain/proto
+	$(BIN)/python scripts/write_reference.py build/reference
+	diff --recursive build/reference docs/reference || { echo "Run make reference."; exit 1; }
 
 format: install
 	$(BIN)/ruff check --fix-only
@@ -75,6 +77,9 @@ format: install
 proto:
 	PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -I protos --python_out=$(PROTO_OUT) \
 		--grpc_python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) --mypy_grpc_out=quiet,only_sync:$(PROTO_OUT) $(PROTOS)
+
+reference: install
+	$(BIN)/python scripts/write_reference.py docs/reference
 
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock: | $(UV)

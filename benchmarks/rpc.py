@@ -1,4 +1,4 @@
-"""What the shell adds to a call, how it takes overload, and how fast a change of rules arrives."""
+"""What the interceptor adds to a call, how it takes overload, and how fast a change of rules arrives."""
 
 import collections
 import statistics
@@ -25,7 +25,7 @@ HEAVY = "/samegrain.proto.v1.RouterService/RouteBatch"
 
 
 def serve_bare(certs):
-    """The same reply over the same TLS, from gRPC with no shell."""
+    """The same reply over the same TLS, from gRPC with no interceptor."""
     reply = cluster_pb2.ListMembersResponse(instance="bare", members=[{"instance": "bare", "address": "127.0.0.1:0"}])
     handler = grpc.unary_unary_rpc_method_handler(
         lambda request, context: reply, cluster_pb2.ListMembersRequest.FromString, type(reply).SerializeToString
@@ -42,7 +42,7 @@ def serve_bare(certs):
 
 
 def overhead(table, certs, address):
-    command = [sys.executable, "-m", "benchmarks.shell", "--bare", certs.service("router")]
+    command = [sys.executable, "-m", "benchmarks.rpc", "--bare", certs.service("router")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as bare:
         user, calls = Credentials.read(certs.user("user")), 200
         sides = [certs.channel(at, user).unary_unary(EMPTY) for at in (address, bare.stdout.readline().strip())]
@@ -109,7 +109,7 @@ def revocation(table, admin, user):
 
 
 def main():
-    with benchmark("The shell") as (table, scratch), Etcd() as etcd:
+    with benchmark("The RPC layer") as (table, scratch), Etcd() as etcd:
         certs = Certs(scratch / "certs")
         flags = {"certs": certs.service("router"), "superuser": "admin", "etcd": etcd.endpoints}
         with (

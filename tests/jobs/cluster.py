@@ -90,9 +90,9 @@ class Cluster:
 
     def leader(self):
         def find():
-            seat = self.store.get(LEADER_KEY)
+            leader = self.store.get(LEADER_KEY)
             alive = [one for one in self.coordinators if one.process.poll() is None]
-            return seat and next((one for one in alive if one.address == decode(seat)["name"]), None)
+            return leader and next((one for one in alive if one.address == decode(leader)["name"]), None)
 
         return eventually(find)
 

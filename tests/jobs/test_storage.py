@@ -99,7 +99,9 @@ def test_files_are_whole_or_absent(files):
 
 def test_a_deposed_leader_changes_nothing(store, tmp_path):
     def take_the_lead():
-        return Archive(JobStore(store, "jobs/", [Unchanged("seat", store.put("seat", b""))]), files, Settings(), False)
+        return Archive(
+            JobStore(store, "jobs/", [Unchanged("leader", store.put("leader", b""))]), files, Settings(), False
+        )
 
     files = LocalFiles(tmp_path)
     old = take_the_lead()

@@ -67,7 +67,7 @@ class AsyncClient(_Awaited):
         self._client = client
 
     async def close(self) -> None:
-        """Calls in progress end with an error. It takes no thread of theirs, since they may hold every one."""
+        """Calls in progress end with an error. It runs outside their thread pool, which may be full."""
         await asyncio.to_thread(self._client.close)
 
     async def __aenter__(self) -> Self:

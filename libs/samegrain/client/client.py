@@ -42,30 +42,35 @@ class Client:
 
     @property
     def ids(self) -> Ids:
+        """Schemas and sequences of IDs."""
         from samegrain.client.ids import Ids
 
         return self._part(Ids)
 
     @property
     def router(self) -> Router:
+        """Shard maps."""
         from samegrain.client.router import Router
 
         return self._part(Router)
 
     @property
     def jobs(self) -> Jobs:
+        """Jobs to submit and come back to."""
         from samegrain.client.jobs import Jobs
 
         return self._part(Jobs)
 
     @property
     def datasets(self) -> Datasets:
+        """Records under permanent entity IDs."""
         from samegrain.client.datasets import Datasets
 
         return self._part(Datasets)
 
     @property
     def acl(self) -> Access:
+        """Access rules."""
         from samegrain.client.access import Access
 
         return self._part(Access)

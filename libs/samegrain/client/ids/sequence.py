@@ -92,13 +92,11 @@ os.register_at_fork(after_in_child=_forget_parents_ids)
 
 
 class Sequence(chain[int]):
-    """An endless iterator of new IDs, safe across threads and `fork()`.
+    """An endless iterator of new IDs, safe across threads and `fork()`."""
 
-    `next()` runs no Python code while the buffer lasts. The chain cycles through two parts: the buffered
-    IDs, each checked against its expiry time, and then the buffer itself, which refills. The first part never
-    releases the GIL, and an error from the second leaves the chain usable.
-    """
-
+    # `next()` runs no Python code while the buffer lasts. The chain cycles through two parts: the buffered
+    # IDs, each checked against its expiry time, and then the buffer itself, which refills. The first part never
+    # releases the GIL, and an error from the second leaves the chain usable.
     _buffer: _Buffer
 
     @classmethod

@@ -18,6 +18,8 @@ from samegrain.tables import results
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
+    """What `dedupe`, `link` and `jobs.result` return. Tables are Arrow tables."""
+
     status: JobStatus
     inputs: Sequence[pa.Table]
     options: Options
@@ -49,6 +51,7 @@ class Result:
 
     @property
     def summary(self) -> Summary:
+        """What was counted and chosen, as plain JSON values."""
         return self.resolution.summary
 
     @property
@@ -58,6 +61,7 @@ class Result:
 
     @property
     def workers(self) -> list[WorkerUsage]:
+        """What each worker did."""
         return self.status.usage
 
     def report(self) -> str:

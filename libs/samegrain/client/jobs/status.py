@@ -37,6 +37,7 @@ class JobStatus:
 
     @property
     def finished(self) -> bool:
+        """Whether it has succeeded, failed or been cancelled."""
         return self.state not in ("queued", "running")
 
     @classmethod
