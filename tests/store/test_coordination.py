@@ -70,8 +70,6 @@ def test_a_mirror_is_not_current_until_its_callback_succeeds(store, keep):
 def test_a_session_outlives_its_ttl_and_takes_its_keys_with_it(store, keep):
     session = keep(Session(store, 2))
     session.announce("members/a", b"here")
-    session.announce("members/b", b"here")
-    session.withdraw("members/b")
     time.sleep(3)
     assert list(eventually(lambda: store.range("members/").entries)) == ["members/a"]
     session.close()
@@ -79,14 +77,12 @@ def test_a_session_outlives_its_ttl_and_takes_its_keys_with_it(store, keep):
     assert store.get("members/a") is None
 
 
-def test_a_session_reports_a_lost_lease_and_announces_itself_again(store, keep):
-    losses = []
-    session = keep(Session(store, 3, on_lost=lambda: losses.append(session.held())))
+def test_a_session_replaces_a_lost_lease_and_announces_itself_again(store, keep):
+    session = keep(Session(store, 3))
     session.announce("members/a", b"here")
     old = session.lease
     store.revoke(old)
     eventually(lambda: session.held() not in (None, old))
-    assert losses[0] is None
     assert eventually(lambda: store.get("members/a")).lease != old
 
 

@@ -69,7 +69,7 @@ class Gallery:
         """How many clusters there are of each range of sizes, up to the largest."""
         sizes = np.bincount(self.cluster_ids)[1:]
         counts = np.bincount(np.searchsorted(SIZE_STEPS, sizes, "right") - 1)
-        ends = [f"–{high - 1:,}" * (high > low + 1) for low, high in itertools.pairwise(SIZE_STEPS)]
+        ends = [f"–{high - 1:,}" if high > low + 1 else "" for low, high in itertools.pairwise(SIZE_STEPS)]
         names = [f"{low:,}{end}" for low, end in zip(SIZE_STEPS, [*ends, "+"], strict=True)]
         return list(zip(names, counts.tolist(), strict=False))
 

@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from samegrain.errors import SamegrainError
@@ -16,12 +15,12 @@ RETRY_S = 0.25
 class Session:
     """Takes a lease before it returns, and renews it in a thread, three times in every `ttl_s`.
 
-    When the store says that the lease is gone, `on_lost()` is called. The session then takes a new lease and
-    puts its announced keys again; other keys that were put with the old lease stay deleted.
+    When the store says that the lease is gone, the session takes a new one and puts its announced keys again.
+    Other keys that were put with the old lease stay deleted.
     """
 
-    def __init__(self, store: Store, ttl_s: int = 6, on_lost: Callable[[], object] | None = None) -> None:
-        self._store, self._ttl_s, self._on_lost = store, ttl_s, on_lost
+    def __init__(self, store: Store, ttl_s: int = 6) -> None:
+        self._store, self._ttl_s = store, ttl_s
         self._announced: dict[str, bytes] = {}
         self._lock = threading.Lock()  # orders the writes of announced keys
         self._closed = threading.Event()
@@ -47,11 +46,6 @@ class Session:
             self._announced[key] = value
             with suppress(LeaseExpired):  # the next lease will carry it
                 self._store.put(key, value, self.lease)
-
-    def withdraw(self, key: str) -> None:
-        with self._lock:
-            self._announced.pop(key, None)
-            self._store.delete(key)
 
     def close(self) -> None:
         """Delete the lease's keys now, or leave them to expire if the store cannot be reached."""
@@ -81,8 +75,6 @@ class Session:
         self._term = (lease, 0.0)
         if until and not self._closed.is_set():
             log.warning("the lease expired before it could be renewed; taking a new one")
-            if self._on_lost:
-                self._on_lost()
         self._begin()
 
     def _keep_alive(self) -> None:
