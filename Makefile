@@ -3,12 +3,13 @@ UV := .tools/uv/bin/uv
 PYTHON ?= python3
 PROTOS := $(wildcard protos/samegrain/proto/v1/*.proto)
 PROTO_OUT ?= libs
+SEED ?= 0
 BENCHMARKS ?= explicit automatic files cluster datasets ids router rpc
 
 # uv trusts the certificates that the system does, as pip and npm do.
 export UV_SYSTEM_CERTS := true
 
-.PHONY: install demo servers kernels test chaos check-install bench lint format proto lock
+.PHONY: install demo servers kernels test chaos check-exits check-install weights cross-validate bench lint format proto reference lock
 
 install: .venv/installed
 
@@ -25,6 +26,11 @@ $(UV):
 .venv-peers/installed: benchmarks/peers.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv-peers
 	$(UV) pip install --quiet --python .venv-peers --compile-bytecode --requirement $<
+	touch $@
+
+.venv-training/installed: pyproject.toml requirements.txt training/requirements.txt
+	$(PYTHON) -m venv .venv-training
+	.venv-training/bin/pip install --quiet --constraint requirements.txt --requirement training/requirements.txt --editable .
 	touch $@
 
 examples/node/node_modules: examples/node/package.json
@@ -48,8 +54,18 @@ test: kernels servers examples/node/node_modules
 chaos: kernels servers
 	$(BIN)/pytest -m chaos --timeout 3600 --capture no
 
+check-exits: kernels
+	scripts/check-exits $(RUNS)
+
 check-install: | $(UV)
 	scripts/check-install
+
+weights: .venv-training/installed
+	.venv-training/bin/python -m training.lexicon
+	.venv-training/bin/python -m training weights
+
+cross-validate: .venv-training/installed
+	.venv-training/bin/python -m training cross-validate --seed $(SEED)
 
 bench: kernels servers .venv-peers/installed
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
@@ -63,6 +79,8 @@ lint: install
 	$(BIN)/buf format --diff --exit-code
 	rm -rf build/proto && mkdir -p build/proto && $(MAKE) --silent proto PROTO_OUT=build/proto
 	diff --recursive --exclude __init__.py --exclude __pycache__ build/proto/samegrain/proto libs/samegrain/proto
+	$(BIN)/python scripts/write_reference.py build/reference
+	diff --recursive build/reference docs/reference || { echo "Run make reference."; exit 1; }
 
 format: install
 	$(BIN)/ruff check --fix-only
@@ -72,6 +90,9 @@ format: install
 proto:
 	PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -I protos --python_out=$(PROTO_OUT) \
 		--grpc_python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) --mypy_grpc_out=quiet,only_sync:$(PROTO_OUT) $(PROTOS)
+
+reference: install
+	$(BIN)/python scripts/write_reference.py docs/reference
 
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock: | $(UV)

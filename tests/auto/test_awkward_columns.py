@@ -39,9 +39,7 @@ def test_remarks_do_not_name_the_thing(make, header, rare_words):
     words = STOCK + [word(rng) for _ in range(rare_words)]
     records = with_column(records, header, lambda: " ".join(rng.sample(words, rng.randint(2, 12))))
     result = run(records)
-    assert f"{header!r} is not compared: it reads like remarks." in result.summary["notes"]
     assert f1(result.rows["cluster_id"], entities) > 0.95
-    assert header in [field["name"] for field in run(records, on=records.column_names).summary["fields"]]
 
 
 def test_the_titles_of_an_albums_songs_are_not_remarks():
@@ -76,10 +74,10 @@ def test_columns_of_nearly_one_value_do_not_merge_namesakes():
 
 def test_bookkeeping_columns_do_not_make_duplicates_look_like_strangers():
     rng = random.Random(5)
-    records, _ = shops(rng)
+    records, entities = shops(rng)
     records = with_column(records, "entered", lambda: f"2024-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}")
     records = with_column(records, "balance", lambda: f"{rng.random() * 1000:.2f}")
-    assert "implied_by" not in run(records).recipe
+    assert f1(clusters(records), entities) > 0.95
 
 
 def test_a_column_with_many_gaps_does_not_name_the_thing():

@@ -45,7 +45,7 @@ def test_the_result_does_not_depend_on_how_work_is_split(case, monkeypatch):
     tables = CASES[case]()
     whole, split = RecordingRunner(slots=1), RecordingRunner(slots=7)
     expected = run(*tables, runner=whole, keep_pairs=True, review=20)
-    monkeypatch.setattr("samegrain.matching.auto.clusters._TASK_SECONDS", 1e-4)
+    monkeypatch.setattr("samegrain.matching.auto.pairs._TASK_SECONDS", 1e-4)
     assert run(*tables, runner=split, keep_pairs=True, review=20) == expected
     assert all(len(a.tasks) < len(b.tasks) for a, b in zip(whole.stages[-2:], split.stages[-2:], strict=True))
 
@@ -54,7 +54,13 @@ def test_an_edited_recipe_is_obeyed():
     records = table(name=["Acme Ltd", "Acme Limited", "Globex Corp"])
     recipe = run(records).recipe
     assert clusters(records, recipe=recipe) == [1, 1, 2]
-    assert clusters(records, recipe=recipe.replace("cut = 0.5", "cut = 0.9999")) == [1, 2, 3]
+    assert clusters(records, recipe=recipe.replace("cut = 0.5", "cut = 1.0")) == [1, 2, 3]
+
+
+def test_an_edited_weight_is_obeyed():
+    records = table(name=["Acme Ltd", "Acme Ltd", "Globex Corp"])
+    recipe = run(records).recipe
+    assert clusters(records, recipe=re.sub(r"\bequal = .*", "equal = -100", recipe)) == [1, 2, 3]
 
 
 def test_a_field_can_be_deleted_from_a_recipe():
@@ -67,15 +73,16 @@ def test_a_field_can_be_deleted_from_a_recipe():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version = 1", "version = 2", "newer Samegrain"),
-        ("version = 1", "", "version is missing"),
-        ("version = 1", "version = = 1", "not TOML"),
+        ("version = 2", "version = 3", "newer Samegrain"),
+        ("version = 2", "", "version is missing"),
+        ("version = 2", "version = = 2", "not TOML"),
         ("cut = 0.5", "cut = nan", "cut must be from 0 to 1"),
         ("cut = 0.5", "cut = true", "cut cannot be True"),
         ("cut = 0.5", "cutt = 0.5", "Did you mean 'cut'"),
         ('kind = "text"', 'kind = "txt"', "fields.name.kind cannot be 'txt'"),
         ('"name",', '"nmae",', "no column 'nmae', which the recipe reads"),
-        ("budget = 1500", "budget = 99999999", "search.budget must be"),
+        ("budget = ", "budget = 99999", "search.budget must be"),
+        ('learned = "', 'learned = "AAAA', "learned is damaged"),
         ("name = 6", "name = 0", "each part of a key"),
     ],
 )
@@ -135,3 +142,14 @@ def test_an_explanation_adds_up_to_the_batch_score(make):
         assert found.prior_bits + sum(part.bits for part in found.evidence) == pytest.approx(found.bits, abs=0.01)
         assert found.evidence[0].left == records[0][pair["left_row"]].as_py()
     assert len(result.review) == 5
+
+
+@pytest.mark.parametrize("case", ["people", "linked products"])
+def test_the_output_the_pairs_and_an_explanation_show_one_score(case):
+    tables = CASES[case]()
+    result = run(*tables, keep_pairs=True)
+    ids, scores = (result.rows[name].to_pylist() for name in ("cluster_id", "match_score"))
+    alone = [pair for pair in result.pairs.to_pylist() if ids.count(ids[pair["left_row"]]) == 2]
+    weakest = min(alone, key=lambda pair: pair["score"])
+    found = explain_rows(tables, Options(), weakest["left_row"], weakest["right_row"])
+    assert found.probability == weakest["score"] == scores[weakest["left_row"]]

@@ -36,17 +36,15 @@ def test_columns_are_lined_up_by_their_values():
     read = {frozenset(field["left_columns"]): field["right_columns"] for field in recipe["fields"].values()}
     expected = {"given family": "kunde", "born": "geb", "street": "str", "town": "ort", "phone": "tel"}
     assert read == {frozenset(names.split()): [other] for names, other in expected.items()}
-    assert recipe["duplicates"] == "none"
     assert f1(result.rows["cluster_id"], entities, len(left)) > 0.98
 
 
 @pytest.mark.parametrize("swapped", [False, True])
-def test_the_side_with_duplicates_is_inferred(swapped):
+def test_either_side_may_have_duplicates(swapped):
     left, right, entities = crm_and_billing((1, 2, 3))
     if swapped:
         left, right, entities = right, left, np.roll(entities, len(right))
     result = run(left, right)
-    assert tomllib.loads(result.recipe)["duplicates"] == ("right" if swapped else "left")
     assert f1(result.rows["cluster_id"], entities, len(left)) > 0.98
 
 
@@ -96,3 +94,14 @@ def test_tables_with_nothing_in_common_are_refused():
     names = from_rows("ab", [["acme", "leeds"], ["globex", "york"]])
     with pytest.raises(InvalidInput, match="--on LEFT=RIGHT"):
         run(names, from_rows("cd", [["2020-01-01", "17.5"], ["2021-05-06", "930.25"]]))
+
+
+def test_one_address_column_is_linked_with_four_parsed_ones():
+    rng = random.Random(3)
+    places = [["".join(map(chr, rng.sample(range(0x5000, 0x5400), 2))) for _ in range(count)] for count in (4, 25, 200)]
+    parts = [
+        [*(rng.choice(own) + end for own, end in zip(places, "県市町", strict=True)), f"{rng.randint(1, 40)}-{house}"]
+        for house in range(1, 400)
+    ]
+    result = run(table(address=["".join(own) for own in parts]), from_rows("abcd", parts))
+    assert f1(result.rows["cluster_id"], np.tile(np.arange(len(parts)), 2), len(parts)) > 0.98

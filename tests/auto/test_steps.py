@@ -12,11 +12,13 @@ from samegrain.errors import InvalidInput
 from samegrain.matching.auto.clusters import recluster, recluster_rows
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.index import Index
+from samegrain.matching.auto.pairs import scored_pairs
 from samegrain.matching.columns.alignment import align
 from samegrain.matching.columns.spellings import read_date, read_number
+from samegrain.matching.compare.fields import Reading
 from samegrain.matching.compare.records import encode
-from samegrain.matching.compare.similarity import edits
-from samegrain.matching.model.model import Model, Reading
+from samegrain.matching.compare.strings import edits
+from samegrain.matching.model.stored import model_from_bytes, model_to_bytes
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner
 from tests.auto.samples import f1, people, products, table
@@ -31,46 +33,62 @@ def fitted(request):
 
 
 def encoded(index, records):
-    return encode(index.model, records, index.model.alignments[0])
+    return encode(index.model.fields, records, index.model.alignments[0], raw=False)
 
 
 def same(a, b):
     return all(map(np.array_equal, a, b))
 
 
-def test_a_record_queried_alone_gets_its_batch_score(fitted):
+def neighbours(index, rows=None):
+    return scored_pairs(index, RUNNER, rows).pairs
+
+
+def alone(index, left, right):
+    return index.model.score(index.records, left, index.records, right).scores
+
+
+def test_a_record_queried_alone_finds_its_batch_matches(fitted):
     records, _, index = fitted
-    pairs, _ = index.candidates(RUNNER, "batch", np.arange(index.size), 0)
-    sure = pairs.take(np.flatnonzero(pairs.score > 0)[:50])
+    pairs = neighbours(index)
+    sure = pairs.take(np.flatnonzero(pairs.score > 5)[:50])
     assert len(sure.left) == 50
-    for left, right, score in zip(*sure, strict=True):
+    for left, right, score in zip(sure.left, sure.right, alone(index, sure.left, sure.right), strict=True):
         found = index.search(encoded(index, records.slice(left, 1)))
         assert found.score[found.right == right].tolist() == [score]
 
 
 def test_a_pair_scores_the_same_from_either_end(fitted):
     index = fitted[2]
-    pairs, _ = index.candidates(RUNNER, "all", np.arange(index.size), -1e9)
-    assert np.array_equal(index.score(pairs.right, pairs.left), pairs.score)
+    left, right, _ = neighbours(index)
+    assert np.array_equal(alone(index, right, left), alone(index, left, right))
+
+
+def test_match_weights_settle_only_what_the_network_would(fitted, monkeypatch):
+    records, _, index = fitted
+    monkeypatch.setattr("samegrain.matching.auto.learning.NETWORK_FIELDS", 0)
+    hasty = fit_index([records], Options(), RUNNER)
+    assert len(neighbours(hasty).left) < len(neighbours(index).left)
+    assert f1(*(recluster(own, neighbours(own)).labels for own in (hasty, index))) > 0.985
 
 
 def test_a_stored_model_scores_alike_and_holds_no_values(fitted):
     records, _, index = fitted
-    stored = index.model.to_bytes()
-    again = Index.build(Model.from_bytes(stored), index.records)
-    assert same(again.neighbours(RUNNER), index.neighbours(RUNNER))
+    stored = model_to_bytes(index.model)
+    again = Index.build(model_from_bytes(stored), index.records)
+    assert same(neighbours(again), neighbours(index))
     with np.load(io.BytesIO(stored)) as arrays:
         plain = b"".join(array.tobytes() for array in arrays.values())
     assert max(records[0].to_pylist(), key=len).lower().encode() not in plain
 
 
 def test_a_damaged_model_is_refused(fitted):
-    stored, crooked = fitted[2].model.to_bytes(), io.BytesIO()
+    stored, crooked = model_to_bytes(fitted[2].model), io.BytesIO()
     with np.load(io.BytesIO(stored)) as arrays:
         np.savez(crooked, **dict(arrays) | {"values": np.zeros(0, np.uint8)})
     for damaged in (b"", stored[:500], crooked.getvalue()):
         with pytest.raises(InvalidInput, match="damaged"):
-            Model.from_bytes(damaged)
+            model_from_bytes(damaged)
 
 
 def test_a_grown_index_searches_as_a_built_one(fitted):
@@ -98,10 +116,10 @@ def test_loading_in_parts_comes_close_to_one_load(fitted):
     grown, labels = Index.build(index.model, encoded(index, records.slice(0, 0))), np.arange(len(records))
     for new in np.array_split(np.arange(len(records)), 10):
         grown = grown.added(encoded(index, records.take(new)))
-        pairs = grown.neighbours(RUNNER, new)
+        pairs = neighbours(grown, new)
         touched = np.flatnonzero(np.isin(labels, labels[np.concatenate([new, pairs.left, pairs.right])]))
         labels[touched] = recluster_rows(grown, touched)[0].labels
-    at_once = recluster(index, index.neighbours(RUNNER), RUNNER).labels
+    at_once = recluster(index, neighbours(index)).labels
     assert f1(labels, entities) == pytest.approx(f1(at_once, entities), abs=0.005)
 
 

@@ -1,4 +1,4 @@
-"""The small part of a dataset's version: what its sources look like, how it is trained, and its counts."""
+"""A dataset version's manifest: its sources, its training options and its counts."""
 
 import json
 import secrets
