@@ -170,5 +170,5 @@ def test_a_closed_store_says_so(store):
 def test_a_value_from_a_newer_release_is_refused(store):
     store.put("k", encode({"a": 1}, version=2))
     assert decode(store.get("k"), version=2) == {"a": 1}
-    with pytest.raises(WrongState, match="k has format 2"):
+    with pytest.raises(WrongState, match="k was written by a newer Samegrain, in format 2"):
         decode(store.get("k"))
