@@ -14,10 +14,10 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # one 
 
 from samegrain.matching.model import network
 from training import public, rounds
-from training.episodes import GENERATED, Episode, make_episode
+from training.episodes import GENERATED, TINY, Episode, make_episode
 from training.scores import Score, score
 
-PUBLIC_EPISODES, GENERATED_EPISODES = 22, 2200
+PUBLIC_EPISODES, GENERATED_EPISODES = 22, {GENERATED: 2300, TINY: 3000}
 PROCESSES = 2
 
 _episodes: list[Episode] = []
@@ -27,7 +27,7 @@ _episodes: list[Episode] = []
 def make_episodes() -> list[Episode]:
     sources = [name for name in public.names() if name not in public.COPYLEFT]
     wanted = [(name, number) for name in sources for number in range(PUBLIC_EPISODES)]
-    wanted += [(GENERATED, number) for number in range(GENERATED_EPISODES)]
+    wanted += [(name, number) for name, count in GENERATED_EPISODES.items() for number in range(count)]
     with multiprocessing.get_context("spawn").Pool(PROCESSES) as pool:
         return [episode for episode in pool.starmap(make_episode, wanted, 8) if episode]
 

@@ -38,7 +38,9 @@ def part_of(data: Labelled, rows: int, rng: np.random.Generator) -> Labelled:
     order = rng.random(count)
     if rng.random() < 0.7:
         texts = [as_text(table[int(place * table.num_columns)]).fill_null("") for table in data.tables]
-        ranks = np.argsort(np.argsort(np.char.lower(np.array(pa.concat_arrays(texts).to_pylist(), "U20")), kind="stable"))
+        ranks = np.argsort(
+            np.argsort(np.char.lower(np.array(pa.concat_arrays(texts).to_pylist(), "U20")), kind="stable")
+        )
         order[data.entities] = (ranks / len(ranks) + rng.random()) * rng.integers(1, 6) % 1
     repeated = np.bincount(data.entities) > 1
     if repeated.mean() < 0.15 and rng.random() < 0.5:
@@ -65,7 +67,11 @@ def reshaped(data: Labelled, rng: np.random.Generator) -> Labelled:
     if width > 2 and rng.random() < 0.15:
         at, share = int(rng.integers(width)), rng.uniform(0.2, 0.8)
         tables = [
-            table.set_column(at, table.column_names[at], pa.array(table[at].to_pylist(), pa.string(), mask=rng.random(len(table)) < share))
+            table.set_column(
+                at,
+                table.column_names[at],
+                pa.array(table[at].to_pylist(), pa.string(), mask=rng.random(len(table)) < share),
+            )
             for table in tables
         ]
     if width > 1 and same_columns and rng.random() < 0.15:
@@ -88,7 +94,12 @@ def degraded(data: Labelled, rng: np.random.Generator, foreign_values: bool) -> 
         return _as_log(data, chance)
     if 0.12 <= draw < (0.3 if width >= 4 else 0.17):
         rate = chance.uniform(0.05, 0.5)
-        return replace(data, tables=[_with_errors(table, rate, foreign_values or chance.random() < 0.3, chance) for table in data.tables])
+        return replace(
+            data,
+            tables=[
+                _with_errors(table, rate, foreign_values or chance.random() < 0.3, chance) for table in data.tables
+            ],
+        )
     return data
 
 
@@ -110,16 +121,22 @@ def _with_errors(table: pa.Table, rate: float, foreign_values: bool, rng: random
 
 def _coded(data: Labelled, rng: random.Random) -> Labelled:
     """So little is left that strangers are often identical, as in a survey."""
-    bits = (np.log2(len(data.entities)) + rng.uniform(0, 8)) * np.random.default_rng(rng.getrandbits(32)).dirichlet([2] * data.tables[0].num_columns)
+    bits = (np.log2(len(data.entities)) + rng.uniform(0, 8)) * np.random.default_rng(rng.getrandbits(32)).dirichlet(
+        [2] * data.tables[0].num_columns
+    )
     sizes = dict(zip(data.tables[0].column_names, np.ceil(2**bits).astype(int).tolist(), strict=True))
     tables = [
         pa.table({
-            name: pa.array([value and str(1 + zlib.crc32(value.lower().encode()) % size) for value in table[name].to_pylist()], pa.string())
+            name: pa.array([value and _code(value, size) for value in table[name].to_pylist()], pa.string())
             for name, size in sizes.items()
         })
         for table in data.tables
     ]  # fmt: skip
     return replace(data, tables=tables)
+
+
+def _code(value: str, codes: int) -> str:
+    return str(1 + zlib.crc32(value.lower().encode()) % codes)
 
 
 def _as_log(data: Labelled, rng: random.Random) -> Labelled:
@@ -128,10 +145,19 @@ def _as_log(data: Labelled, rng: random.Random) -> Labelled:
     appeal = np.array([rng.paretovariate(0.8) for _ in range(data.entities.max() + 1)]).clip(max=count / 5)
     rows = np.array(rng.choices(range(count), appeal[data.entities].tolist(), k=count))
     table, entities = data.tables[0].take(rows), data.entities[rows]
-    table = table.rename_columns([rng.choice(["name", "Name", "company", "party name"]), *(f"{name}." for name in table.column_names[1:])]) if table.num_columns == 1 else table
+    table = (
+        table.rename_columns(
+            [rng.choice(["name", "Name", "company", "party name"]), *(f"{name}." for name in table.column_names[1:])]
+        )
+        if table.num_columns == 1
+        else table
+    )
     for _ in range(rng.randint(1, 4)):
         header, draw = _borrowed_column(rng) if rng.random() < 0.7 else idle_column(rng)
-        usual, habit = {entity: [draw() for _ in range(rng.randint(1, 4))] for entity in np.unique(entities)}, rng.random()
+        usual, habit = (
+            {entity: [draw() for _ in range(rng.randint(1, 4))] for entity in np.unique(entities)},
+            rng.random(),
+        )
         values = [rng.choice(usual[entity]) if rng.random() < habit else draw() for entity in entities]
         table = table if header in table.column_names else table.append_column(header, pa.array(values, pa.string()))
     return Labelled([table], entities, data.kind)
@@ -154,7 +180,9 @@ def cluttered(data: Labelled, rng: np.random.Generator) -> Labelled:
         header, draw = idle_column(chance)
         blank = chance.choice([0, 0, 0, 0.1, 0.5, 0.9])
         tables = [
-            table.append_column(header, pa.array([draw() if chance.random() >= blank else "" for _ in range(len(table))], pa.string()))
+            table.append_column(
+                header, pa.array([draw() if chance.random() >= blank else "" for _ in range(len(table))], pa.string())
+            )
             if header not in table.column_names
             else table
             for table in tables

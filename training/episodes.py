@@ -20,14 +20,14 @@ from samegrain.matching.pipeline import SerialRunner
 from training import augmentation, public
 from training.generators import generate
 
-GENERATED = "generated"
+GENERATED, TINY = "generated", "tiny"
 WHOLE_CELLS, SAMPLED_CELLS = 9000, 60_000
 """The most values in an episode that has all its pairs, and in one that has only those of a sample."""
 
 
 class Episode(NamedTuple):
     source: str
-    """A public set's name, or GENERATED."""
+    """A public set's name, GENERATED, or TINY for a generated table of a few rows."""
     sample: Sample
     pairs: Pairs
     matching: NDArray[np.bool_]
@@ -37,13 +37,17 @@ class Episode(NamedTuple):
     whole: bool
     """Whether it has every candidate pair of its table, as the graph networks need."""
 
+    @property
+    def generated(self) -> bool:
+        return self.source in (GENERATED, TINY)
+
 
 def make_episode(source: str, seed: int) -> Episode | None:
     """None if the product refuses the table, or finds no candidate in it."""
     rng = np.random.default_rng([seed, *source.encode()])
-    if source == GENERATED:
-        rows = 2 ** rng.uniform(1, 6) if rng.random() < 0.2 else 2 ** rng.uniform(6.5, 11.3)
-        data, whole = generate(seed, round(rows)), True
+    if generated := source in (GENERATED, TINY):
+        rows = 2 ** (rng.triangular(0.7, 1, 6) if source == TINY else rng.uniform(6, 11.2))
+        data, whole = generate(int(rng.integers(1 << 40)), round(rows)), True
     else:
         data, whole = public.read_set(source), seed % 2 == 0
         width = max(table.num_columns for table in data.tables)
@@ -51,12 +55,16 @@ def make_episode(source: str, seed: int) -> Episode | None:
         rows = min(rows, len(data.entities)) * (2 ** -rng.exponential(1.2) if seed > 1 else 1)
         data = augmentation.part_of(data, max(round(rows), 10), rng)
         data = augmentation.reshaped(data, rng) if seed > 1 else data
-    data = augmentation.cluttered(augmentation.degraded(data, rng, source != GENERATED), rng) if seed > 1 else data
+    if seed > 1:
+        data = augmentation.cluttered(data if source == TINY else augmentation.degraded(data, rng, not generated), rng)
     try:
         fields, alignments, _ = lay_out(data.tables, Options())
     except InvalidInput:
         return None
-    index, runner = index_tables(data.tables, Recipe(Design(fields, alignments)), None, Networks((), ())), SerialRunner()
+    index, runner = (
+        index_tables(data.tables, Recipe(Design(fields, alignments)), None, Networks((), ())),
+        SerialRunner(),
+    )
     everything = candidates(index, runner, "all", np.arange(index.size)).pairs if whole else None
     sample, pairs = draw_sample(index, runner, PROBES if whole else PROBES // 2, everything)
     matching = data.entities[pairs.left] == data.entities[pairs.right]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from samegrain.matching.model.context import TABLE_WIDTH
-from samegrain.matching.model.graph import SURROUNDINGS, Graph, surroundings
+from samegrain.matching.model.graph import SURROUNDINGS, Graph, neighbours, surroundings
 from samegrain.matching.model.network import FACTS
 from training.episodes import Episode
 from training.layers import DRAWS, Network, draw_examples, loss, optimise
@@ -20,7 +20,9 @@ HIDDEN, SECOND, BATCH = 48, 24, 1024
 
 class GraphNetwork(Network):
     def __init__(self) -> None:
-        super().__init__({"first": (SURROUNDINGS + FACTS + TABLE_WIDTH, HIDDEN), "second": (HIDDEN, SECOND), "last": (SECOND, 1)})
+        super().__init__(
+            {"first": (SURROUNDINGS + FACTS + TABLE_WIDTH, HIDDEN), "second": (HIDDEN, SECOND), "last": (SECOND, 1)}
+        )
         with torch.no_grad():
             self["first"].weight[:, :SURROUNDINGS] *= 6
             self["last"].weight *= 3
@@ -38,18 +40,21 @@ def train_graph(
     steps: int,
     rng: np.random.Generator,
 ) -> None:
-    examples = np.empty((len(episodes), DRAWS, SURROUNDINGS + FACTS + 3), np.float32)
+    examples = np.empty((len(episodes), DRAWS, SURROUNDINGS + FACTS + 3), np.float16)
     for episode, graph, own, out in zip(episodes, graphs, scores, examples, strict=True):
         matching, before = episode.matching[graph.open], own[graph.open]
         drawn, weights = draw_examples(before, matching, episode, rng)
         distinct, drawn_places = np.unique(drawn, return_inverse=True)
-        around = surroundings(graph._replace(open=graph.open[distinct]), own)[drawn_places]
+        around = surroundings(graph, neighbours(graph, own), graph.open[distinct])[drawn_places]
         out[:] = np.column_stack([around, graph.facts[drawn], before[drawn], matching[drawn], weights])
     tables = np.stack([graph.outcome[:TABLE_WIDTH] for graph in graphs])
 
     def batch_loss() -> Tensor:
         chosen = rng.choice(len(episodes), BATCH, p=chances)
-        batch, table = torch.from_numpy(examples[chosen, rng.integers(DRAWS, size=BATCH)]), torch.from_numpy(tables[chosen])
+        batch, table = (
+            torch.from_numpy(examples[chosen, rng.integers(DRAWS, size=BATCH)]).float(),
+            torch.from_numpy(tables[chosen]),
+        )
         change = network(torch.cat([batch[:, :-3], table + NOISE * torch.randn_like(table)], dim=1))
         return loss(batch[:, -3] + change, batch[:, -2], batch[:, -1])
 

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from samegrain.matching.model.network import Layers
 from samegrain.matching.model.weights import probability
-from training.episodes import GENERATED, Episode
+from training.episodes import Episode
 
-DRAWS = 2048
+DRAWS = 1536
 """Pairs of each episode that one network learns from."""
 PLANTED_COST = 2.0
 """Of a wrong merge in a generated table, against a missed match. Those look-alikes are few, and their truth is sure."""
@@ -45,8 +45,8 @@ def draw_examples(
     chances = np.sqrt(error) + 0.2 * matching + 0.03
     chances /= chances.sum()
     drawn = rng.choice(len(chances), DRAWS, p=chances)
-    scale = matching.sum() + 0.05 * (episode.rows if episode.whole else len(episode.sample.sides)) + 5
-    costs = np.where(matching[drawn] | (episode.source != GENERATED), 1, PLANTED_COST)
+    scale = matching.sum() + 0.05 * (episode.rows if episode.whole else len(episode.sample.sides)) + 2
+    costs = np.where(matching[drawn] | (not episode.generated), 1, PLANTED_COST)
     return drawn, (costs / (chances[drawn] * scale * np.sqrt(error.sum() / scale + 0.15))).astype(np.float32)
 
 

@@ -45,21 +45,22 @@ NUMERALS = (
 )
 # A name and its short forms, in languages that the nicknames package lacks.
 NICKNAMES = """
-jose pepe, josefa pepa, francisco paco pancho curro chico xico, manuel manolo manu, ignacio nacho, enrique quique kike,
-guillermo memo, jesus chuy chus, dolores lola, guadalupe lupe, concepcion concha conchita, rosario charo, eduardo lalo edu,
-alberto beto, roberto beto, antonio toni tono tonio, mercedes merche, isabel isa chabela, jose ze, luis lucho,
-giuseppe beppe peppe pino, giovanni gianni nanni, luigi gigi gino, salvatore toto salvo, vincenzo enzo, domenico mimmo,
-francesco checco franco, alessandro sandro ale, johannes hans hannes jan, josef sepp jupp, wolfgang wolf, friedrich fritz,
-heinrich heinz heiner, nikolaus klaus, ulrich uli, margarete grete gretel, katharina kathi katja, elisabeth lisa liesel,
-ursula uschi, susanne susi, gabriele gabi, matthias matze, joachim achim jochen, cornelis kees cor, hendrik henk,
-willem wim pim, gerardus gerard gert, jacobus jaap koos, petrus piet, antonius ton teun, aleksandr sasha shura sanya,
-aleksandra sasha shura, aleksei alyosha lyosha, dmitrii dima mitya, dmitry dima, mikhail misha, vladimir vova volodya,
-nikolai kolya, ivan vanya, sergei seryozha, evgenii zhenya, pavel pasha, mariya masha, maria masha, natalya natasha,
-ekaterina katya, elena lena, olga olya, tatyana tanya, anastasiya nastya, svetlana sveta, anna anya ania,
-katarzyna kasia, malgorzata gosia, joanna asia, barbara basia, jakub kuba, aleksandra ola, wojciech wojtek,
-tomasz tomek, krzysztof krzysiek, piotr piotrek, jan honza janek, josef pepa, lars lasse, nils nisse, karl kalle,
-istvan pista, laszlo laci, ferenc feri, erzsebet erzsi, konstantinos kostas, dimitrios dimitris mimis, georgios giorgos,
-ioannis giannis, muhammad mohamed mohammed mohd mehmet, abraham avi, yosef yossi, yitzhak itzik
+jose pepe, josefa pepa, francisco paco pancho curro chico xico, manuel manolo manu, ignacio nacho, enrique quique
+kike, guillermo memo, jesus chuy chus, dolores lola, guadalupe lupe, concepcion concha conchita, rosario charo,
+eduardo lalo edu, alberto beto, roberto beto, antonio toni tono tonio, mercedes merche, isabel isa chabela, jose ze,
+luis lucho, giuseppe beppe peppe pino, giovanni gianni nanni, luigi gigi gino, salvatore toto salvo, vincenzo enzo,
+domenico mimmo, francesco checco franco, alessandro sandro ale, johannes hans hannes jan, josef sepp jupp, wolfgang
+wolf, friedrich fritz, heinrich heinz heiner, nikolaus klaus, ulrich uli, margarete grete gretel, katharina kathi
+katja, elisabeth lisa liesel, ursula uschi, susanne susi, gabriele gabi, matthias matze, joachim achim jochen,
+cornelis kees cor, hendrik henk, willem wim pim, gerardus gerard gert, jacobus jaap koos, petrus piet, antonius ton
+teun, aleksandr sasha shura sanya, aleksandra sasha shura, aleksei alyosha lyosha, dmitrii dima mitya, dmitry dima,
+mikhail misha, vladimir vova volodya, nikolai kolya, ivan vanya, sergei seryozha, evgenii zhenya, pavel pasha, mariya
+masha, maria masha, natalya natasha, ekaterina katya, elena lena, olga olya, tatyana tanya, anastasiya nastya,
+svetlana sveta, anna anya ania, katarzyna kasia, malgorzata gosia, joanna asia, barbara basia, jakub kuba, aleksandra
+ola, wojciech wojtek, tomasz tomek, krzysztof krzysiek, piotr piotrek, jan honza janek, josef pepa, lars lasse, nils
+nisse, karl kalle, istvan pista, laszlo laci, ferenc feri, erzsebet erzsi, konstantinos kostas, dimitrios dimitris
+mimis, georgios giorgos, ioannis giannis, muhammad mohamed mohammed mohd mehmet, abraham avi, yosef yossi, yitzhak
+itzik
 """
 
 
@@ -82,7 +83,9 @@ def build() -> lexicon.Lexicon:
     for added, text in WORDS.items():
         for group in _groups(text):
             for word in group:
-                classes[word] = classes[word] & ~(lexicon.GIVEN | lexicon.SURNAME | lexicon.MALE | lexicon.FEMALE) | added
+                classes[word] = (
+                    classes[word] & ~(lexicon.GIVEN | lexicon.SURNAME | lexicon.MALE | lexicon.FEMALE) | added
+                )
             stands_for |= dict.fromkeys(group[1:], group[0])
     for value, group in enumerate(_groups(NUMERALS), 1):
         for word in group:

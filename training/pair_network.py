@@ -17,8 +17,9 @@ from training.layers import DRAWS, Network, draw_examples, loss, optimise
 COLUMN, HIDDEN, POOLED, RECORD, SUMMARY = 32, 48, 24, 48, 12
 TABLES, PAIRS = 48, 20
 """In a batch, and of each table."""
-NOISE = 0.06
+NOISE = 0.08
 """Added to a context, so that a network cannot recognise a table by it."""
+DROPOUT = 0.2
 
 
 class Batch(NamedTuple):
@@ -59,6 +60,7 @@ class PairNetwork(Network):
         columns = self.dense("column", batch.columns).relu()
         means = _sums(columns, batch.column_table, tables) / batch.column_table.bincount()[:, None]
         table = self.dense("table", means, _Largest.apply(columns, batch.column_table, tables), batch.tables).relu()
+        table = torch.nn.functional.dropout(table, DROPOUT, self.training)
         columns = self.dense("role", columns, table.index_select(0, batch.column_table)).relu()
         gates = self.dense("gate", columns).sigmoid()
         hidden = self.dense("field", batch.features) + self.dense("shift", columns).index_select(0, batch.row_column)
@@ -105,7 +107,9 @@ def make_batch(episodes: Sequence[Episode], contexts: Sequence[Context], pairs: 
         fields.append(described.fields[rows] + first)
         lengths.append(counts)
     level, column = np.concatenate(levels), np.concatenate(fields)
-    joined = Context(np.concatenate([context.fields for context in contexts]), np.stack([own.table for own in contexts]))
+    joined = Context(
+        np.concatenate([context.fields for context in contexts]), np.stack([own.table for own in contexts])
+    )
     inputs = np.zeros((len(level), FEATURES + len(LEVELS) + 3), np.float32)
     np.multiply(np.concatenate(features), np.float32(1 / 255), out=inputs[:, :FEATURES])
     inputs[np.arange(len(level)), FEATURES + level], inputs[:, -3:] = 1, joined.evidence()[column, level]
@@ -126,11 +130,12 @@ def train_pairs(
 ) -> None:
     """`scores` are the last round's, and show which pairs are hard."""
     examples = [
-        draw_examples(own, episode.matching, episode, rng)
-        for episode, own in zip(episodes, scores, strict=True)
+        draw_examples(own, episode.matching, episode, rng) for episode, own in zip(episodes, scores, strict=True)
     ]
     drawn, weights = map(np.stack, zip(*examples, strict=True))
-    matching = np.stack([episode.matching[own] for episode, own in zip(episodes, drawn, strict=True)]).astype(np.float32)
+    matching = np.stack([episode.matching[own] for episode, own in zip(episodes, drawn, strict=True)]).astype(
+        np.float32
+    )
 
     def batch_loss() -> Tensor:
         chosen = rng.choice(len(episodes), TABLES, p=chances)
@@ -140,4 +145,4 @@ def train_pairs(
             part += NOISE * torch.randn_like(part)
         return loss(network(batch), *(torch.from_numpy(own[places].ravel()) for own in (matching, weights)))
 
-    optimise(network, steps, 6e-3, 0.05, batch_loss)
+    optimise(network, steps, 6e-3, 0.1, batch_loss)

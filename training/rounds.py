@@ -11,12 +11,13 @@ from samegrain.matching.model.context import Observer
 from samegrain.matching.model.graph import as_graph, correct_once
 from samegrain.matching.model.network import Layers, Networks, Scored, in_context, run_network
 from training import public
-from training.episodes import GENERATED, Episode
+from training.episodes import GENERATED, TINY, Episode
 from training.graph_network import GraphNetwork, train_graph
 from training.pair_network import PairNetwork, train_pairs
 
 PAIR_STEPS, GRAPH_STEPS = (2500, 2500, 7000), (5000, 5000)
-GENERATED_SHARE = 0.55
+SHARES = {GENERATED: 0.52, TINY: 0.1}
+"""Of the examples. The rest come from public sets."""
 OPINION_BITS = 2.0
 SHIFT_BITS = {True: (0.0, 0.8), False: (-1.0, 2.5)}
 """On a table of a new kind, a pair network ranks pairs well but is off by some bits, mostly downwards. It is never so
@@ -32,7 +33,9 @@ def train(episodes: Sequence[Episode], seed: int, effort: float = 1.0) -> Networ
     scores = [observer.first_opinion() for observer in observers]
     for steps in PAIR_STEPS:
         shifts = rng.normal(0, OPINION_BITS * bool(pair), len(episodes)).astype(np.float32)
-        contexts = [observer.context(own + shift) for observer, own, shift in zip(observers, scores, shifts, strict=True)]
+        contexts = [
+            observer.context(own + shift) for observer, own, shift in zip(observers, scores, shifts, strict=True)
+        ]
         train_pairs(network, episodes, _chances(episodes), contexts, scores, round(effort * steps), rng)
         pair.append(network.exported())
         scored = [
@@ -52,8 +55,8 @@ def _train_graphs(
 ) -> tuple[Layers, ...]:
     used, graphs = [], []
     for episode, observer, own in zip(episodes, observers, scored, strict=True):
-        for _ in range(episode.whole * (1 if episode.source == GENERATED else 2)):
-            distorted = _distorted(own, *SHIFT_BITS[episode.source == GENERATED], rng)
+        for _ in range(episode.whole * (1 if episode.generated else 2)):
+            distorted = _distorted(own, *SHIFT_BITS[episode.generated], rng)
             pairs, outcome = episode.pairs._replace(score=distorted), observer.outcome(distorted)
             graph = as_graph(pairs, np.arange(len(distorted)), own.facts, episode.smaller, outcome)
             if len(graph.open):
@@ -79,7 +82,9 @@ def _distorted(scored: Scored, mean: float, spread: float, rng: np.random.Genera
 def _chances(episodes: Sequence[Episode]) -> NDArray[np.float64]:
     """A family of sets counts as the square root of their number."""
     counts = Counter(episode.source for episode in episodes)
-    shares = {name: len(family) ** -0.5 for fold in public.folds() for family in fold for name in family if name in counts}
-    shares[GENERATED] = sum(shares.values()) * GENERATED_SHARE / (1 - GENERATED_SHARE)
+    shares = {
+        name: len(family) ** -0.5 for fold in public.folds() for family in fold for name in family if name in counts
+    }
+    shares = {name: own / sum(shares.values()) * (1 - sum(SHARES.values())) for name, own in shares.items()} | SHARES
     chances = np.array([shares[episode.source] / counts[episode.source] for episode in episodes])
     return np.asarray(chances / chances.sum())

@@ -6,7 +6,7 @@ from .labelled import Domain, Labelled, assemble
 from .organisations import Affiliations, Ledgers, Organisations
 from .people import People
 from .places import Places
-from .products import Products
+from .products import Catalogue, Products
 from .publications import Publications
 from .surveys import Surveys
 from .titles import Terms, Titles
@@ -20,9 +20,10 @@ DOMAINS: dict[str, tuple[type[Domain], int]] = {
     "affiliations": (Affiliations, 3),
     "ledgers": (Ledgers, 3),
     "addresses": (Addresses, 7),
-    "places": (Places, 5),
+    "places": (Places, 6),
     "products": (Products, 10),
-    "publications": (Publications, 8),
+    "catalogue": (Catalogue, 5),
+    "publications": (Publications, 9),
     "media": (Media, 6),
     "payments": (Payments, 3),
     "titles": (Titles, 6),

@@ -143,7 +143,11 @@ class People(Domain):
         family, born = person["name"].family, person["born"] + timedelta(self.rng.randint(-2500, 2500))
         other_sex = "F" if person["sex"] == "M" else "M"
         spouse = self._person(
-            other_sex, "", family if self.rng.maybe(0.85) else "", born=born, **self._home(person, 0.8, self.shared_mail)
+            other_sex,
+            "",
+            family if self.rng.maybe(0.85) else "",
+            born=born,
+            **self._home(person, 0.8, self.shared_mail),
         )
         if self.rng.maybe(self.same_initials):
             names = (self.words.given(other_sex) for _ in range(40))

@@ -145,3 +145,57 @@ class Products(Domain):
         while len(words) < 12 and source.slips("puff", 0.7, 0.5):
             words.insert(rng.one((0, len(words), len(words))), rng.one((rng.zipf(PUFFS), self.words.phrase(1, 2))))
         return " ".join(filter(None, words)).strip("-| ")
+
+
+class Catalogue(Domain):
+    """One shop's stock list, in which a line comes in several sizes and colours that differ in nothing else."""
+
+    english = 0.7
+    link_share = 0.15
+
+    def __init__(self, rng: Chance) -> None:
+        super().__init__(rng)
+        self.choose_fields(["title"], {"brand": 0.4, "price": 0.5, "category": 0.3, "sku": 0.15})
+        unit = rng.one(UNITS)
+        scales = {
+            "size": rng.one((options("XS|S|M|L|XL|XXL"), [unit[0][0].format(size) for size in unit[1]])),
+            "colour": [spellings[0] for spellings in COLOURS],
+            "variant": [self.words.phrase(1, 1) for _ in range(rng.randint(3, 12))],
+        }
+        self.scales = {axis: scales[axis] for axis in rng.some(list(scales), rng.one((1, 2, 2)))}
+        self.in_title, self.plain_share = rng.maybe(0.45), rng.one((0, 0.3, 0.6, 0.9))
+        self.fields += list(self.scales)
+        self.brands = [self.words.proper() for _ in range(int(rng.log_uniform(3, 60)))]
+        self.goods = rng.some(GOODS, rng.randint(1, 12))
+        self.waiting: list[Entity] = []
+
+    def entity(self) -> Entity:
+        if not self.waiting:
+            self.waiting = self._line()
+        return self.waiting.pop()
+
+    def _line(self) -> list[Entity]:
+        rng, good = self.rng, self.rng.one(self.goods)
+        name = rng.invented() if rng.maybe(0.5) else self.words.phrase(1, 2)
+        line = {
+            "title": f"{name} {good}",
+            "brand": rng.zipf(self.brands),
+            "category": good,
+            "telling": set(self.scales),
+        }
+        items = [line | {"price": f"{rng.randint(3, 150)}.99"}]
+        for axis, scale in self.scales.items():
+            plain = [""] if self.in_title or rng.maybe(0.2) else [rng.one(scale)]
+            values = plain if rng.maybe(self.plain_share) else rng.some(scale, rng.randint(2, 4))
+            items = [item | {axis: value} for item in items for value in values]
+        return [item | {"sku": rng.digits(8)} for item in items]
+
+    def write(self, field: str, entity: Entity, source: Source) -> Cells:
+        if not self.in_title or field not in ("title", *self.scales):
+            return str(entity[field])
+        if field != "title":
+            return {}
+        words = [*([] if self.has("brand") else [entity["brand"]]), entity["title"], *map(entity.get, self.scales)]
+        if source.slips("moved word", 0.5):
+            words.append(words.pop(0))
+        return " ".join(filter(None, words))

@@ -37,7 +37,8 @@ class Publications(Domain):
         self.plant(self._companion, 0.4)
         self.plant(self._follow_ups, 0.7)
         if self.has("year", "citation"):
-            self.plant(self._recurring, 0.4)
+            self.relatives.append((self._same_issue, rng.one((0, 0.3, 1))))
+        self.plant(self._recurring, 0.4)
 
     def _paper(self, **shared: object) -> Entity:
         rng = self.rng
@@ -74,6 +75,10 @@ class Publications(Domain):
             kept, new = words[: self.rng.randint(1, max(1, len(words) - 3))], self.words.phrase(3, 5).split()
             titles.append(" ".join(self.rng.one((kept + new, new + kept))).capitalize())
         return [self._paper(title=title, authors=paper["authors"][: self.rng.randint(1, 6)]) for title in titles]
+
+    def _same_issue(self, paper: Entity) -> list[Entity]:
+        same = {field: paper[field] for field in ("venue", "year", "volume", "issue") if field in paper}
+        return [self._paper() | same for _ in range(int(self.rng.log_uniform(2, 25)))]
 
     def _recurring(self, paper: Entity) -> list[Entity]:
         same = {"title": self.rng.zipf(RECURRING), "venue": paper["venue"]}

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
+from samegrain.versions import check_format
 
 FORMAT_VERSION = 1
 HISTOGRAM_BINS = 100
@@ -75,8 +76,7 @@ class Resolution:
     @classmethod
     def from_parts(cls, tables: dict[str, pa.Table], text: str | bytes) -> "Resolution":
         fields = json.loads(text)
-        if fields.pop("version") > FORMAT_VERSION:
-            raise InvalidInput("This result was written by a newer Samegrain; upgrade it.", "NEWER_FORMAT")
+        check_format("the result", fields.pop("version"), FORMAT_VERSION, InvalidInput)
         return cls(**tables, **fields)
 
 

@@ -28,8 +28,10 @@ SETTLED_ERRORS = 0.003
 """Of the network's matches, the share that the match weights may settle otherwise."""
 LEAST_MARGIN_BITS = 5.0
 FAR_BITS = 8.0
-FIT_BITS, PRIOR_BITS, WEIGHT_BITS = 4.0, 3.0, 1.0
-"""How far a weight is expected to be from its start in a fit; and how far labels may show the prior, and a weight, off."""
+FIT_BITS = 4.0
+"""How far a weight is expected to be from its log(m/u)."""
+PRIOR_BITS, WEIGHT_BITS = 3.0, 1.0
+"""How far labels are expected to move the prior, and a weight."""
 
 
 def learn(index: Index, runner: Runner) -> Learned:

@@ -24,16 +24,15 @@ _DUPLICATES = {
 _REVIEW = "Run again with --review review.csv, mark its pairs, and pass it back with --labels review.csv."
 
 
-def summarise(
-    model: Model, pairs: Pairs, rows: list[int], clusters: int, compared: int, clustering: str = "cohesive"
-) -> Summary:
+def summarise(model: Model, pairs: Pairs, rows: list[int], compared: int, clustering: str = "cohesive") -> Summary:
+    """With each row as a cluster of its own, until `conclude` counts them."""
     notes = [*model.notes]
     if len(rows) == 2 and model.duplicates in _DUPLICATES:
         notes.append(_DUPLICATES[model.duplicates])
     return {
         "mode": "automatic",
         "rows": rows,
-        "clusters": clusters,
+        "clusters": sum(rows),
         "compared": compared,
         "matches": int((pairs.score >= model.cut_bits).sum()),
         "cut": model.cut,

@@ -129,7 +129,9 @@ def list_entries(records: Records, plan: KeyPlan, first_row: int) -> NDArray[np.
 
 
 @kernel
-def _list_entries(records: Any, start: Any, stop: Any, first_row: Any, plan: Any, known: Any, words: Any, out: Any) -> Any:
+def _list_entries(
+    records: Any, start: Any, stop: Any, first_row: Any, plan: Any, known: Any, words: Any, out: Any
+) -> Any:
     end = 0
     for row in range(start, stop):
         first = end

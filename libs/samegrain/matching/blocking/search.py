@@ -82,7 +82,7 @@ def distinct_pairs(pairs: Pairs) -> Pairs:
 
 def search_task(inputs: Arrays, params: Mapping[str, Any]) -> Arrays:
     records, rows = unpack(Records, inputs), inputs["rows"][params["start"] : params["stop"]]
-    parts = (unpack(shape, inputs) for shape in (Postings, KeyPlan, Frequencies, Weights))
+    parts = unpack(Postings, inputs), unpack(KeyPlan, inputs), unpack(Frequencies, inputs), unpack(Weights, inputs)
     pairs, compared = search(records, rows, records, *parts, floor=params["floor"], split=params["split"])
     return {**pairs._asdict(), "compared": np.array([compared])}
 

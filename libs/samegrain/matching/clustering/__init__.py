@@ -53,7 +53,9 @@ def cluster(
             order = order[np.argsort(-scores[order], kind="stable")]
         low, high, scores = low[order], high[order], scores[order]
     if method == "cohesive":
-        merge_cohesive(forest, low, high, scores, copies, cut if reach else cut / 2, n_left is not None, reach or np.inf)
+        merge_cohesive(
+            forest, low, high, scores, copies, cut if reach else cut / 2, n_left is not None, reach or np.inf
+        )
     else:
         join_in_order(forest, low, high, method == "keep-first")
 

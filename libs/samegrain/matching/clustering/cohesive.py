@@ -92,7 +92,7 @@ def _merge(forest: Forest, links: Links, totals: Array, floor: float, linking: b
 
 
 @inline
-def _size(forest: Forest, cluster: int) -> Any:
+def _size(forest: Forest, cluster: Any) -> Any:
     return forest.sizes[cluster, 0] + forest.sizes[cluster, 1]
 
 

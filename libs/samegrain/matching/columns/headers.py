@@ -8,10 +8,13 @@ from samegrain.matching.normalise import fold_text
 
 # Patterns for a header in folded words. English, German, French, Spanish, Portuguese, Italian, Dutch, and a few more.
 _PATTERNS = {
-    "given name": r"\b(first|given|fore|christian|f) ?name|^(first|given|fn)$|vorname|prenom|^nombres?$|voornaam|imya|^名$",
-    "surname": r"\b(last|family|sur|l) ?name|^(last|family|ln)$|nachname|apellido|cognome|sobrenome|achternaam|famil|^姓$",
+    "given name": r"\b(first|given|fore|christian|f) ?name|^(first|given|fn)$|vorname|prenom|"
+    r"^nombres?$|voornaam|imya|^名$",
+    "surname": r"\b(last|family|sur|l) ?name|^(last|family|ln)$|nachname|apellido|"
+    r"cognome|sobrenome|achternaam|famil|^姓$",
     "name": r"name|title|\bnom\b|nombre|\bnome\b|naam|titel|titre|titulo|label|payee|nazv|氏名|姓名|名称|名前|이름",
-    "organisation": r"compan|firm|organi[sz]|employer|business|vendor|supplier|empresa|societe|azienda|bedrijf|会社|公司",
+    "organisation": r"compan|firm|organi[sz]|employer|business|vendor|supplier|"
+    r"empresa|societe|azienda|bedrijf|会社|公司",
     "maker": r"brand|manufactur|author|artist|composer|publisher|marke|marca|autor|auteur",
     "address": r"addr|street|stra(ss|at)|adres|direccion|endereco|indirizzo|calle|\brue\b|house|住所|地址|주소",
     "unit": r"\b(unit|apt|apartment|flat|suite|floor|room)\b",

@@ -42,7 +42,9 @@ def lay_out(tables: Sequence[pa.Table], options: Options) -> Layout:
         usable = [_usable(*parts, len(tables) == 2, notes) for parts in zip(tables, samples, ids, strict=True)]
         groups = [[column] for column in usable[0]] if len(tables) == 1 else _paired(samples, usable, notes)
     if len(groups) > MAX_FIELDS:
-        groups = sorted(groups, key=lambda group: -min(len(set(own.values)) if own else 0 for own in group))[:MAX_FIELDS]
+        groups = sorted(groups, key=lambda group: -min(len(set(own.values)) if own else 0 for own in group))[
+            :MAX_FIELDS
+        ]
         notes.append(f"Only the {MAX_FIELDS} most varied columns are compared.")
 
     names = _distinct([next(filter(None, group)).name for group in groups])
@@ -79,7 +81,9 @@ def _unprefixed(name: str) -> str:
     return re.sub("^(input_)+", "", name)
 
 
-def _paired(samples: Sequence[pa.Table], usable: Sequence[list[Column]], notes: list[str]) -> list[Sequence[Column | None]]:
+def _paired(
+    samples: Sequence[pa.Table], usable: Sequence[list[Column]], notes: list[str]
+) -> list[Sequence[Column | None]]:
     """Text that only one table has is kept too, since the other table may have its words in any column."""
     pairs = pair_columns(*usable)
     if not pairs and (len(usable[0]) == len(usable[1]) == 1 or not all(map(len, samples))):
@@ -99,7 +103,9 @@ def _paired(samples: Sequence[pa.Table], usable: Sequence[list[Column]], notes: 
             if column.kind in (NUMBER, DATE):
                 notes.append(f"{column.name!r} is not compared: the {where} table has nothing like it.")
             else:
-                notes.append(f"{column.name!r} has no counterpart, so its words are sought in the whole {where} record.")
+                notes.append(
+                    f"{column.name!r} has no counterpart, so its words are sought in the whole {where} record."
+                )
                 unpaired.append((None, column) if side else (column, None))
     return [*groups, *unpaired]
 

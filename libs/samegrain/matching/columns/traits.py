@@ -25,7 +25,9 @@ def field_traits(
 ) -> NDArray[np.float32]:
     """(fields, TRAITS), from 0 to about 1, on a sample of the rows."""
     measures = np.zeros((len(fields), len(rows), _CLASSES + lexicon.CLASSES), np.float32)
-    _measure(records, read_only(rows, np.int32), lexicon.lexicon(), np.empty((FIELD_WORDS, WORD_WIDTH), np.int64), measures)
+    _measure(
+        records, read_only(rows, np.int32), lexicon.lexicon(), np.empty((FIELD_WORDS, WORD_WIDTH), np.int64), measures
+    )
     traits = np.zeros((len(fields), TRAITS), np.float32)
     for at, field in enumerate(fields):
         values = records.hashes[rows, at]

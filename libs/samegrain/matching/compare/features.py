@@ -86,9 +86,8 @@ class _Scratch(NamedTuple):
 def describe(counted: Frequencies, a: Records, left: NDArray[Any], b: Records, right: NDArray[Any]) -> Described:
     """It is quickest if pairs with the same left row come together."""
     most = len(left) * len(counted.kinds)
-    out = Described(
-        np.zeros(len(left) + 1, np.int64), *np.empty((2, most), np.uint8), np.empty((most, FEATURES), np.uint8)
-    )
+    fields, levels = np.empty((2, most), np.uint8)
+    out = Described(np.zeros(len(left) + 1, np.int64), fields, levels, np.empty((most, FEATURES), np.uint8))
     scratch = _Scratch(
         np.empty((2, pairing.RECORD_WORDS, WORD_WIDTH), np.int64),
         np.zeros((2, pairing.SLOTS), np.uint16),
@@ -136,7 +135,9 @@ def _describe_field(
     elif level != MISSING:
         for turn in range(2):  # in an order that is the same from either end
             swapped = (a.hashes[i, field] < b.hashes[j, field]) == turn
-            p, u, u0, u1, q, v, v0, v1 = (b.text, y, y0, y1, a.text, x, x0, x1) if swapped else (a.text, x, x0, x1, b.text, y, y0, y1)
+            p, u, u0, u1, q, v, v0, v1 = (
+                (b.text, y, y0, y1, a.text, x, x0, x1) if swapped else (a.text, x, x0, x1, b.text, y, y0, y1)
+            )
             if not turn:
                 pairing.pair_compounds(p, u, u0, u1, q, v, v0, v1)
             pairing.pair_acronyms(p, u, u0, u1, q, v, v0, v1)
@@ -279,7 +280,9 @@ def _compare_values(a: Any, i: Any, b: Any, j: Any, field: Any, level: Any, coun
     row, x, y, (a0, a1), (b0, b1) = own.row, own.tallies[0], own.tallies[1], span(a, i, field), span(b, j, field)
     shorter, longer = min(a1 - a0, b1 - b0), max(a1 - a0, b1 - b0)
     row[RARITY] = (counted.sizes[0] - 10 * max(x[COUNT], y[COUNT])) / 16
-    row[IS_PLACEHOLDER] = _is_placeholder(a.text, a0, a1, 0, field, own) + _is_placeholder(b.text, b0, b1, 1, field, own)
+    row[IS_PLACEHOLDER] = _is_placeholder(a.text, a0, a1, 0, field, own) + _is_placeholder(
+        b.text, b0, b1, 1, field, own
+    )
     row[LENGTH] = _squash(shorter / 8)
     if level == EQUAL:
         row[WORD_COSINE] = row[GRAM_COSINE] = x[GRAM_COVER] = y[GRAM_COVER] = row[EDIT_SIMILARITY] = 1
@@ -293,7 +296,11 @@ def _compare_values(a: Any, i: Any, b: Any, j: Any, field: Any, level: Any, coun
     row[GRAM_COSINE], x[GRAM_COVER], y[GRAM_COVER] = both / np.sqrt(own_a * own_b), both / own_a, both / own_b
     distance = edits(a.text, a0, a1, b.text, b0, b1, marks.masks)
     start, end = common_ends(a.text, a0, a1, b.text, b0, b1)
-    row[LENGTH_RATIO], row[FEW_EDITS], row[EDIT_SIMILARITY] = shorter / longer, 1 / max(distance, 1), 1 - distance / longer
+    row[LENGTH_RATIO], row[FEW_EDITS], row[EDIT_SIMILARITY] = (
+        shorter / longer,
+        1 / max(distance, 1),
+        1 - distance / longer,
+    )
     row[SUBSEQUENCE], row[PREFIX], row[SUFFIX] = distance == longer - shorter, start / shorter, end / shorter
     row[RESPACED] = a.hashes[i, field] == b.hashes[j, field]
     if counted.kinds[field] in (DATE, NUMBER):

@@ -54,9 +54,9 @@ def count_frequencies(fields: Sequence[Field], records: Records) -> Frequencies:
     _sample(records, rows, kinds, values, sharing, numbers)
     typical = np.log2(np.maximum(sharing.sum(axis=0) / np.maximum((sharing > 0).sum(axis=0), 1), 1))
     sizes = np.log2(np.array([len(valued), len(worded)]) + UNSEEN_ROWS)
-    rarities = (_by_count(counts[0], lambda count: sizes[1] - np.log2(count), least=1) for counts in (words, grams))
+    word_bits, gram_bits = (_by_count(own[0], lambda count: sizes[1] - np.log2(count), 1) for own in (words, grams))
     reals = (np.asarray(array, np.float32) for array in (typical, [*map(_spread, numbers.T)], sizes))
-    return frozen(Frequencies(kinds, _by_count(values, np.log2, least=0), *rarities, *reals))
+    return frozen(Frequencies(kinds, _by_count(values, np.log2, 0), word_bits, gram_bits, *reals))
 
 
 def distinct_rows(records: Records, limit: int, first: int = 0, last: int | None = None) -> NDArray[np.int32]:

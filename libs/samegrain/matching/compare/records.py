@@ -154,7 +154,8 @@ def _clean_value(points: Any, first: Any, last: Any, kind: Any, text: Any, start
 
     Punctuation that carries meaning stays: a decimal point, a number's sign, the end of "C++" or "C#".
     """
-    end, previous = start, np.int64(SPACE)
+    end = start
+    previous: Any = np.int64(SPACE)
     for at in range(first, last):
         character: Any = np.int64(points[at])
         if not (is_letter(character) or is_digit(character)):

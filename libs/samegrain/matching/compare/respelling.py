@@ -41,7 +41,8 @@ def by_kind(text: pa.Array, kind: int, form: str) -> pa.Array:
 
 def in_latin_letters(folded: pa.Array) -> pa.Array:
     """With alphabets transliterated, and East Asian legal forms and street numbers written as in English."""
-    return _respell(folded, r"^[\x00-\x{36f}]*$", romanise)
+    all_ascii = not pc.string_is_ascii(folded).false_count  # far quicker than the pattern
+    return folded if all_ascii else _respell(folded, r"^[\x00-\x{36f}]*$", romanise)
 
 
 def without_nulls(text: pa.Array) -> pa.Array:

@@ -120,7 +120,7 @@ def sound(text: Any, start: Any, stop: Any) -> Any:
     """A word's consonants as a number, the same for most romanisations of one name: Yusuf, Youssef, Jusuf."""
     code = last = 0
     for at in range(start, stop):
-        letter = _SOUNDS[text[at] - 97] if 97 <= text[at] <= 122 else np.int64(text[at])
+        letter: Any = _SOUNDS[text[at] - 97] if 97 <= text[at] <= 122 else np.int64(text[at])
         if letter and letter != last:
             code, last = (code << 7 ^ letter) & 0xFFFFFFFFFFFF, letter
     return code

@@ -39,7 +39,9 @@ class Context(NamedTuple):
 
     def evidence(self) -> NDArray[np.float32]:
         """(fields, levels, 3): log m, and log m/u for each kind of u, in eights of bits. All are 0 where missing."""
-        m, near, chance = np.log2(self.fields[:, :SHARES].clip(1e-3)).reshape(len(self.fields), 3, -1).swapaxes(0, 1) / 4
+        m, near, chance = (
+            np.log2(self.fields[:, :SHARES].clip(1e-3)).reshape(len(self.fields), 3, -1).swapaxes(0, 1) / 4
+        )
         return np.pad(np.stack([m, m - near, m - chance], axis=2), ((0, 0), (1, 0), (0, 0)))
 
 
@@ -95,7 +97,9 @@ class Observer:
         others = self._measure(np.bincount(sample.pairs, 1 - p, self._count))
         shares = [_shares(counts[:, : len(LEVELS)]) for counts in (matches, others, sample.chance)]
         seen = [counts[:, EQUAL : len(LEVELS)].sum(axis=1, keepdims=True) for counts in (matches, others)]
-        means = [counts[:, len(LEVELS) :] / (total + 0.5) for counts, total in zip((matches, others), seen, strict=True)]
+        means = [
+            counts[:, len(LEVELS) :] / (total + 0.5) for counts, total in zip((matches, others), seen, strict=True)
+        ]
         support = seen[0] / (np.minimum(partners, 1).sum() + 1), seen[0] / (seen[0] + 10)
         # A sparse field that likely matches have both or neither of belongs to the thing, however much it disagrees.
         filled, together = sample.traits[:, len(KINDS)], seen[0][:, 0] / (seen[0][:, 0] + matches[:, MISSING] + 1)

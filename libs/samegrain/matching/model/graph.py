@@ -1,5 +1,7 @@
 """Corrects each pair's score by the pairs around it: its records' rivals, and the neighbours that they share."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +17,12 @@ NEIGHBOURS = 24
 """Of a record's pairs, only so many best ones are looked at."""
 RANGE_BITS = 16.0
 """Scores are clipped to this, and a pair below it is past helping."""
+_BATCH = 16_384
 
 # Of each end of a pair. A rival is a neighbour that is not known to match the other end.
-BEST, SECOND, AHEAD, BETTER, PARTNERS, USUAL, RIVAL, CONFLICTS, UNCOMPARED, DEGREE, LIKER, LIKER_THAN_MOST = range(END := 12)
+BEST, SECOND, AHEAD, BETTER, PARTNERS, USUAL, RIVAL, CONFLICTS, UNCOMPARED, DEGREE, LIKER, LIKER_THAN_MOST = range(
+    END := 12
+)
 SCORE, FIRST_SCORE, SHARED, PATH, AGREEMENT, PROFILE = range(2 * END, DENSITIES := 2 * END + 6)
 _OFFSETS_BITS = np.array([-8, -4, -1.5, 1.5, 4, 8, 14])
 SURROUNDINGS = DENSITIES + 3 * (len(_OFFSETS_BITS) + 1)
@@ -55,26 +60,42 @@ def correct(rounds: tuple[Layers, ...], graph: Graph) -> NDArray[np.float32]:
     return scores
 
 
+class Neighbours(NamedTuple):
+    scores: NDArray[np.float32]
+    chances: NDArray[np.float64]
+    starts: NDArray[np.int64]
+    lists: NDArray[np.int32]
+    """Each record's (pair, neighbour), best first, if it has an open pair."""
+
+
 def correct_once(layers: Layers, graph: Graph, scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    first, change = layers["first"], np.empty(len(graph.open), np.float32)
+    first, around, corrected = layers["first"], neighbours(graph, scores), scores.copy()
     bias = dense(first[-TABLE_WIDTH - 1 :], graph.outcome[:TABLE_WIDTH])
-    parts = surroundings(graph, scores), graph.facts, first, bias, layers["second"], layers["last"]
-    _run(*(read_only(part) for part in parts), change)
-    corrected = scores.copy()
-    corrected[graph.open] += change
+    weights = tuple(map(read_only, (first, bias, layers["second"], layers["last"])))
+
+    def correct_batch(start: int) -> None:
+        chosen, facts = graph.open[start : start + _BATCH], read_only(graph.facts[start : start + _BATCH])
+        corrected[chosen] += _run(surroundings(graph, around, chosen), facts, weights)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        list(pool.map(correct_batch, range(0, len(graph.open), _BATCH)))
     return corrected
 
 
-def surroundings(graph: Graph, scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    """(open pairs, SURROUNDINGS), from 0 to about 1."""
-    out = np.zeros((len(graph.open), SURROUNDINGS), np.float32)
-    if len(graph.open):
-        clipped = scores.clip(-RANGE_BITS, RANGE_BITS)
-        arrays = graph.left, graph.right, clipped, probability(clipped), graph.likeness, graph.open
-        _survey(*map(read_only, arrays), graph.smaller, out)
-        first = graph.first_scores[graph.open].clip(-RANGE_BITS, RANGE_BITS)
-        out[:, FIRST_SCORE] = _unit(first)
-        out[:, DENSITIES:] = _densities(graph.outcome)[np.rint(4 * (first + RANGE_BITS)).astype(np.int64)]
+def neighbours(graph: Graph, scores: NDArray[np.float32]) -> Neighbours:
+    clipped = read_only(scores.clip(-RANGE_BITS, RANGE_BITS))
+    starts, lists = _list_neighbours(read_only(graph.left), read_only(graph.right), clipped, read_only(graph.open))
+    return Neighbours(clipped, probability(clipped), starts, lists)
+
+
+def surroundings(graph: Graph, around: Neighbours, chosen: NDArray[np.int64]) -> NDArray[np.float32]:
+    """(pairs, SURROUNDINGS), from 0 to about 1, for some open pairs."""
+    out = np.zeros((len(chosen), SURROUNDINGS), np.float32)
+    pairs = tuple(map(read_only, (graph.left, graph.right, graph.likeness)))
+    _survey(pairs, around, read_only(chosen), graph.smaller, out)
+    first = graph.first_scores[chosen].clip(-RANGE_BITS, RANGE_BITS)
+    out[:, FIRST_SCORE] = _unit(first)
+    out[:, DENSITIES:] = _densities(graph.outcome)[np.rint(4 * (first + RANGE_BITS)).astype(np.int64)]
     return out
 
 
@@ -92,7 +113,7 @@ def _unit(bits: Any) -> Any:
 
 
 @kernel
-def _survey(left: Any, right: Any, scores: Any, chances: Any, likeness: Any, chosen: Any, smaller: Any, out: Any) -> None:
+def _list_neighbours(left: Any, right: Any, scores: Any, chosen: Any) -> Any:
     rows = max(left.max(), right.max()) + 1
     starts, counts = np.zeros(rows + 1, np.int64), np.zeros(rows, np.int64)
     for pair in chosen:
@@ -102,7 +123,7 @@ def _survey(left: Any, right: Any, scores: Any, chances: Any, likeness: Any, cho
             starts[row + 1] = min(starts[row + 1] + counts[row], NEIGHBOURS)
     for row in range(rows):
         starts[row + 1], counts[row] = starts[row + 1] + starts[row], 0
-    lists = np.empty((starts[rows], 2), np.int32)  # each record's (pair, neighbour), best first
+    lists = np.empty((starts[rows], 2), np.int32)
     for pair in range(len(left)):
         for row, other in ((left[pair], right[pair]), (right[pair], left[pair])):
             at = starts[row] + counts[row]
@@ -113,7 +134,13 @@ def _survey(left: Any, right: Any, scores: Any, chances: Any, likeness: Any, cho
                 at -= 1
             if at < starts[row + 1]:
                 lists[at, 0], lists[at, 1] = pair, other
-    links = np.full(rows, -1, np.int32)
+    return starts, lists
+
+
+@kernel
+def _survey(pairs: Any, around: Any, chosen: Any, smaller: Any, out: Any) -> None:
+    (left, right, likeness), (scores, chances, starts, lists) = pairs, around
+    links = np.full(len(starts), -1, np.int32)
     for at in range(len(chosen)):
         pair, row = chosen[at], out[at]
         for end in range(2):
@@ -168,11 +195,15 @@ def _survey_likeness(pair: Any, mine: Any, likeness: Any, end: Any) -> None:
             own = likeness[mine[at, 0]]
             best, total, count = max(best, own), total + own, count + 1
     ahead = likeness[pair] - best
-    end[LIKER], end[LIKER_THAN_MOST] = 0.5 + ahead / (0.2 + 2 * abs(ahead)), max(0.3 + likeness[pair] - total / (count + 0.3), 0)
+    end[LIKER], end[LIKER_THAN_MOST] = (
+        0.5 + ahead / (0.2 + 2 * abs(ahead)),
+        max(0.3 + likeness[pair] - total / (count + 0.3), 0),
+    )
 
 
 @kernel
-def _run(around: Any, facts: Any, first: Any, bias: Any, second: Any, last: Any, change: Any) -> None:
+def _run(around: Any, facts: Any, weights: Any) -> Any:
+    (first, bias, second, last), change = weights, np.empty(len(around), np.float32)
     inputs, places = np.empty(SURROUNDINGS + facts.shape[1], np.float32), np.empty(256, np.int64)
     hidden, more = np.empty(first.shape[1], np.float32), np.empty(second.shape[1], np.float32)
     for pair in range(len(change)):
@@ -183,3 +214,4 @@ def _run(around: Any, facts: Any, first: Any, bias: Any, second: Any, last: Any,
         change[pair] = last[-1, 0]
         for at in range(len(more)):
             change[pair] += last[at, 0] * max(more[at], np.float32(0))
+    return change

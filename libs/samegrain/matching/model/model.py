@@ -88,7 +88,9 @@ class Model(Design):
 
 def no_weights(fields: int) -> Weights:
     """They settle nothing."""
-    return frozen(Weights(np.zeros((fields, TERM_FREQUENCY + 1), np.float32), np.array([0, -np.inf, np.inf], np.float32)))
+    return frozen(
+        Weights(np.zeros((fields, TERM_FREQUENCY + 1), np.float32), np.array([0, -np.inf, np.inf], np.float32))
+    )
 
 
 def unlearned(fields: int) -> Learned:

@@ -23,8 +23,12 @@ PATH = Path(__file__).with_name("networks.npz")
 
 LIKENESS, FACTS = 0, 8
 _AVERAGED = (
-    features.WORD_COSINE, features.COVER_ANYWHERE, features.BOTH_LOST, features.FIGURE_CONFLICT, features.GIVEN_CONFLICT,
-)  # fmt: skip
+    features.WORD_COSINE,
+    features.COVER_ANYWHERE,
+    features.BOTH_LOST,
+    features.FIGURE_CONFLICT,
+    features.GIVEN_CONFLICT,
+)
 
 Layers = Mapping[str, NDArray[np.float32]]
 """By name, each with the shape (inputs + 1, outputs). The last row is the bias."""
@@ -149,7 +153,9 @@ def _run(network: Any, described: Any, out: Any) -> None:
 def _add_facts(described: Any, pair: Any, importance: Any, facts: Any) -> None:
     for row in range(described.starts[pair], described.starts[pair + 1]):
         own, weight = described.features[row], importance[described.fields[row]] * (described.levels[row] != MISSING)
-        likeness = np.float32(own[features.GRAM_COSINE]) + own[features.COVER] / 2 + own[features.TALLIED + features.COVER] / 2
+        likeness = (
+            np.float32(own[features.GRAM_COSINE]) + own[features.COVER] / 2 + own[features.TALLIED + features.COVER] / 2
+        )
         facts[LIKENESS] += weight * max(likeness / 2, np.float32(own[features.NEAR_IN_COLUMN])) / 255
         for at in range(len(_AVERAGED)):
             facts[1 + at] += weight * own[_AVERAGED[at]] / 255

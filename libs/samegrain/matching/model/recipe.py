@@ -21,6 +21,7 @@ from samegrain.matching.model.context import FIELD_WIDTH, OUTCOME_WIDTH, TABLE_W
 from samegrain.matching.model.model import Design, Learned, Model
 from samegrain.matching.model.weights import HIGH, LOW, PRIOR, Weights
 from samegrain.matching.options import DUPLICATES, Options, suggest
+from samegrain.versions import check_format
 
 FORMAT_VERSION = 2
 MOST_BITS = 1000
@@ -97,8 +98,7 @@ def loads(text: str) -> Recipe:
         top = _Table(tomllib.loads(text), "")
     except (ValueError, RecursionError) as error:
         raise _invalid(f"it is not TOML ({error})") from error
-    if (version := top.number("version", 1, math.inf)) > FORMAT_VERSION:
-        raise InvalidInput("This recipe was written by a newer Samegrain; upgrade it.", "NEWER_FORMAT")
+    check_format("the recipe", version := top.number("version", 1, math.inf), FORMAT_VERSION, InvalidInput)
     sides = _SIDES[int(top.number("tables", 1, 2, 1))]
     listed = top.table("fields")
     if not 1 <= len(listed.entries) <= MAX_FIELDS:
@@ -141,7 +141,9 @@ def _learned(top: "_Table", fields: Any) -> Learned:
     bounds.append(top.number("accept_from", -math.inf, math.inf, math.inf))
     weights = Weights(np.array([*map(_weights, fields)], np.float32), np.array(bounds, np.float32))
     original = Weights(np.array(fitted), np.concatenate([prior, weights.bounds[LOW:]]))
-    return Learned(Context(np.array(contexts), table[:TABLE_WIDTH]), table[TABLE_WIDTH:], frozen(original), frozen(weights))
+    return Learned(
+        Context(np.array(contexts), table[:TABLE_WIDTH]), table[TABLE_WIDTH:], frozen(original), frozen(weights)
+    )
 
 
 def _weights(field: "_Table") -> list[float]:

@@ -53,7 +53,10 @@ def compare(
 ) -> Compared:
     shape = len(left), len(counted.kinds)
     out = Compared(
-        np.empty(shape, np.uint8), np.empty(shape, np.float32), np.empty(len(left), np.float32), np.empty(len(left), bool)
+        np.empty(shape, np.uint8),
+        np.empty(shape, np.float32),
+        np.empty(len(left), np.float32),
+        np.empty(len(left), bool),
     )
     _compare(a, read_only(left, np.int32), b, read_only(right, np.int32), counted, weights, new_marks(), out)
     return out
@@ -69,7 +72,9 @@ def _compare(a: Any, left: Any, b: Any, right: Any, counted: Any, weights: Any, 
             out.levels[pair, field], out.rarities[pair, field] = level, rarity
             score, agreeing = score + term, agreeing and level < PARTIAL
         out.scores[pair] = score
-        out.settled[pair] = out.scores[pair] < weights.bounds[LOW] or (agreeing and out.scores[pair] >= weights.bounds[HIGH])
+        out.settled[pair] = out.scores[pair] < weights.bounds[LOW] or (
+            agreeing and out.scores[pair] >= weights.bounds[HIGH]
+        )
 
 
 @inline

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from samegrain.datasets.entity_ids import MERGED, REMOVED, SPLIT
 from samegrain.datasets.manifest import Manifest
-from samegrain.datasets.pages import Rows
 from samegrain.datasets.sources import for_file, stored_values
 from samegrain.datasets.transaction import Transaction
 from samegrain.er_coordinator.datasets.runners import for_job
@@ -19,14 +19,13 @@ from samegrain.er_coordinator.datasets.writer import DatasetWriter
 from samegrain.errors import InvalidInput, WrongState
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import scored_pairs
-from samegrain.matching.auto.resolve import doubtful
+from samegrain.matching.auto.resolve import conclude
 from samegrain.matching.auto.summary import doubts, summarise
+from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs
 from samegrain.matching.columns.names import find_column, find_rows
-from samegrain.matching.model import recipe
-from samegrain.matching.model.weights import probability
 from samegrain.matching.normalise import as_text
 from samegrain.matching.options import Options
-from samegrain.matching.resolution import Resolution, pair_table, row_table
+from samegrain.matching.resolution import Resolution, row_table
 from samegrain.matching.work import Runner
 from samegrain.report.changes import change_sentences
 
@@ -100,11 +99,11 @@ class Load:
         if not index or (rows < 0).any():
             raise WrongState("This load was applied, but some of its records have been deleted since.", "RECORDS_GONE")
         distinct, labels = np.unique(version.entities[rows], return_inverse=True)
-        places = pa.array(labels - (distinct < 0).sum(), mask=distinct[labels] < 0)  # a dry run draws no ID
-        extra = {"entity_id": pa.array(distinct[distinct > 0]).take(places)}
+        drawn = pa.array(labels - (distinct < 0).sum(), mask=distinct[labels] < 0)  # a dry run draws no ID
+        extra = {"entity_id": pa.array(distinct[distinct > 0]).take(drawn)}
         if options.shard_by:
             extra["shard"] = pa.array(self._writer.shards(options.shard_by, distinct[distinct > 0]), pa.string()).take(
-                places
+                drawn
             )
 
         table = row_table(labels, version.scores[rows])
@@ -113,32 +112,26 @@ class Load:
             table = table.set_column(
                 1, "match_score", pa.array(scores, mask=(scores == 0) & np.asarray(table[1].is_null()))
             )
-        summary = summarise(index.model, transaction.pairs, [len(rows)], len(distinct), transaction.compared)
+        summary = summarise(index.model, transaction.pairs, [len(rows)], transaction.compared)
         if transaction.retrain:
-            summary["notes"] += doubts(index.model, transaction.pairs, np.unique(version.entities, return_inverse=True)[1])
+            summary["notes"] += doubts(
+                index.model, transaction.pairs, np.unique(version.entities, return_inverse=True)[1]
+            )
         summary["dataset"] = self._report(transaction)
         summary["notes"][:0] = self._notes(transaction, summary["dataset"])
-        pairs, review = self._pairs(transaction, index, rows) if options.keep_pairs or options.review else (None, None)
-        return Resolution(table, summary, pairs, review, recipe.dumps(index.model), pa.table(extra))
-
-    def _pairs(self, transaction: Transaction, index: Index, rows: Rows) -> tuple[pa.Table | None, pa.Table | None]:
-        """Among the table's own rows, changed or not."""
-        options, model, places = self._options, index.model, np.full(index.size, -1, np.int32)
+        places = np.full(index.size, -1, np.int32)
         places[rows[::-1]] = np.arange(len(rows))[::-1]
-        found = (
-            transaction.pairs if transaction.retrain else scored_pairs(index, self._runner, np.unique(rows), "list pairs").pairs
-        )
-        found = found._replace(left=places[found.left], right=places[found.right])
-        found = found.take((found.left >= 0) & (found.right >= 0))
-        found = found._replace(left=np.minimum(found.left, found.right), right=np.maximum(found.left, found.right))
-        found = found.take(np.lexsort((found.right, found.left)))
-        matches = found.take(found.score >= model.cut_bits)
+        pairs = self._pairs(transaction, index, places) if options.keep_pairs or options.review else join_pairs([])
         decided = places[np.concatenate(transaction.constraints())].astype(np.int64)
-        in_file = replace(index, records=index.records.take(rows)) if options.review else index
-        return (
-            pair_table(matches.left, matches.right, probability(matches.score)) if options.keep_pairs else None,
-            doubtful(in_file, found, decided, options.review) if options.review else None,
-        )
+        return replace(conclude(index.model, options, table, pairs, decided, summary), extra=pa.table(extra))
+
+    def _pairs(self, transaction: Transaction, index: Index, places: NDArray[np.int32]) -> Pairs:
+        """Among the table's own rows, changed or not. `places` has the table's row for each of the dataset's, or -1."""
+        found = transaction.pairs
+        if not transaction.retrain:
+            found = scored_pairs(index, self._runner, np.unique(transaction.rows), "list pairs").pairs
+        found = found._replace(left=places[found.left], right=places[found.right])
+        return distinct_pairs(found.take((found.left >= 0) & (found.right >= 0)))
 
     def _report(self, transaction: Transaction) -> dict[str, Any]:
         report = {field.name: getattr(transaction.change, field.name) for field in transaction.change.DESCRIPTOR.fields}

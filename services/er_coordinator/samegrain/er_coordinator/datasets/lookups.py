@@ -75,8 +75,19 @@ def add_candidates(
     pairs = pairs.take(np.arange(len(pairs.left)) - np.searchsorted(pairs.left, pairs.left) < limit)
 
     rows, cut_bits, weights = pairs.right.astype(np.int64), model.cut_bits, model.learned.weights
-    entities, compared = version.entities[rows], compare(model.frequencies, weights, queries, pairs.left, index.records, rows)
-    columns = pairs.left, rows, entities, probability(pairs.score), pairs.score, compared.levels, compared.terms(weights.levels)
+    entities, compared = (
+        version.entities[rows],
+        compare(model.frequencies, weights, queries, pairs.left, index.records, rows),
+    )
+    columns = (
+        pairs.left,
+        rows,
+        entities,
+        probability(pairs.score),
+        pairs.score,
+        compared.levels,
+        compared.terms(weights.levels),
+    )
     values = values_of(version, rows) if with_values else [None] * len(rows)
     for shard, own, (query, row, entity, score, bits, levels, terms) in zip(
         sharding(entities), values, zip(*(column.tolist() for column in columns), strict=True), strict=True
