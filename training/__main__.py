@@ -14,10 +14,10 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # one 
 
 from samegrain.matching.model import network
 from training import public, rounds
-from training.episodes import GENERATED, TINY, Episode, make_episode
+from training.episodes import CLOSE, GENERATED, TINY, Episode, make_episode
 from training.scores import Score, score
 
-PUBLIC_EPISODES, GENERATED_EPISODES = 22, {GENERATED: 2300, TINY: 3000}
+PUBLIC_EPISODES, GENERATED_EPISODES = 22, {GENERATED: 2300, TINY: 3000, CLOSE: 800}
 PROCESSES = 2
 
 _episodes: list[Episode] = []

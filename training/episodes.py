@@ -20,14 +20,15 @@ from samegrain.matching.pipeline import SerialRunner
 from training import augmentation, public
 from training.generators import generate
 
-GENERATED, TINY = "generated", "tiny"
+GENERATED, TINY, CLOSE = SYNTHETIC = "generated", "tiny", "close"
+"""Generated tables: of any domain, of a few rows, and of things that are very alike."""
 WHOLE_CELLS, SAMPLED_CELLS = 9000, 60_000
 """The most values in an episode that has all its pairs, and in one that has only those of a sample."""
 
 
 class Episode(NamedTuple):
     source: str
-    """A public set's name, GENERATED, or TINY for a generated table of a few rows."""
+    """A public set's name, or one of SYNTHETIC."""
     sample: Sample
     pairs: Pairs
     matching: NDArray[np.bool_]
@@ -39,15 +40,19 @@ class Episode(NamedTuple):
 
     @property
     def generated(self) -> bool:
-        return self.source in (GENERATED, TINY)
+        return self.source in SYNTHETIC
 
 
 def make_episode(source: str, seed: int) -> Episode | None:
     """None if the product refuses the table, or finds no candidate in it."""
     rng = np.random.default_rng([seed, *source.encode()])
-    if generated := source in (GENERATED, TINY):
+    if generated := source in SYNTHETIC:
         rows = 2 ** (rng.triangular(0.7, 1, 6) if source == TINY else rng.uniform(6, 11.2))
-        data, whole = generate(int(rng.integers(1 << 40)), round(rows)), True
+        domain = None
+        if source == CLOSE:
+            rows = 2 ** rng.triangular(0.7, 1, 6) if seed % 2 else rows
+            domain = "identifiers" if rng.random() < 0.15 else "families"
+        data, whole = generate(int(rng.integers(1 << 40)), round(rows), domain), True
     else:
         data, whole = public.read_set(source), seed % 2 == 0
         width = max(table.num_columns for table in data.tables)
@@ -56,7 +61,9 @@ def make_episode(source: str, seed: int) -> Episode | None:
         data = augmentation.part_of(data, max(round(rows), 10), rng)
         data = augmentation.reshaped(data, rng) if seed > 1 else data
     if seed > 1:
-        data = augmentation.cluttered(data if source == TINY else augmentation.degraded(data, rng, not generated), rng)
+        data = augmentation.cluttered(
+            data if source in (TINY, CLOSE) else augmentation.degraded(data, rng, not generated), rng
+        )
     try:
         fields, alignments, _ = lay_out(data.tables, Options())
     except InvalidInput:

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from samegrain.matching.model.context import Observer
 from samegrain.matching.model.graph import as_graph, correct_once
-from samegrain.matching.model.network import Layers, Networks, Scored, in_context, run_network
+from samegrain.matching.model.network import COMPARED, Layers, Networks, Scored, in_context, run_network
 from training import public
-from training.episodes import GENERATED, TINY, Episode
+from training.episodes import CLOSE, GENERATED, TINY, Episode
 from training.graph_network import GraphNetwork, train_graph
 from training.pair_network import PairNetwork, train_pairs
 
 PAIR_STEPS, GRAPH_STEPS = (2500, 2500, 7000), (5000, 5000)
-SHARES = {GENERATED: 0.52, TINY: 0.1}
+SHARES = {GENERATED: 0.44, TINY: 0.07, CLOSE: 0.14}
 """Of the examples. The rest come from public sets."""
 OPINION_BITS = 2.0
 SHIFT_BITS = {True: (0.0, 0.8), False: (-1.0, 2.5)}
@@ -73,7 +73,8 @@ def _train_graphs(
 
 def _distorted(scored: Scored, mean: float, spread: float, rng: np.random.Generator) -> NDArray[np.float32]:
     """Shifted, stretched, and with some kinds of pair favoured."""
-    facts = scored.facts - scored.facts[scored.scores >= np.quantile(scored.scores, 0.8)].mean(axis=0)
+    facts = scored.facts[:, : COMPARED + 1]
+    facts = facts - facts[scored.scores >= np.quantile(scored.scores, 0.8)].mean(axis=0)
     favour = facts @ rng.normal(0, spread / 2, facts.shape[1])
     shift = mean + spread * np.clip(rng.standard_t(4), -4, 4)
     return np.asarray(scored.scores * np.exp(rng.normal(0, 0.15)) + favour + shift, np.float32)

@@ -8,6 +8,7 @@ from .people import People
 from .places import Places
 from .products import Catalogue, Products
 from .publications import Publications
+from .relatives import Families, Identifiers
 from .surveys import Surveys
 from .titles import Terms, Titles
 from .vocabulary import Chance
@@ -30,6 +31,8 @@ DOMAINS: dict[str, tuple[type[Domain], int]] = {
     "terms": (Terms, 4),
     "surveys": (Surveys, 3),
 }
+CLOSE_DOMAINS: dict[str, type[Domain]] = {"families": Families, "identifiers": Identifiers}
+"""These come only when they are asked for by name."""
 
 
 def generate(seed: int, rows: int | None = None, domain: str | None = None) -> Labelled:
@@ -39,4 +42,4 @@ def generate(seed: int, rows: int | None = None, domain: str | None = None) -> L
         domain = rng.choices(list(DOMAINS), [weight for _, weight in DOMAINS.values()])[0]
     if rows is None:
         rows = round(rng.log_uniform(150, 1500))
-    return assemble(DOMAINS[domain][0](rng), rows, domain)
+    return assemble((CLOSE_DOMAINS.get(domain) or DOMAINS[domain][0])(rng), rows, domain)

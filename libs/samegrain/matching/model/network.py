@@ -21,7 +21,7 @@ from samegrain.matching.model.context import Context
 
 PATH = Path(__file__).with_name("networks.npz")
 
-LIKENESS, FACTS = 0, 8
+LIKENESS, EQUALS, COMPARED, FACTS = 0, 6, 7, 12
 _AVERAGED = (
     features.WORD_COSINE,
     features.COVER_ANYWHERE,
@@ -29,6 +29,8 @@ _AVERAGED = (
     features.FIGURE_CONFLICT,
     features.GIVEN_CONFLICT,
 )
+
+_CONFLICTS = features.GIVEN_CONFLICT, features.SEX_CONFLICT, features.LOST_GENERATION, features.FIGURE_CONFLICT
 
 Layers = Mapping[str, NDArray[np.float32]]
 """By name, each with the shape (inputs + 1, outputs). The last row is the bias."""
@@ -78,7 +80,8 @@ class PairNetwork(NamedTuple):
 class Scored(NamedTuple):
     scores: NDArray[np.float32]
     facts: NDArray[np.float32]
-    """(pairs, FACTS): means over the fields that both records have, by importance, and those fields' importance."""
+    """(pairs, FACTS): means over the fields that both records have, by importance; the sum of that importance; and
+    whether any of them has each kind of conflict."""
 
 
 def dense(layer: NDArray[np.float32], *inputs: NDArray[Any]) -> NDArray[np.float32]:
@@ -159,10 +162,12 @@ def _add_facts(described: Any, pair: Any, importance: Any, facts: Any) -> None:
         facts[LIKENESS] += weight * max(likeness / 2, np.float32(own[features.NEAR_IN_COLUMN])) / 255
         for at in range(len(_AVERAGED)):
             facts[1 + at] += weight * own[_AVERAGED[at]] / 255
-        facts[FACTS - 2] += weight * (described.levels[row] == EQUAL)
-        facts[FACTS - 1] += weight
-    for at in range(FACTS - 1):
-        facts[at] /= facts[FACTS - 1] + 1e-6
+        facts[EQUALS] += weight * (described.levels[row] == EQUAL)
+        facts[COMPARED] += weight
+        for at in range(len(_CONFLICTS) if weight else 0):
+            facts[COMPARED + 1 + at] = max(facts[COMPARED + 1 + at], own[_CONFLICTS[at]] / 255)
+    for at in range(COMPARED):
+        facts[at] /= facts[COMPARED] + 1e-6
 
 
 @inline
