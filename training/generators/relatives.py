@@ -27,9 +27,9 @@ class Families(People):
             "number": rng.one("09") * 9,
             "address": "",
         }
-        plants = [self._household, self._twin, self._twin, self._son, self._unidentified]
+        plants = [self._household, self._twin, self._twin, self._son]
         plants += [self._wife_by_his_name] * self.has("sex") + [self._namesake] * self.has("born")
-        self.relatives = [(relatives, rng.rate(0.55, 0.01, 0.12)) for relatives in plants]
+        self.relatives = [(relatives, rng.rate(0.55, 0.01, 0.12)) for relatives in (*plants, self._unidentified)]
 
     def _unidentified(self, person: Entity) -> list[Entity]:
         """Strangers with one given name, of whom nothing else but a surname is known."""
