@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from samegrain.jobs.transfer import unpack_resolution
 from samegrain.local import start
+from samegrain.proto.v1 import jobs_pb2
+from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
 
 
 @pytest.fixture
@@ -65,6 +68,18 @@ def test_a_kept_job_gives_its_result_and_keeps_its_request_id(sg, old, expected)
     assert sum(worker.tasks for worker in result.workers) == expected["tasks"]
     assert f"{expected['summary']['clusters']}" in result.report()
     assert sg.jobs.submit(["other"], request_id="nightly").id == expected["job"]
+
+
+def test_a_client_of_the_old_release_gets_a_result_in_its_own_format(sg, old, expected):
+    def fetch(id):
+        request = jobs_pb2.FetchResultRequest(id=id, part=jobs_pb2.RESULT_PART_RESOLUTION)
+        return b"".join(piece.data for piece in sg.transport.stub(JobServiceStub).FetchResult(request))
+
+    [kept] = (old / "home" / "jobs").rglob("*resolution*")
+    assert fetch(expected["job"]) == kept.read_bytes()
+    job = sg.jobs.submit(["ada", "ada"], scorer="jaro", threshold=1)
+    summary, data = sg.jobs.result(job.id).summary, fetch(job.id)
+    assert (data[:8], unpack_resolution(data).summary) == (b"SGAB\1\0\0\0", summary)
 
 
 def test_a_recipe_gives_the_same_clusters(sg, old, expected):

@@ -42,8 +42,7 @@ def pack(arrays: Arrays, notes: Any = None) -> list[memoryview]:
     for array in arrays.values():
         buffers = [None, *map(pa.py_buffer, (np.array([0, array.nbytes]), np.ravel(array).view(np.uint8)))]
         columns.append(pa.Array.from_buffers(pa.large_binary(), 1, buffers))
-    header = {"arrays": [(name, array.dtype.str, array.shape) for name, array in arrays.items()], "notes": notes}
-    batch = pa.record_batch(columns, list(arrays), metadata={"samegrain": json.dumps(header)})
+    batch = pa.record_batch(columns, list(arrays), metadata={"samegrain": json.dumps(_header(arrays, notes))})
     parts = _Parts([memoryview(_PREFIX.pack(_MAGIC, FORMAT_VERSION, 0))])
     with pa.ipc.new_stream(parts, batch.schema) as writer:
         writer.write_batch(batch)
@@ -69,6 +68,20 @@ def unpack(data: Buffer) -> tuple[Arrays, Any]:
     except (struct.error, ValueError, LookupError, InvalidInput):
         raise Internal("a job's data is damaged or cut short", "DAMAGED_DATA") from None
     return arrays, header["notes"]
+
+
+def pack_format_1(arrays: Arrays, notes: Any) -> bytearray:
+    """For the clients of 0.1.0, which read no other."""
+    header = json.dumps(_header(arrays, notes)).encode()
+    data = bytearray(_PREFIX.pack(_MAGIC, 1, len(header)) + header)
+    for array in arrays.values():
+        data += bytes(-len(data) % 64)
+        data += np.ravel(array).view(np.uint8).data
+    return data
+
+
+def _header(arrays: Arrays, notes: Any) -> dict[str, Any]:
+    return {"arrays": [(name, array.dtype.str, array.shape) for name, array in arrays.items()], "notes": notes}
 
 
 def _unpack_format_1(view: memoryview, header_bytes: int) -> tuple[Arrays, Any]:

@@ -181,9 +181,9 @@ class Jobs:
         return status
 
     def _fetch(self, id: str, part: pb.ResultPart.ValueType, input: int = 0) -> bytearray:
-        from samegrain.jobs.bundles import gather
+        from samegrain.jobs.bundles import FORMAT_VERSION, gather
 
-        request = pb.FetchResultRequest(id=id, part=part, input=input)
+        request = pb.FetchResultRequest(id=id, part=part, input=input, bundle_format=FORMAT_VERSION)
         return self._retry(
             lambda: gather(reply.data for reply in self._stub.FetchResult(request)),
             f"The result is kept: see `samegrain job result {id}`.",

@@ -580,6 +580,7 @@ class FetchResultRequest(_message.Message):
     FORMAT_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
     TABLE_FORMAT_FIELD_NUMBER: _builtins.int
+    BUNDLE_FORMAT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The job's id."""
     part: Global___ResultPart.ValueType
@@ -590,6 +591,8 @@ class FetchResultRequest(_message.Message):
     """For RESULT_PART_INPUT: which one, from 0."""
     table_format: _options_pb2.TableFormat.ValueType
     """Instead of `format`."""
+    bundle_format: _builtins.int
+    """For RESULT_PART_RESOLUTION: the newest bundle format that the caller reads. 0 means 1, as in release 0.1.0."""
     def __init__(
         self,
         *,
@@ -598,10 +601,11 @@ class FetchResultRequest(_message.Message):
         format: _builtins.str = ...,
         input: _builtins.int = ...,
         table_format: _options_pb2.TableFormat.ValueType = ...,
+        bundle_format: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "id", b"id", "input", b"input", "part", b"part", "table_format", b"table_format"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_format", b"bundle_format", "format", b"format", "id", b"id", "input", b"input", "part", b"part", "table_format", b"table_format"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

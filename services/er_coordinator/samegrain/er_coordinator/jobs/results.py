@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from samegrain.er_coordinator.jobs.job import StoredJob
 from samegrain.errors import InvalidInput
-from samegrain.jobs.bundles import Buffer
+from samegrain.jobs.bundles import FORMAT_VERSION, Buffer, pack_format_1, unpack
 from samegrain.jobs.transfer import table_file, unpack_resolution
 from samegrain.proto.v1 import jobs_pb2 as pb
 
@@ -15,7 +15,7 @@ def stored(job: StoredJob, request: pb.FetchResultRequest) -> Iterable[Buffer] |
     role = {
         pb.RESULT_PART_INPUT: f"input{request.input}",
         pb.RESULT_PART_OPTIONS: "options",
-        pb.RESULT_PART_RESOLUTION: "resolution",
+        pb.RESULT_PART_RESOLUTION: "resolution" if request.bundle_format >= FORMAT_VERSION else None,
     }.get(request.part)
     if role and role not in job.record.files:
         raise InvalidInput(f"Job {job.id} has no input {request.input}.")
@@ -26,7 +26,10 @@ def rendered(job: StoredJob, request: pb.FetchResultRequest) -> Buffer:
     """A part that is made on demand, in memory."""
     from samegrain.tables import results
 
-    resolution = unpack_resolution(job.files.read(job.record.files["resolution"]))
+    bundle = job.files.read(job.record.files["resolution"])
+    if request.part == pb.RESULT_PART_RESOLUTION:
+        return pack_format_1(*unpack(bundle))
+    resolution = unpack_resolution(bundle)
     if request.part == pb.RESULT_PART_SUMMARY:
         return json.dumps(resolution.summary).encode()
     inputs = job.tables(note=lambda _: None)
