@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from samegrain.errors import InvalidInput
 
@@ -30,12 +30,15 @@ def _check(name: str, kind: Any, value: object) -> None:
     from pydantic import ValidationError
 
     try:
-        _adapter(kind).validate_python(value, strict=True)
+        # As in Python, a bool is an int: `header_row=False` says that there is no header.
+        counted = isinstance(value, bool) and int in (kind, *get_args(kind))
+        _adapter(kind).validate_python(0 if counted else value, strict=True)
     except ValidationError as error:
-        problem = error.errors()[0]
-        wanted = problem["msg"].removeprefix("Input should be ").replace("a valid ", "")
+        problems = error.errors()
+        kinds = (problem["msg"].removeprefix("Input should be ").replace("a valid ", "") for problem in problems)
+        wanted = " or ".join(dict.fromkeys(kinds))
         raise InvalidInput(
-            f"{name} must be of type {wanted}, not {problem['input']!r:.60}.", "INVALID_OPTIONS"
+            f"{name} must be of type {wanted}, not {problems[0]['input']!r:.60}.", "INVALID_OPTIONS"
         ) from None
 
 

@@ -31,8 +31,9 @@ def build() -> str:
 def check_format(what: str, found: float, known: int, error: type[SamegrainError] = WrongState) -> None:
     """Refuse a format that this release cannot read. `error` is `InvalidInput` for what a caller has sent."""
     if found > known:
+        shown = f"{found:g}" if isinstance(found, float) else f"{found!s:.20}"
         raise error(
-            f"{what} was written by a newer Samegrain, in format {found:g}; this release reads up to {known}: "
+            f"{what} was written by a newer Samegrain, in format {shown}; this release reads up to {known}: "
             "upgrade Samegrain",
             "NEWER_FORMAT",
         )

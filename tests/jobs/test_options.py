@@ -105,3 +105,18 @@ def test_the_client_sends_only_the_options_that_are_set(sg, monkeypatch):
 def test_a_keyword_of_the_wrong_type_is_named(sg, keywords):
     with pytest.raises(InvalidInput, match=f"^.*{min(keywords)} must be of type"):
         sg.dedupe(["ada", "ada"], **keywords)
+
+
+def test_a_bool_counts_as_a_whole_number_as_it_did_in_0_1_0(sg, tmp_path):
+    (path := tmp_path / "names.csv").write_text("ada\nada\n")
+    assert sg.dedupe(path, header_row=False, scorer="jaro", threshold=1).table.num_rows == 2
+    assert Options.from_json('{"version": 1, "review": true}').review == 1  # as a kept job may hold it
+    with pytest.raises(InvalidInput, match="threshold must be of type number"):
+        Options(threshold=True)
+    with pytest.raises(InvalidInput, match="sheet must be of type string or integer"):
+        ReadOptions(sheet=1.5)
+
+
+def test_a_format_too_large_for_a_float_is_newer():
+    with pytest.raises(InvalidInput, match="newer Samegrain"):
+        Options.from_json(json.dumps({"version": 10**400}))
