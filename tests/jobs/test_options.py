@@ -92,6 +92,8 @@ def test_retraining_takes_typed_options_and_a_mask_removes_one(sg):
     sg.datasets.create("typed")
     assert retrain(options={"threshold": 0.75, "raw": True}) == {"threshold": 0.75, "raw": True}
     assert retrain(update_mask=FieldMask(paths=["raw"])) == {"threshold": 0.75}
+    unmasked = {"raw": True, "recipe": "not applied"}
+    assert retrain(options=unmasked, update_mask=FieldMask(paths=["raw"])) == {"threshold": 0.75, "raw": True}
 
 
 def test_the_client_sends_only_the_options_that_are_set(sg, monkeypatch):

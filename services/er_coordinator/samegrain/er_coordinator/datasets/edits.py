@@ -101,12 +101,13 @@ def retrain(writer: DatasetWriter, request: pb.RetrainDatasetRequest, call: Call
     named = {*typed, *json.loads(request.options_json or "{}")}
     if others := sorted(named - {*TRAINING_OPTIONS}):
         raise InvalidInput(f"Retraining takes {', '.join(TRAINING_OPTIONS)}, and not {others[0]}.", "INVALID_OPTIONS")
-    if options.recipe is not None:
-        recipe.loads(options.recipe)
+    new_recipe = options.recipe if "recipe" in named else None
+    if new_recipe is not None:
+        recipe.loads(new_recipe)
 
     def edit(transaction: Transaction) -> None:
         before = Options(**transaction.version.manifest.options)
-        if options.recipe is not None:  # it decides these itself
+        if new_recipe is not None:  # a recipe fixes the columns, the folding and the threshold
             before = replace(before, on=(), raw=False, threshold=None)
         transaction.configure(
             options=training_options(replace(before, **{name: getattr(options, name) for name in named}))
