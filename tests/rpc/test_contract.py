@@ -46,6 +46,11 @@ def test_reflection_describes_every_service_that_it_lists(channel, version):
     for wanted, reply in zip(names, replies, strict=True):
         file = FileDescriptorProto.FromString(reply.file_descriptor_response.file_descriptor_proto[0])
         assert wanted in [f"{file.package}.{service.name}" for service in file.service]
+    symbols = ["samegrain.proto.v1.JobService.GetJob", "samegrain.proto.v1.JobService.Absent"]
+    found, absent = ask(ServerReflectionRequest(file_containing_symbol=each) for each in symbols)
+    assert found.file_descriptor_response.file_descriptor_proto
+    assert found.original_request.file_containing_symbol == symbols[0]
+    assert absent.HasField("error_response")
 
 
 def test_every_list_has_the_fields_of_a_page():

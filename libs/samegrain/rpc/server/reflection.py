@@ -25,12 +25,21 @@ class ReflectionV1Alpha(Service):
     descriptor: ClassVar[ServiceDescriptor] = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
 
     def __init__(self, names: Sequence[str]) -> None:
+        services = map(descriptor_pool.Default().FindServiceByName, names)
+        self._services_by_method = {method.full_name: each.full_name for each in services for method in each.methods}
         self._servicer: Any = reflection.ReflectionServicer(names)
 
     @rpc_within("")
     def ServerReflectionInfo(self, requests: Iterator[Any], call: Call) -> Any:
-        parse = reflection_pb2.ServerReflectionRequest.FromString
-        return self._servicer.ServerReflectionInfo((parse(each.SerializeToString()) for each in requests), None)
+        for request in requests:
+            original = reflection_pb2.ServerReflectionRequest.FromString(request.SerializeToString())
+            asked = original
+            # The protocol allows a method as a symbol, but protobuf's pool finds only its service.
+            if service := self._services_by_method.get(original.file_containing_symbol):
+                asked = reflection_pb2.ServerReflectionRequest(file_containing_symbol=service)
+            for reply in self._servicer.ServerReflectionInfo([asked], None):
+                reply.original_request.CopyFrom(original)
+                yield reply
 
 
 class ReflectionV1(ReflectionV1Alpha):
