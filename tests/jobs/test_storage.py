@@ -14,7 +14,7 @@ from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.job import InMemoryJob
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.er_coordinator.jobs.state import JobRecord
-from samegrain.er_coordinator.jobs.store.archive import Archive, expired
+from samegrain.er_coordinator.jobs.store.archive import Archive, SharedArchive, expired
 from samegrain.er_coordinator.jobs.store.files import LocalFiles
 from samegrain.er_coordinator.jobs.store.records import JobStore, NotLeader
 from samegrain.er_coordinator.jobs.store.s3 import S3Files
@@ -99,9 +99,7 @@ def test_files_are_whole_or_absent(files):
 
 def test_a_deposed_leader_changes_nothing(store, tmp_path):
     def take_the_lead():
-        return Archive(
-            JobStore(store, "jobs/", [Unchanged("leader", store.put("leader", b""))]), files, Settings(), False
-        )
+        return Archive(JobStore(store, "jobs/", [Unchanged("leader", store.put("leader", b""))]), files, Settings())
 
     files = LocalFiles(tmp_path)
     old = take_the_lead()
@@ -119,16 +117,16 @@ def test_a_deposed_leader_changes_nothing(store, tmp_path):
     assert files.read(unnamed_as_yet) == b"x"
 
 
-@pytest.mark.parametrize("shared", [False, True])
-def test_the_sweep_takes_orphans_and_expired_jobs_and_nothing_else(store, tmp_path, shared):
+@pytest.mark.parametrize("kind", [Archive, SharedArchive])
+def test_the_sweep_takes_orphans_and_expired_jobs_and_nothing_else(store, tmp_path, kind):
     folder, now_s = tmp_path / "jobs", time.time()
-    archive = Archive(JobStore(store, "jobs/"), LocalFiles(folder), Settings(keep_jobs_hours=1), shared)
+    archive = kind(JobStore(store, "jobs/"), LocalFiles(folder), Settings(keep_jobs_hours=1))
     kept, stray, old, uploading, orphan = (archive.files.add(job, "input", [b"x"])[0] for job in "11234")
     (folder / "notes.txt").touch()
     archive.records.save(record(1, state="succeeded", ended_s=now_s, files={"input0": kept}))
     archive.records.save(record(2, state="succeeded", ended_s=now_s - 2 * HOUR_S, files={"input0": old}))
     archive.sweep(lambda: {"3"}, now_s)
-    maybe_in_use = {stray, orphan} if shared else set()
+    maybe_in_use = {stray, orphan} if kind is SharedArchive else set()
     assert {path.name for path in folder.iterdir()} == {kept, uploading, "notes.txt"} | maybe_in_use
     archive.sweep(set, now_s + 25 * HOUR_S)
     assert ([path.name for path in folder.iterdir()], archive.records.all()) == (["notes.txt"], [])
@@ -156,7 +154,7 @@ def test_the_next_job_to_run_is_that_of_the_owner_with_the_fewest_running(store,
             gates[job.id].wait()
             raise WrongState("let go")
 
-    archive = Archive(JobStore(store, "jobs/"), LocalFiles(tmp_path), Settings(max_running_jobs=2), shared=True)
+    archive = SharedArchive(JobStore(store, "jobs/"), LocalFiles(tmp_path), Settings(max_running_jobs=2))
     queue = JobQueue("me", archive, Dispatcher(60), Held())
     for id, owner in zip(gates, ["ann", "ann", "ann", "bob"], strict=True):
         queue.enqueue(InMemoryJob(record(id, owner), [], Options()))

@@ -8,7 +8,7 @@ from samegrain.er_coordinator.coordinator import Coordinator
 from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.er_coordinator.jobs.settings import JobSettings
-from samegrain.er_coordinator.jobs.store.archive import Archive
+from samegrain.er_coordinator.jobs.store.archive import SharedArchive
 from samegrain.er_coordinator.jobs.store.files import LocalFiles
 from samegrain.er_coordinator.jobs.store.records import JobStore
 from samegrain.er_coordinator.workers.dispatcher import Dispatcher
@@ -25,7 +25,7 @@ class EmbeddedCoordinator(Coordinator):
     def __init__(self, host: Host, settings: JobSettings, handler: JobHandler) -> None:
         # Apart from those of `samegrain up`, which shares the store and the home.
         records, files = JobStore(host.store, "jobs/embedded/"), LocalFiles(host.home / "jobs" / "embedded")
-        archive = Archive(records, files, settings, shared=True)
+        archive = SharedArchive(records, files, settings)
         self._queue = JobQueue(host.instance, archive, Dispatcher(settings.worker_wait_s), handler)
         self._workers: list[ThreadWorker] = []
         self._lock = threading.Lock()

@@ -71,7 +71,7 @@ class Term:
             raise NotLeader
         records = JobStore(store, PREFIX, [self._fence, Unchanged(key, revision)])
         unfinished = [record for record in records.all() if not record.finished]
-        archive = Archive(records, self._files, self._settings, shared=False)
+        archive = Archive(records, self._files, self._settings)
         queue = JobQueue(self._host.instance, archive, Dispatcher(self._settings.worker_wait_s), self._handler)
         pool = WorkerPool(store, queue.dispatcher)
         with self._lock:

@@ -155,5 +155,4 @@ class StoredJob(Job):
         return {"files": {**self.record.files, **files}, "size": size}
 
     def _save(self, record: JobRecord) -> None:
-        if record.finished or not self._archive.shared:
-            self._archive.records.save(record)
+        self._archive.save(record)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from samegrain.balancing.usage import summarise
 from samegrain.er_coordinator.jobs.checkpoints import Checkpoints, StoredCheckpoints
@@ -121,11 +121,7 @@ class JobQueue:
         job.remove()
 
     def sweep(self) -> None:
-        def active() -> set[str]:
-            with self._lock:
-                return self._uploading | self._jobs.copy().keys()
-
-        self.archive.sweep(active, time.time())
+        self.archive.sweep(self._active, time.time())
 
     def hand_over(self) -> None:
         """Save checkpoints, and mark the jobs as handed over, so that the next leader counts no crash."""
@@ -145,6 +141,10 @@ class JobQueue:
             self.archive.records.close()
             for runner in self._runners.values():
                 runner.abort(Cancelled("this coordinator no longer leads"))
+
+    def _active(self) -> set[str]:
+        with self._lock:
+            return self._uploading | self._jobs.copy().keys()
 
     def _start_next(self) -> None:
         """The oldest job of whoever has the fewest running, so that one owner's backlog holds up nobody else."""
@@ -203,7 +203,7 @@ class JobQueue:
             if job.record.finished:
                 return None
             checkpoints = Checkpoints()
-            if isinstance(job, StoredJob) and not self.archive.shared:
+            if isinstance(job, StoredJob) and self.archive.resumable:
                 checkpoints = StoredCheckpoints(job, self._settings.checkpoint_s)
             runner = JobRunner(job.record, self.dispatcher, checkpoints, self._settings.max_buffered_mb << 20)
             self._runners[job.id] = runner
@@ -217,6 +217,4 @@ class JobQueue:
         self.ended[job.record.state] += 1
         job.tidy()
         self._jobs.pop(job.id, None)
-        if self.archive.shared:  # there is no leader to do it
-            with suppress(SamegrainError):
-                self.sweep()
+        self.archive.after_job(self._active, time.time())

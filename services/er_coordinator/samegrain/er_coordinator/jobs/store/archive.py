@@ -2,12 +2,15 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Set
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import ClassVar
 
 from samegrain.er_coordinator.jobs.settings import JobSettings
 from samegrain.er_coordinator.jobs.state import JobRecord
 from samegrain.er_coordinator.jobs.store.files import Files
 from samegrain.er_coordinator.jobs.store.records import JobStore
+from samegrain.errors import SamegrainError
 from samegrain.logs import log
 
 FETCH_GRACE_S = 300
@@ -40,11 +43,19 @@ def expired(records: list[JobRecord], settings: JobSettings, now_s: float) -> li
 
 @dataclass(frozen=True)
 class Archive:
+    """That of a cluster's leader, who alone writes to it, and sweeps it on a timer."""
+
     records: JobStore
     files: Files
     settings: JobSettings
-    shared: bool
-    """Embedded processes share it with no leader. Each records only its finished jobs, so none takes another's."""
+    resumable: ClassVar[bool] = True
+    """Whether another process may take over an unfinished job, which then needs checkpoints."""
+
+    def save(self, record: JobRecord) -> None:
+        self.records.save(record)
+
+    def after_job(self, active: Callable[[], Set[str]], now_s: float) -> None:
+        """Called when a stored job has ended."""
 
     def remove(self, record: JobRecord) -> None:
         self.records.delete(record)
@@ -59,8 +70,7 @@ class Archive:
         records = self.records.all()
         self.records.confirm_lead()
         named = {name for record in records for name in record.named_files()}
-        # In a shared archive, a young file may belong to a job that another process is running.
-        before_s = now_s - 3600 * max(self.settings.keep_jobs_hours, 24) if self.shared else float("inf")
+        before_s = self._orphans_before_s(now_s)
         self.files.delete(
             file.name
             for file in listing
@@ -69,3 +79,24 @@ class Archive:
         for record in expired(records, self.settings, now_s):
             self.remove(record)
             log.info("job expired", job=record.id)
+
+    def _orphans_before_s(self, now_s: float) -> float:
+        return float("inf")
+
+
+class SharedArchive(Archive):
+    """That of embedded processes, which have no leader. Each records only its finished jobs, and sweeps after each."""
+
+    resumable = False
+
+    def save(self, record: JobRecord) -> None:
+        if record.finished:
+            super().save(record)
+
+    def after_job(self, active: Callable[[], Set[str]], now_s: float) -> None:
+        with suppress(SamegrainError):
+            self.sweep(active, now_s)
+
+    def _orphans_before_s(self, now_s: float) -> float:
+        """A newer file may belong to a job that another process is running."""
+        return now_s - 3600 * max(self.settings.keep_jobs_hours, 24)
