@@ -78,9 +78,8 @@ class Datasets:
         with_values: bool = False,
     ) -> builtins.list[pb.MatchCandidate]:
         """The entities most like a record, best first, near misses included."""
-        return self.match_many(name, [record], limit=limit, source=source, shard_by=shard_by, with_values=with_values)[
-            0
-        ]
+        found = self.match_many(name, [record], limit=limit, source=source, shard_by=shard_by, with_values=with_values)
+        return found[0]
 
     def match_many(
         self,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Ids = NDArray[np.int64]
 Draw = Callable[[int], Ids]
-"""Gives so many IDs that were never used."""
+"""Returns that many new IDs."""
 
 MERGED, SPLIT, REMOVED = 1, 2, 3
 EVENT = np.dtype([("kind", "<i1"), ("entity", "<i8"), ("other", "<i8"), ("version", "<i8"), ("time_ms", "<i8")])

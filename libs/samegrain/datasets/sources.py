@@ -43,7 +43,7 @@ def unified_rows(version: Version, rows: Rows) -> tuple[pa.Table, dict[str, pa.T
 
 
 def respelled(table: pa.Table, known: Sequence[str]) -> pa.Table:
-    """With those headers that differ from a known one only in case or spacing spelled as it is."""
+    """Rename each header that differs from a known one only in case or spacing to that one."""
     names = table.column_names
     for name in known:
         if name and has_column(table, name) and names[at := find_column(table, name)] not in known:
@@ -82,7 +82,7 @@ def for_file(
     readings = _aligned(index, table.select(columns), chosen) if index else {}
     source = Source(name=_new_name(manifest, name), id_column=id_column, columns=columns, from_file=True)
     used = {column for reading in readings.values() for column in reading.columns}
-    # A column that the model does not compare today may be compared after a training, so it too joins its namesake.
+    # Columns that the model does not compare are mapped by name too, since a retrained model may compare them.
     for column, namesake in zip(columns, respelled(table.select(columns), manifest.columns).column_names, strict=True):
         if column not in used or namesake in manifest.columns:
             free = namesake if namesake not in readings else f"{name}.{column}" if column not in used else None
@@ -91,9 +91,9 @@ def for_file(
 
 
 def for_query(manifest: Manifest, name: str, table: pa.Table) -> tuple[Source, pa.Table]:
-    """The source whose headers a query has, and the query under them."""
+    """The source whose columns fit the query, and the query with that source's headers."""
     sources = [manifest.sources[manifest.source_number(name)]] if name else [s for s in manifest.sources if s.records]
-    if not name and len(sources) > 1:  # for columns from here and there
+    if not name and len(sources) > 1:  # the query may mix the columns of several sources
         sources.append(_widened(Source(name="", alignment=sources[0].alignment), manifest.columns))
     strangers = []
     for source in sources:
@@ -148,12 +148,12 @@ def _aligned(index: Index, table: pa.Table, chosen: Mapping[str, Reading]) -> di
             raise InvalidInput(f"{error} Or pair them with --on DATASET=FILE.", error.reason) from None
         found = {}
     readings = {
-        # How dates and numbers are spelled is kept apart, since it is looked at again as the source grows.
+        # The formats of dates and numbers are stored separately, since they are detected again as the source grows.
         fields[field].columns[0]: reading if reading.form.endswith("word") else Reading(reading.columns)
         for field, reading in found.items()
     }
     used = {column for reading in readings.values() for column in reading.columns}
-    # A few rows may not show a likeness that the headers do.
+    # Fall back on equal headers: a few rows may be too little to align columns by their values.
     namesakes = {column: _own(table, column) for column in sorted(compared) if has_column(table, column)}
     return {name: own for name, own in namesakes.items() if own.columns[0] not in used} | readings | dict(chosen)
 

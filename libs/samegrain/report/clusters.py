@@ -59,7 +59,7 @@ class Gallery:
         return [self._cluster(id) for id in shared[np.argsort(-sizes[shared], kind="stable")[:CLUSTERS_SHOWN]]]
 
     def most_doubtful(self) -> list[Cluster]:
-        """Those whose least convincing member is the least convincing of all."""
+        """The clusters whose weakest member has the lowest score."""
         scored = np.flatnonzero(~np.isnan(self.scores))
         weakest = np.full(self.cluster_ids.max(initial=0) + 1, np.inf)
         np.minimum.at(weakest, self.cluster_ids[scored], self.scores[scored])
@@ -75,7 +75,7 @@ class Gallery:
 
     def _cluster(self, id: np.integer) -> Cluster:
         members = np.flatnonzero(self.cluster_ids == id)
-        # Of a large cluster, its first row and those that belong least.
+        # Of a large cluster, its first row and those with the lowest scores.
         rest = members[1:][np.argsort(self.scores[members[1:]], kind="stable")[: RECORDS_SHOWN - 1]]
         rows = sorted([int(members[0]), *rest.tolist()])
         values = [self._values(row) for row in rows]

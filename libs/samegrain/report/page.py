@@ -23,7 +23,7 @@ class Bar:
     end: float
     count: int
     height: float
-    """0 to 1, on a logarithmic scale: the few pairs near the cut matter most."""
+    """0 to 1, on a logarithmic scale: the few pairs near the threshold matter most."""
     matches: bool
 
 

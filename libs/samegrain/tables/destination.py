@@ -41,7 +41,7 @@ def check_outputs(outputs: Iterable[FilePath], inputs: Iterable[FilePath] = ()) 
 
 
 def save(writers: Mapping[FilePath, Writer]) -> None:
-    """Write each file beside its place, and move them all in only once all are complete. "-" is standard output."""
+    """Write temporary files, and rename them only once all are complete. "-" is standard output."""
     drafts: dict[Path, Path] = {}
     streams: list[tuple[FilePath, Writer]] = []
     try:
@@ -65,7 +65,7 @@ def save(writers: Mapping[FilePath, Writer]) -> None:
         for draft in drafts.values():
             if os.path.lexists(draft):
                 draft.unlink()
-    # Last, so that a reader that stops early, as `head` does, costs no file.
+    # Last, so that the files are saved even if the reader closes the pipe early, as `head` does.
     for path, write in streams:
         if os.fspath(path) == STANDARD_STREAM:
             with _explaining(path):

@@ -18,7 +18,7 @@ from samegrain.tables import limits
 FilePath = str | os.PathLike[str]
 STANDARD_STREAM = "-"
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-"""What is told apart without being named. Guesses between code pages are too often wrong to be made."""
+"""The encodings that are detected. Other code pages must be named, since guessing among them is unreliable."""
 NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|\xef\xbb\xbf|[\xc0-\xff]{5}")
 """Windows-1252 reads almost any bytes, and would garble these: accents in UTF-8, and words in another script."""
 NAME_THE_ENCODING = "Name the file's encoding, as in --encoding shift_jis or --encoding cp1252."

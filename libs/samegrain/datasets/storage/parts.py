@@ -28,7 +28,7 @@ from samegrain.tables.formats.arrow_ipc import decode_table
 ASSIGNMENT = np.dtype([("row", "<i4"), ("source", "<i2"), ("entity", "<i8"), ("score", "<f8")])
 FEED_PAGE = 1024
 COMPACT_EVERY = 1024
-"""Versions, after which one part replaces all the changes of entities."""
+"""After this many versions, one full snapshot of the entities replaces their incremental parts."""
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
@@ -39,16 +39,15 @@ class Part(NamedTuple):
 
 
 def kept(old: Version, manifest: Manifest) -> Version:
-    """What a later version shares with `old`: once the rows are numbered afresh, only the feed."""
-    if (
-        old.manifest.uid != manifest.uid or old.manifest.version >= manifest.version
-    ):  # made again, or put back from a backup
+    """What a later version can reuse of `old`. If the rows have been renumbered since, that is only the feed."""
+    # The dataset was deleted and created again, or the database was restored from a backup.
+    if old.manifest.uid != manifest.uid or old.manifest.version >= manifest.version:
         return Version(replace(manifest, version=0))
     return old if manifest.rebuilt <= old.manifest.version else Version(old.manifest, feed=old.feed)
 
 
 def obsolete_kinds(manifest: Manifest) -> list[str]:
-    """Those whose earlier parts this version replaces altogether."""
+    """The kinds whose earlier parts this version replaces altogether."""
     if manifest.rebuilt == manifest.version:
         return ["records", "entities", "decisions", "model"]
     return [] if manifest.version % COMPACT_EVERY else ["entities"]
@@ -102,7 +101,7 @@ def assemble(old: Version, manifest: Manifest, parts: Iterable[Part]) -> Version
 
 
 def _packed(page: pa.Table) -> bytes:
-    """From a copy: Arrow pads a slice with the bytes after it, which would put a record beyond deletion's reach."""
+    """Writes a copy: Arrow pads a slice with the bytes after it, which could keep a deleted record on disk."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, page.schema, options=_PACKED) as writer:
         writer.write_table(page.take(np.arange(len(page))))

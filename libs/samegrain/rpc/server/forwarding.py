@@ -38,7 +38,7 @@ class Forwarder:
             return service.leader() if service else self._picker.locate(service_name)
 
         def find_alive() -> str | None:
-            """A dead member stays listed until its lease ends. What can be sent only once must not be sent there."""
+            """A dead member stays listed until its lease ends. Probe it before a call that cannot be retried."""
             if address := find():
                 self._sender(address, "unary_unary", HEALTH_CHECK)(b"", timeout=CHECK_TIMEOUT_S)
             return address

@@ -21,7 +21,7 @@ from samegrain.tables.formats.headers import SAMPLE_ROWS, assemble, find_header,
 from samegrain.tables.options import ReadOptions
 
 DELIMITERS = ",|;\t"
-"""From the likeliest to be found inside values, which is the last to be chosen where several fit."""
+"""Where several fit, the later one wins, since the earlier ones occur more often inside values."""
 SAMPLE_BYTES = 4 * limits.MAX_CELL_BYTES
 EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?(?=[\r\n])', re.IGNORECASE)
 BATCH_CELLS = 1 << 20
@@ -38,7 +38,7 @@ def read_delimited(text: bytes, reading: ReadOptions, usual: str = ",") -> pa.Ta
     delimiter = "\t" if reading.delimiter in ("tab", r"\t") else reading.delimiter
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
         raise unreadable(f"the delimiter must be one character, such as ';' or 'tab', not {delimiter!r}.")
-    if text.endswith((b"\x1a", b"\n\n", b"\r\r", b"\n\r\n")):  # DOS ended a file with the first of these
+    if text.endswith((b"\x1a", b"\n\n", b"\r\r", b"\n\r\n")):  # 0x1a is DOS's end-of-file mark
         text = text.rstrip(b"\r\n\x1a")
     if hint := EXCEL_HINT.match(text):
         text, delimiter = text[hint.end() :], delimiter or hint[1].decode().replace('"', ",")
@@ -58,7 +58,7 @@ def read_delimited(text: bytes, reading: ReadOptions, usual: str = ",") -> pa.Ta
     header, rows_above = find_header(sample, reading)
     limits.check_shape(0, len(header))
     start = len("".join(lines[: ends[rows_above]]).encode(errors="surrogateescape"))
-    text[:start].decode()  # raises what the sample let pass
+    text[:start].decode()  # the sample was decoded leniently, so check the header now
 
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     columns, suits_arrow = None, (regular or not quoted) and not spaced
@@ -85,7 +85,7 @@ def read_delimited(text: bytes, reading: ReadOptions, usual: str = ",") -> pa.Ta
 
 def _first_lines(text: bytes) -> list[str]:
     head = io.BytesIO(text[:SAMPLE_BYTES])
-    # A character that the cut falls in is no fault of the file.
+    # Decoded leniently, since the sample may end in the middle of a character.
     return list(itertools.islice(io.TextIOWrapper(head, "utf-8", "surrogateescape", newline=""), 20 * SAMPLE_ROWS))
 
 
@@ -133,7 +133,7 @@ def _quoting(text: bytes, delimiter: str) -> tuple[bool, bool]:
 
 
 def _without_unquoted_lines(text: bytes) -> bytes:
-    """Such a line neither opens nor closes a value. Where most lines are quoted, it is quicker to keep them all."""
+    """Drop the lines with no quotation mark, which cannot affect quoting. If most lines have one, keep all."""
     lines: list[bytes] = []
     stop = 0
     while (mark := text.find(b'"', stop)) >= 0:

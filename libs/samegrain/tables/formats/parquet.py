@@ -55,7 +55,7 @@ def _expanded_sizes(data: pa.Buffer, file: pq.ParquetFile) -> Iterator[int]:
 
 
 def _has_short_entries(coded: pq.ParquetFile, group: int, leaf: int) -> bool:
-    """The first row brings the whole dictionary with it. Most need no closer look, which would read them twice."""
+    """Reading one row loads the whole dictionary. If its entries are short, the column need not be measured."""
     first = next(coded.reader.iter_batches(1, [group], [leaf]), None)
     if first is None or not pa.types.is_dictionary(first[0].type):
         return False

@@ -30,7 +30,7 @@ def restore(writer: DatasetWriter, name: str, pieces: Iterable[bytes], most_mb: 
 
 
 def _wait_for_larger_ids(writer: DatasetWriter, highest: int) -> None:
-    """IDs rise with time. Once new ones are above all of the dump's, none can repeat them or pass for older."""
+    """Wait until new IDs exceed all of the dump's, so that none repeats one of them or sorts before it."""
     layout = writer.ids.layout()
     while (fresh := int(writer.draw(1)[0])) >> layout.time_shift <= highest >> layout.time_shift:
         if (highest - fresh) >> layout.time_shift > CLOCK_SKEW_MS:

@@ -13,7 +13,7 @@ from samegrain.matching.work import Arrays, Runner, Stage
 from samegrain.rpc.service import Call
 
 SHIPPED_BYTES_PER_S = 100e6
-"""Hashed, sent and unpacked, for a few workers."""
+"""How fast an index reaches a few workers, hashing and unpacking included."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def for_job(workers: Runner) -> WriteRunner:
 
 
 def for_call(call: Call, finishes: bool = True) -> WriteRunner:
-    """A small write may find a training due. If short deadlines could cancel that, none would ever get past it."""
+    """By default it outlives its deadline: a small write may trigger retraining, which would otherwise never end."""
     return WriteRunner(usable_cores(), partial(_require_active, call), finishes=finishes)
 
 
