@@ -15,7 +15,7 @@ class ReadOptions:
     """What a user may say about a file. Whatever is left out is taken from the file itself."""
 
     format: str | None = None
-    """One of `formats.FORMATS`."""
+    """As the `--format` flag takes it, such as csv, jsonl or parquet."""
     sheet: str | int | None = None
     """The name of a workbook's sheet, or its number from 1."""
     encoding: str | None = None
