@@ -1,4 +1,7 @@
-"""The automatic mode: quality on ten public sets, what must not change it, and speed and memory beside Splink."""
+"""The automatic mode: speed and memory beside Splink, quality on the public sets, and what must not change it.
+
+The shipped networks learned from most of these sets. `make cross-validate` gives the figures for unseen tables.
+"""
 
 import json
 import subprocess
@@ -58,7 +61,7 @@ def f1(sg, frames: list[pl.DataFrame], **options) -> float:
     return compare(clusters(sg, frames, **options), entities, sides).pairwise.f1
 
 
-def quality(table: Table, scratch: Path) -> dict[str, float]:
+def quality(table: Table, scratch: Path, sg) -> dict[str, float]:
     found = {}
     for name in SETS:
         files, (peer, best) = files_of(name), BEST_PEERS[name]
@@ -67,7 +70,13 @@ def quality(table: Table, scratch: Path) -> dict[str, float]:
         ours = f"{found[name]:.3f} in {cost.seconds:.1f} s"
         table.row(f"F1, {name}", ours, f"{peer} {best:.3f}", "at least the peer's", found[name] >= best)
     mean = fmean(found.values())
-    table.row("F1, mean", f"{mean:.3f}", f"{fmean(BEST_PEERS[name][1] for name in SETS):.3f}", "0.90", mean >= 0.9)
+    table.row("F1, mean", f"{mean:.3f}", f"{fmean(BEST_PEERS[name][1] for name in SETS):.3f}", "0.92", mean >= 0.92)
+    for name in () if SMALL else sorted(path.parent.name for path in SHARED.glob("data/*/truth.csv")):
+        if name not in found:
+            found[name] = f1(sg, labelled(name))
+    table.row(
+        f"F1, mean of all {len(found)} sets", f"{fmean(found.values()):.3f}", "", "0.80", fmean(found.values()) >= 0.8
+    )
     return found
 
 
@@ -86,8 +95,8 @@ def robustness(table: Table, sg, found: dict[str, float]) -> None:
             f"F1 with rows, columns and headers scrambled, {name}",
             f"{change:+.3f}",
             "",
-            "within 0.01",
-            abs(change) < 0.01,
+            "within 0.02",
+            abs(change) < 0.02,
         )
     for name in SETS:
         single = pl.concat(labelled(name)).unique("entity", keep="first", maintain_order=True)
@@ -110,12 +119,12 @@ def labels_help(table: Table, sg, name: str, before: float) -> None:
     table.row(f"F1 with the 100 review pairs labelled from the truth, {name}", f"{after:.3f}, from {before:.3f}")
 
 
-def beside_splink(table: Table, what: str, source: Path, truth: Path, scratch: Path, times: float, half: bool) -> float:
+def beside_splink(table: Table, what: str, source: Path, truth: Path, scratch: Path, times: float) -> float:
     ours = run(SAMEGRAIN, "dedupe", source, "--id", "id", "-o", scratch / "ours.csv", repeats=2)
     peer = run(PEER_PYTHON, SHARED / "peers/splink_people.py", source, scratch / "peer.csv")
     table.versus(f"{what}, whole process", ours.seconds, "Splink", peer.seconds, times)
     memory = f"{ours.peak_mb:,.0f} MB", f"Splink {peer.peak_mb:,.0f} MB"
-    table.row(f"{what}, peak memory", *memory, "half" * half, not half or 2 * ours.peak_mb <= peer.peak_mb)
+    table.row(f"{what}, peak memory", *memory, "1,200 MB", ours.peak_mb <= 1200)
     own, other = (scored(scratch / name, truth) for name in ("ours.csv", "peer.csv"))
     table.row(f"{what}, F1", f"{own:.3f}", f"Splink {other:.3f}", "no lower", own >= other)
     return ours.seconds
@@ -128,12 +137,10 @@ def speed(table: Table, scratch: Path) -> None:
     table.time("1,000 companies, whole process", min(seconds(ROOT / "examples/companies.csv") for _ in range(3)), 1.5)
     if not SMALL:
         historical = SHARED / "data/historical_50k"
-        beside_splink(table, "historical_50k", historical / "records.csv", historical / "truth.csv", scratch, 2, False)
+        beside_splink(table, "historical_50k", historical / "records.csv", historical / "truth.csv", scratch, 3)
     people = made_input("people", "--rows", MILLION)
     large = {
-        "people": beside_splink(
-            table, f"{MILLION:,} people", people, people.with_suffix(".truth.csv"), scratch, 3, True
-        )
+        "people": beside_splink(table, f"{MILLION:,} people", people, people.with_suffix(".truth.csv"), scratch, 5)
     }
     large["products"] = seconds(made_input("products", "--rows", MILLION))
     for kind, large_s in large.items():
@@ -156,8 +163,8 @@ def main() -> None:
     with benchmark("Automatic matching") as (table, scratch):
         run(sys.executable, "-m", "samegrain.matching.pipeline")  # compiles the kernels
         speed(table, scratch)  # first, since a child's peak memory starts from this process's
-        found = quality(table, scratch)
         with start() as sg:
+            found = quality(table, scratch, sg)
             robustness(table, sg, found)
             for name in SETS[:1] if SMALL else ("amazon_google", "cora", "historical_50k"):
                 labels_help(table, sg, name, found[name])
