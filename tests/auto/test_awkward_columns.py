@@ -49,12 +49,12 @@ def test_the_titles_of_an_albums_songs_are_not_remarks():
     assert run(from_rows("ab", songs)).summary["clusters"] > 0.95 * len(songs)
 
 
-def test_a_random_token_numbers_the_rows():
+def test_a_random_token_is_left_out():
     rng = random.Random(3)
     found = [[word(rng) for _ in range(3)] for _ in range(400)]
     records, entities = samples.repeated("abc", found, (1, 1, 2), samples.dirty, rng)
     result = run(with_column(records, "key", lambda: "".join(rng.choices(string.ascii_letters + string.digits, k=15))))
-    assert "'key' is not compared: it numbers the rows." in result.summary["notes"]
+    assert "'key' is not compared: it is a random key that never repeats." in result.summary["notes"]
     assert f1(result.rows["cluster_id"], entities) > 0.9
 
 
@@ -101,3 +101,19 @@ def test_a_chinese_address_is_not_a_model_number():
         ["王伟", "15055556666", "成都市武侯区人民南路3号"],
     ]
     assert clusters(from_rows("abc", rows)) == [1, 1, 2, 2, 3]
+
+
+def test_a_whole_is_kept_if_only_the_first_rows_have_its_parts():
+    rng = random.Random(7)
+    rows = [[word(rng), word(rng)] for _ in range(1000)]
+    rows = [[" ".join(parts), *(parts if at < 400 else ["", ""])] for at, parts in enumerate(rows)]
+    assert "name" in [field["name"] for field in run(from_rows(["name", "first", "last"], rows)).summary["fields"]]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda rng: f"AB-{rng.randrange(10**6)}", lambda rng: f"{word(rng)}{rng.randrange(99)}"]
+)
+def test_codes_and_user_names_are_not_taken_for_random_keys(make):
+    rng = random.Random(8)
+    rows = [[make(rng), rng.choice(["red", "blue"])] for _ in range(150)]
+    assert len(run(from_rows("ab", rows)).summary["fields"]) == 2

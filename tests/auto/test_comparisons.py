@@ -6,8 +6,9 @@ import string
 import numpy as np
 import pytest
 
+from samegrain.matching.columns.profiling import kind_of
 from samegrain.matching.compare import features
-from samegrain.matching.compare.fields import KINDS, Field, Reading
+from samegrain.matching.compare.fields import KINDS, PHONE, Field, Reading
 from samegrain.matching.compare.frequencies import count_frequencies
 from samegrain.matching.compare.levels import LEVELS
 from samegrain.matching.compare.records import encode
@@ -47,6 +48,10 @@ def test_two_spellings_are_equal(kind, first, second):
         ("text", "Unit 1/23", "Unit 123"),
         ("code", "1/23", "12/3"),
         ("email", "ann.lee@example.com", "annlee@example.com"),
+        ("email", "ann.lee@example.com", "ann_lee@example.com"),
+        ("email", "a.b@c.com", "a@b.c.com"),
+        ("number", "123 ABC", "123 XYZ"),
+        ("number", "4.1.230", "41.2.30"),
         ("phone", "212-555-0100", "312-555-0100"),
         ("name", "\U00020000", "\U00021900"),
         ("prose", "word " * 2000 + "one", "word " * 2000 + "other"),
@@ -54,6 +59,10 @@ def test_two_spellings_are_equal(kind, first, second):
 )
 def test_two_values_are_not_equal(kind, first, second):
     assert compared(kind, first, second)[0] != "equal"
+
+
+def test_network_addresses_are_not_phone_numbers():
+    assert kind_of([f"192.168.{number}.{number + 11}" for number in range(100, 130)] + ["10.1.2.3"] * 5) != PHONE
 
 
 def test_values_with_one_hash_are_not_equal():

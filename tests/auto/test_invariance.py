@@ -37,6 +37,8 @@ def plain(request):
 @pytest.mark.parametrize("header", IDLE)
 def test_an_idle_column(plain, header):
     (records, entities, expected), rng = plain, random.Random(1)
+    if records.column_names == ["title"] and header in ("colour", "size"):
+        pytest.skip("beside a product's title, these are read as its variant")
     values = pa.array([IDLE[header](rng) for _ in range(len(records))])
     assert f1(clusters(records.append_column(header, values)), entities) == expected
 
@@ -71,6 +73,15 @@ def test_a_column_filled_on_alternate_rows_is_compared():
     rng = random.Random(1)
     records = table(name=[word(rng) for _ in range(2000)], town=[word(rng) if row % 2 else "" for row in range(2000)])
     assert [field["name"] for field in run(records).summary["fields"]] == ["name", "town"]
+
+
+@pytest.mark.parametrize(("records", "copies"), [(100, 8), (50, 60), (10, 100), (1, 1000)])
+def test_scattered_copies_are_one_cluster(records, copies):
+    rng = random.Random(3)
+    rows, entities = samples.repeated(
+        samples.PERSON, samples.population(records, rng), (copies,), lambda row, _: row, rng
+    )
+    assert f1(clusters(rows), entities) == 1
 
 
 def test_one_huge_entity_stays_whole():

@@ -1,5 +1,6 @@
 """Fit, index, score and recluster, as incremental loads and live matching use them."""
 
+import hashlib
 import io
 
 import numpy as np
@@ -15,9 +16,12 @@ from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import scored_pairs
 from samegrain.matching.columns.alignment import align
 from samegrain.matching.columns.spellings import read_date, read_number
+from samegrain.matching.compare import lexicon
 from samegrain.matching.compare.fields import Reading
 from samegrain.matching.compare.records import encode
 from samegrain.matching.compare.strings import edits
+from samegrain.matching.model import network, recipe
+from samegrain.matching.model.model import MODEL_FORMAT
 from samegrain.matching.model.stored import model_from_bytes, model_to_bytes
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner
@@ -179,3 +183,9 @@ def test_the_order_of_a_column_decides_only_doubtful_dates():
 )
 def test_numbers_are_read_in_their_usual_spellings(text, decimal_comma, expected):
     assert read_number(text, decimal_comma) == expected
+
+
+def test_new_networks_come_with_a_new_model_format():
+    """Stored statistics belong to the networks and the lexicon that made them."""
+    digest = hashlib.sha256(network.PATH.read_bytes() + lexicon.PATH.read_bytes()).hexdigest()[:16]
+    assert (MODEL_FORMAT, recipe.FORMAT_VERSION, digest) == (2, 2, "fdffdca33cadfdac")

@@ -66,7 +66,7 @@ class DatasetCache:
     def locked(self, name: str, check: Callable[[str], object]) -> Iterator[None]:
         """One writer at a time, among threads and among the processes that share a home. `check` may end the wait.
 
-        Between machines, only the leader writes, and `Storage.commit` refuses one that has lost the leadership.
+        Between machines, only the leader edits, and `Storage.commit` refuses one that has lost the leadership.
         """
         _, held = self._look_up(name)
         while not held.writing.acquire(timeout=WAIT_S):

@@ -41,7 +41,7 @@ class Options:
     on: Sequence[str] = ()
     """The columns to compare. A scorer compares their values joined by spaces."""
     scorer: str | None = None
-    """One of SCORERS. Without one, the automatic mode learns how to compare."""
+    """Such as jaro_winkler, levenshtein or token_sort_ratio. Without one, the automatic mode learns how to compare."""
     threshold: float | None = None
     """The least score that matches, up to 1. The ratios also take RapidFuzz's scale, up to 100."""
     block: Sequence[str] = ()
@@ -60,7 +60,7 @@ class Options:
     review: int = 0
     """How many of the most doubtful pairs the result lists."""
     duplicates: str | None = None
-    """When linking, which side may hold several records of one thing: one of DUPLICATES."""
+    """When linking, which side may hold several records of one thing: none, left, right or both."""
     dataset: str | None = None
     """The dataset that the coordinator adds the records to, under the name `source`. It adds `entity_id`."""
     source: str | None = None

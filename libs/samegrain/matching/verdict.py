@@ -52,7 +52,7 @@ def explain(tables: Sequence[pa.Table], options: Options, resolution: Resolution
         found = explain_rows(tables, replace(options, recipe=resolution.recipe, labels=()), *rows)
         score, reaches = found.probability, found.matches
         comparisons = [Comparison(part.field, part.left, part.right, part.level, part.bits) for part in found.evidence]
-        comparisons.append(Comparison("(prior)", "", "", "for any two records", found.prior_bits))
+        comparisons.append(Comparison("(prior)", "", "", "for a candidate pair", found.prior_bits))
 
     cluster_ids = resolution.rows["cluster_id"].to_numpy()
     first, second = (int(cluster_ids[row]) for row in rows)

@@ -40,10 +40,10 @@ def recluster(index: Index, pairs: Pairs, must: Any = None, never: Any = None, m
     if method == "cohesive" and len((across := _sample_across(index, pairs, labels)).left):
         merged = np.column_stack([np.arange(index.size), labels])[labels != np.arange(index.size)]
         edges = across.left, across.right, probability(across.score)
-        labels, joining = cluster(
-            method, index.size, *edges, cut=model.cut, must=merged, never=never, reach=1e-9, **sides
-        )
-        scores = np.where(scores > 0, scores, joining)
+        labels, _ = cluster(method, index.size, *edges, cut=model.cut, must=merged, never=never, reach=1e-9, **sides)
+        inside = pairs.take(labels[pairs.left] == labels[pairs.right])
+        for ends in inside[:2]:
+            np.maximum.at(scores, ends, probability(inside.score))
     return Clusters(labels, scores)
 
 

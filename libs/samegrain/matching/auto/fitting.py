@@ -37,7 +37,7 @@ def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, netw
     model = replace(index.model, duplicates=options.duplicates or index.model.duplicates)
     if not given.learned:
         model = replace(model, learned=learn(index, runner))
-    if options.labels and options.recipe is None:  # a recipe's weights are the user's own
+    if options.labels and not given.learned:  # a recipe's weights are the user's own
         pairs, matching = find_rows(tables, options.id, options.labels), [label[2] for label in options.labels]
         model = replace(model, learned=learn_from_labels(index.under(model), pairs, np.array(matching)))
     return index.under(model if options.threshold is None else replace(model, cut=options.threshold))

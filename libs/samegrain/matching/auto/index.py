@@ -18,7 +18,7 @@ MAX_ROWS = 50_000_000
 
 
 @dataclass
-class _Room:
+class _Buffers:
     """Arrays with space to grow. Indexes share them, and only the one that reaches their end may append."""
 
     arrays: Any
@@ -34,7 +34,7 @@ class Index:
     plan: KeyPlan
     split: int = 0
     """When linking, the first row of the right table."""
-    _room: _Room | None = None
+    _buffers: _Buffers | None = None
 
     @classmethod
     def build(cls, model: Model, records: Records, split: int = 0, blocks: NDArray[Any] | None = None) -> "Index":
@@ -63,8 +63,8 @@ class Index:
             postings = build_postings(np.sort(np.concatenate([self.postings.entries, recent])), alive)
         else:
             postings = frozen(self.postings._replace(recent=np.sort(recent), alive=alive))
-        joined, room = self._appended(records)
-        return replace(self, records=joined, postings=postings, _room=room)
+        joined, buffers = self._appended(records)
+        return replace(self, records=joined, postings=postings, _buffers=buffers)
 
     def removed(self, rows: Any) -> "Index":
         """Searches go as if these rows had always been empty. Their numbers are not reused."""
@@ -99,24 +99,24 @@ class Index:
         """When linking, the table with fewer rows: 0 or 1. Otherwise -1."""
         return int(2 * self.split > self.size) if self.split else -1
 
-    def _appended(self, more: Records) -> tuple[Records, _Room]:
+    def _appended(self, more: Records) -> tuple[Records, _Buffers]:
         own: Any = self.records
-        room = self._room
+        buffers = self._buffers
         tails: Any = more.text, more.starts[1:] + len(own.text), more.hashes
         ends = [len(array) + len(tail) for array, tail in zip(own, tails, strict=True)]
         claimed = False
-        if room and all(end <= len(array) for end, array in zip(ends, room.arrays, strict=True)):
-            with room.lock:
-                if claimed := room.rows == self.size:
-                    room.rows = ends[2]
-        if not room or not claimed:
+        if buffers and all(end <= len(array) for end, array in zip(ends, buffers.arrays, strict=True)):
+            with buffers.lock:
+                if claimed := buffers.rows == self.size:
+                    buffers.rows = ends[2]
+        if not buffers or not claimed:
             larger = (np.empty((end + end // 4, *old.shape[1:]), old.dtype) for end, old in zip(ends, own, strict=True))
-            room = _Room(list(larger), ends[2])
-            for array, old in zip(room.arrays, own, strict=True):
+            buffers = _Buffers(list(larger), ends[2])
+            for array, old in zip(buffers.arrays, own, strict=True):
                 array[: len(old)] = old
-        for array, tail, end in zip(room.arrays, tails, ends, strict=True):
+        for array, tail, end in zip(buffers.arrays, tails, ends, strict=True):
             array[end - len(tail) : end] = tail
-        return frozen(Records(*(array[:end] for array, end in zip(room.arrays, ends, strict=True)))), room
+        return frozen(Records(*(array[:end] for array, end in zip(buffers.arrays, ends, strict=True)))), buffers
 
 
 def _check_size(rows: int) -> None:

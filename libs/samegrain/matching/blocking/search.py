@@ -184,7 +184,7 @@ def _vote(
         length = stop - start + recent_stop - recent_start
         if length > (low <= own < high):
             lists = _push(heap, lists, length << 8 | at)
-    count, windows, budget = 0, 0, np.int64(plan.limits[BUDGET])
+    count, most, windows, budget = 0, 0, 0, np.int64(plan.limits[BUDGET])
     taken = heap[MAX_KEYS:]
     while lists and windows < 2:
         length, at = heap[0] >> 8, heap[0] & 255
@@ -205,13 +205,10 @@ def _vote(
             for entry in range(max(first, start), min(first + wanted, stop)):
                 other = entries[entry] & ROW_MASK
                 if other != own:
-                    slot = (other * 0x9E3779B1 >> 12) & (len(votes) - 1)
-                    while votes[slot] and votes[slot] & ROW_MASK != other:
-                        slot = (slot + 1) & (len(votes) - 1)
-                    if not votes[slot]:
-                        votes[slot], taken[count] = other, slot
-                        count += 1
+                    slot, count = _enter(votes, taken, count, other)
                     votes[slot] += vote << ROW_BITS
+                    most = max(most, votes[slot] >> ROW_BITS)
+    count = _favour_first_copies(own, postings, spans, most + 1, votes, taken, count) if key_count else count
     size = 0
     for at in range(count):
         other, total = votes[taken[at]] & ROW_MASK, votes[taken[at]] >> ROW_BITS
@@ -220,9 +217,33 @@ def _vote(
         for at_pass in range(plan.blocks.shape[1]):
             allowed |= plan.blocks[own, at_pass] == plan.blocks[other, at_pass] >= 0
         if allowed:
-            # Among equals the nearest rows come first, so that copies of one record form a chain.
+            # Among equals the nearest rows come first, so that like records form a chain.
             size = _push(heap, size, (_MOST_VOTES - total) << 44 | min(abs(other - own), 0xFFFF) << ROW_BITS | other)
     return size
+
+
+@inline
+def _favour_first_copies(own: Any, postings: Any, spans: Any, vote: Any, votes: Any, taken: Any, count: Any) -> Any:
+    """The first key is of the whole record. Its first copies are every other's candidates, which joins them all."""
+    older, favoured = spans[0, 1] - spans[0, 0], 0
+    for at in range(min(older + spans[MAX_KEYS, 1] - spans[MAX_KEYS, 0], COPIES)):
+        entry = postings.entries[spans[0, 0] + at] if at < older else postings.recent[spans[MAX_KEYS, 0] + at - older]
+        if entry & ROW_MASK != own and favoured < COPIES - 1:
+            slot, count = _enter(votes, taken, count, entry & ROW_MASK)
+            votes[slot], favoured = vote << ROW_BITS | entry & ROW_MASK, favoured + 1
+    return count
+
+
+@inline
+def _enter(votes: Any, taken: Any, count: Any, row: Any) -> Any:
+    """A row's slot in the hash table of votes, and the number of rows in it."""
+    slot = (row * 0x9E3779B1 >> 12) & (len(votes) - 1)
+    while votes[slot] and votes[slot] & ROW_MASK != row:
+        slot = (slot + 1) & (len(votes) - 1)
+    if votes[slot]:
+        return slot, count
+    votes[slot], taken[count] = row, slot
+    return slot, count + 1
 
 
 @inline

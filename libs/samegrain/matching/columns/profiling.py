@@ -31,7 +31,7 @@ SAMPLE_ROWS = 1000
 _SPELLING_ROWS = 200
 _WORD = re.compile(r"[\u2e80-\uffff]{1,2}|[^\W_]+")
 _GAP = re.compile(r" |[\u2e80-\uffff]{2}")
-_PHONE = re.compile(r"(?!\d+\.\d+$)[+(]*(\d[ ()./-]{0,3}){9,15}((x|ext\.?) ?\d+)?")
+_PHONE = re.compile(r"(?!\d+\.\d+$|\d{1,3}(\.\d{1,3}){3}$)[+(]*(\d[ ()./-]{0,3}){9,15}((x|ext\.?) ?\d+)?")
 _SEPARATOR = re.compile(r"[;|]|([*/+#~^])\1|, ")
 
 
@@ -127,8 +127,10 @@ def why_idle(table: pa.Table, column: Column, linking: bool) -> str | None:
         return None
     if not (_counts_rows(filled, len(table)) or (_is_opaque(filled) and not linking)):
         return None
-    unique = pc.count_distinct(as_text(table[column.reading.columns[0]])).as_py() == len(table)
-    return "it numbers the rows" if unique else None
+    cleaned = pc.replace_substring_regex(pc.utf8_lower(as_text(table[column.reading.columns[0]])), "[- _./]", "")
+    if pc.count_distinct(cleaned).as_py() < len(table):
+        return None
+    return "it numbers the rows" if _counts_rows(filled, len(table)) else "it is a random key that never repeats"
 
 
 def _counts_rows(values: Sequence[str], rows: int) -> bool:
@@ -142,19 +144,21 @@ def _counts_rows(values: Sequence[str], rows: int) -> bool:
 
 
 def _is_opaque(values: Sequence[str]) -> bool:
-    """A hash, a UUID or a generated label. A random token has figures anywhere, where model numbers keep a pattern."""
+    """A hash or a UUID. A random token has figures anywhere, where model numbers keep a pattern."""
     patterns = {tuple(map(str.isdecimal, value)) for value in values[:100]}
     if len(patterns) >= 40 and len(set(map(len, values))) == 1 and all(map(str.isalnum, values)):
         return True
-    return all(re.fullmatch(r"[a-z_-]{0,12}[0-9a-f-]*\d[0-9a-f-]*([a-z]{1,5}-?\d*)?", value) for value in values) and (
-        fmean(bool(re.search("[a-z]", value)) for value in values) > 0.5
-    )
+    hexadecimal = [re.fullmatch(r"[a-z_-]{0,12}?([0-9a-f][0-9a-f-]{7,})", value) for value in values]
+    return all(hexadecimal) and fmean(bool(found and re.search(r"\d[a-f]", found[1])) for found in hexadecimal) > 0.5
 
 
 def repeated_columns(columns: Sequence[Column]) -> dict[str, list[str]]:
     """Columns made of others, such as a full name beside its parts, and their parts. Evidence must count once."""
-    words = {column.name: [set(split_words(value)) for value in column.values[:300]] for column in columns}
-    weight = {name: sum(map(len, rows)) for name, rows in words.items()}
+    rows = sample_rows(len(columns[0].values), 300)
+    words = {
+        column.name: [set(split_words(value)) for value in map(column.values.__getitem__, rows)] for column in columns
+    }
+    weight = {name: sum(map(len, sets)) for name, sets in words.items()}
     repeated: dict[str, list[str]] = {}
     for whole in sorted(words, key=lambda name: (-weight[name], name)):
         parts = [

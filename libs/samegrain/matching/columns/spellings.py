@@ -20,9 +20,11 @@ _MONTH_STARTS = (
 _MONTHS = {start: month for month, starts in enumerate(_MONTH_STARTS, 1) for start in starts.split()}
 _TIME = re.compile(r"[t ,]+\d{1,2}:\d\d.*$")
 _FILLERS = {"st", "nd", "rd", "th", "de", "del", "of", "er", "年", "月", "日", "년", "월", "일"}
+_CURRENCIES = "usd|eur|gbp|chf|brl|cad|aud|jpy|cny|inr|sek|nok|dkk|pln"
 _NUMBER = re.compile(
-    r"(?:[a-z]{0,3} ?[$€£¥₹]|usd|eur|gbp|chf|brl)? ?([-+]?)(\d[\d.,' ]*|[.,]\d+) ?(?:[$€£¥₹%]|[a-z]{3})?"
+    rf"(?:[a-z]{{0,3}} ?[$€£¥₹]|{_CURRENCIES})? ?([-+]?)(\d[\d.,' ]*|[.,]\d+) ?(?:[$€£¥₹%]|{_CURRENCIES})?"
 )
+_GROUPED = re.compile(r"\d*|\d{1,3}(,\d\d)*([.,]\d{3})+")
 
 
 def read_date(text: str, month_first: bool = False) -> str | None:
@@ -66,6 +68,8 @@ def read_number(text: str, decimal_comma: bool = False) -> str | None:
         grouping = len(last[2]) == 3 and (last[1] == ",") != decimal_comma and not digits.startswith("0")
         if len(set(digits) & set(".,")) == 2 or (digits.count(last[1]) == 1 and not grouping):
             whole, fraction = digits[: last.start()], last[2].rstrip("0")
+    if not _GROUPED.fullmatch(whole):  # a version or a network address
+        return None
     whole = re.sub("[.,]", "", whole).lstrip("0") or "0"
     return found[1].strip("+") + whole + ("." + fraction if fraction else "")
 

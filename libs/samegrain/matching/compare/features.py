@@ -27,7 +27,7 @@ from samegrain.matching.compare.lexicon import (
     lexicon,
 )
 from samegrain.matching.compare.pairing import EXACT, fields_with
-from samegrain.matching.compare.records import SPACE, Records, is_digit
+from samegrain.matching.compare.records import BREAK, SPACE, Records, is_digit
 from samegrain.matching.compare.strings import common_ends, edits, new_marks, number, occurs, shared_grams
 from samegrain.matching.compare.words import (
     CLASSES,
@@ -255,7 +255,7 @@ def _tally_text(a: Any, i: Any, b: Any, j: Any, side: Any, field: Any, counted: 
     tally[COUNT] = value_bits(counted, a.hashes[i, field], field) / 10
     if counted.kinds[field] == EMAIL:
         words, firsts, end, repeated = own.words[side], own.firsts[side], start, 0
-        while end < stop and a.text[end] >= SPACE:
+        while end < stop and a.text[end] != BREAK:
             end += 1
         for at in range(firsts[fields]):
             if words[at, STOP] - words[at, START] >= 3 and not firsts[field] <= at < firsts[field + 1]:

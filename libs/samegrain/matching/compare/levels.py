@@ -59,7 +59,7 @@ def _equal(a: Any, a0: Any, a1: Any, b: Any, b0: Any, b1: Any, kind: Any) -> Any
     while a0 < a1 and b0 < b1:
         blank_a, blank_b = a[a0] <= SPACE, b[b0] <= SPACE
         if blank_a == blank_b:
-            if not blank_a and a[a0] != b[b0]:
+            if a[a0] != b[b0] and (kind == EMAIL or not blank_a):
                 return False
         elif kind == EMAIL:
             return False

@@ -12,7 +12,18 @@ from numpy.typing import NDArray
 from samegrain.jit import inline, kernel
 from samegrain.matching.columns.names import find_column, has_column
 from samegrain.matching.compare import respelling
-from samegrain.matching.compare.fields import CODE, DATE, NUMBER, PHONE, Alignment, Field, Reading, frozen, read_only
+from samegrain.matching.compare.fields import (
+    CODE,
+    DATE,
+    EMAIL,
+    NUMBER,
+    PHONE,
+    Alignment,
+    Field,
+    Reading,
+    frozen,
+    read_only,
+)
 from samegrain.matching.normalise import as_text, code_points, fold, join
 
 MAX_CHARACTERS = 400
@@ -23,6 +34,8 @@ PHONE_DIGITS = 7
 CHUNK_ROWS = 32_768
 BREAK, SPACE, POINT, MINUS = 31, 32, 46, 45
 """BREAK is a space that ends a part of a value, where there was a comma, a bracket or an @."""
+UNDERSCORE, HYPHEN = 30, 29
+"""The blanks that stand for these in an email address, where they tell mailboxes apart."""
 
 _WORD_PARTS = {"first-word": (r"\s.*", ""), "last-word": (r"^\S+$|^.*\s", "")}
 
@@ -41,7 +54,7 @@ class Records(NamedTuple):
     def value(self, row: Any, field: int) -> str:
         at = row * self.hashes.shape[1] + field
         text = self.text[self.starts[at] : self.starts[at + 1]].astype("<u2").tobytes()
-        return text.decode("utf-16-le", "replace").replace(chr(BREAK), " ")
+        return text.decode("utf-16-le", "replace").translate(dict.fromkeys((BREAK, UNDERSCORE, HYPHEN), " "))
 
     def take(self, rows: NDArray[Any]) -> "Records":
         cells = (rows[:, None].astype(np.int64) * self.hashes.shape[1] + np.arange(self.hashes.shape[1])).ravel()
@@ -164,6 +177,8 @@ def _clean_value(points: Any, first: Any, last: Any, kind: Any, text: Any, start
                 continue
             if character in (44, POINT) and is_digit(previous) and before_digit:
                 character = SPACE if kind in (CODE, DATE, PHONE) else POINT
+            elif kind == EMAIL and character in (95, MINUS):
+                character = HYPHEN if character == MINUS else UNDERSCORE
             elif character in (40, 41, 44, 58, 59, 64, 91, 93, 124) or (character == MINUS and previous == SPACE):
                 character = MINUS if character == MINUS and at == first and before_digit and kind == NUMBER else BREAK
             elif not (character in (35, 43) and previous > SPACE and not before_digit):

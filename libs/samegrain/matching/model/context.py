@@ -106,7 +106,7 @@ class Observer:
         presence = together, together - filled / (2 - filled)
         fields = np.column_stack([*shares, sample.traits, *means, *support, *presence, self._dependence])
 
-        return Context(_halved(fields), self.outcome(scores)[:TABLE_WIDTH])
+        return Context(_as_stored(fields), self.outcome(scores)[:TABLE_WIDTH])
 
     def outcome(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
         """A context's `table`, then how many scores are above each of MARKS_BITS: among the best of each side's
@@ -126,7 +126,7 @@ class Observer:
             table += [np.minimum(own[0] - own[1], 10).sum() / count / 10]
         for own in (best[0, ~sample.sides], best[0, sample.sides == linking], bits):
             table += [*(len(own) - np.searchsorted(np.sort(own), MARKS_BITS)) / (len(own) + 1)]
-        return _halved(table)
+        return _as_stored(table)
 
     def _ranked(self, values: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The candidates by probe and then best first, and the place of each among its probe's."""
@@ -158,8 +158,8 @@ class Observer:
         return found
 
 
-def _halved(values: Any) -> NDArray[np.float32]:
-    """To the 16 bits that a recipe holds."""
+def _as_stored(values: Any) -> NDArray[np.float32]:
+    """Rounded to the 16 bits that a recipe holds."""
     return np.array(values, np.float16).astype(np.float32)
 
 

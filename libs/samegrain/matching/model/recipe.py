@@ -98,7 +98,7 @@ def loads(text: str) -> Recipe:
         top = _Table(tomllib.loads(text), "")
     except (ValueError, RecursionError) as error:
         raise _invalid(f"it is not TOML ({error})") from error
-    check_format("the recipe", version := top.number("version", 1, math.inf), FORMAT_VERSION, InvalidInput)
+    check_format("the recipe", version := top.number("version", 1, 1e9), FORMAT_VERSION, InvalidInput)
     sides = _SIDES[int(top.number("tables", 1, 2, 1))]
     listed = top.table("fields")
     if not 1 <= len(listed.entries) <= MAX_FIELDS:
@@ -119,7 +119,13 @@ def loads(text: str) -> Recipe:
     words = int(search.number("words", 0, MAX_KEYS, Search.words))
     budget = int(search.number("budget", 1, MOST_BUDGET, Search.budget))
     patience = int(search.number("patience", 1, MOST_PATIENCE, Search.patience))
-    recipe = Recipe(design, Search(_keys(search, [*tables]), words, budget, patience), _learned(top, tables.values()))
+    keys = _keys(search)
+    usable = tuple(key for key in keys if all(name in tables for name, _ in key))
+    unknown = dict.fromkeys(name for key in keys for name, _ in key if name not in tables)
+    notes = tuple(f"The recipe has no field {name!r:.60}, so the search keys with it are left out." for name in unknown)
+    recipe = Recipe(
+        replace(design, notes=notes), Search(usable, words, budget, patience), _learned(top, tables.values())
+    )
     for table in (top, search, *tables.values()):
         table.finish()
     return recipe
@@ -137,8 +143,8 @@ def _learned(top: "_Table", fields: Any) -> Learned:
     prior, table = top.packed("learned", 1, TABLE_WIDTH + OUTCOME_WIDTH)
     fitted, contexts = zip(*(field.packed("learned", len(WEIGHTS) + 1, FIELD_WIDTH) for field in fields), strict=True)
     bounds = [top.number("prior", -MOST_BITS, MOST_BITS)]
-    bounds.append(top.number("reject_below", -math.inf, math.inf, -math.inf))
-    bounds.append(top.number("accept_from", -math.inf, math.inf, math.inf))
+    for name, never in (("reject_below", -math.inf), ("accept_from", math.inf)):
+        bounds.append(never if top.take(name, int | float, never) == never else top.number(name, -MOST_BITS, MOST_BITS))
     weights = Weights(np.array([*map(_weights, fields)], np.float32), np.array(bounds, np.float32))
     original = Weights(np.array(fitted), np.concatenate([prior, weights.bounds[LOW:]]))
     return Learned(
@@ -153,7 +159,7 @@ def _weights(field: "_Table") -> list[float]:
     return weights
 
 
-def _keys(search: "_Table", names: Sequence[str]) -> tuple[Key, ...]:
+def _keys(search: "_Table") -> tuple[Key, ...]:
     keys = search.take("keys", list, [])
     if len(keys) > MOST_KEYS or not all(isinstance(key, dict) and key for key in keys):
         raise _invalid(f'search.keys takes up to {MOST_KEYS} tables such as {{ surname = 3, dob = "all" }}')
@@ -161,8 +167,7 @@ def _keys(search: "_Table", names: Sequence[str]) -> tuple[Key, ...]:
         length == "all" or (type(length) is int and 0 < abs(length) < WHOLE) for key in keys for length in key.values()
     ):
         raise _invalid('each part of a key is "all", a number of first characters, or minus a number of last ones')
-    usable = [key for key in keys if set(key) <= set(names)]
-    return tuple(tuple((name, WHOLE if length == "all" else length) for name, length in key.items()) for key in usable)
+    return tuple(tuple((name, WHOLE if length == "all" else length) for name, length in key.items()) for key in keys)
 
 
 class _Table:

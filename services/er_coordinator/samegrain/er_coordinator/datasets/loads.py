@@ -114,7 +114,7 @@ class Load:
             )
         summary = summarise(index.model, transaction.pairs, [len(rows)], transaction.compared)
         if transaction.retrain:
-            summary["notes"] += doubts(
+            summary["notes"][:0] = doubts(
                 index.model, transaction.pairs, np.unique(version.entities, return_inverse=True)[1]
             )
         summary["dataset"] = self._report(transaction)

@@ -64,9 +64,8 @@ class DatasetWriter:
         working = runner.begun()
 
         def attempt() -> Answer:
-            # If another write comes between these two, the commit is refused.
-            stored, base = self.cache.version(name), self.cache.matcher(name)
-            transaction = Transaction(base)
+            base = self.cache.matcher(name)
+            stored, transaction = base.version, Transaction(base)
             edit(transaction)
             transaction.settle(working, _placeholder_ids if dry_run else self.draw)
             answered = answer(transaction)
