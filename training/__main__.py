@@ -17,7 +17,7 @@ from training import public, rounds
 from training.episodes import CLOSE, GENERATED, TINY, Episode, make_episode
 from training.scores import Score, score
 
-PUBLIC_EPISODES, GENERATED_EPISODES = 22, {GENERATED: 2300, TINY: 3000, CLOSE: 800}
+PUBLIC_EPISODES, GENERATED_EPISODES = 22, {GENERATED: 2300, TINY: 3000, CLOSE: 1000}
 PROCESSES = 2
 
 _episodes: list[Episode] = []

@@ -50,7 +50,7 @@ def make_episode(source: str, seed: int) -> Episode | None:
         rows = 2 ** (rng.triangular(0.7, 1, 6) if source == TINY else rng.uniform(6, 11.2))
         domain = None
         if source == CLOSE:
-            rows = 2 ** rng.triangular(0.7, 1, 6) if seed % 2 else rows
+            rows = 2 ** rng.triangular(0.9, 1, 5) if seed % 2 else rows
             domain = "identifiers" if rng.random() < 0.15 else "families"
         data, whole = generate(int(rng.integers(1 << 40)), round(rows), domain), True
     else:

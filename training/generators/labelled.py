@@ -38,6 +38,8 @@ class Domain(ABC):
     no_duplicates_share = 0.2
     big_clusters_share = 0.15
     master_share = 0.3
+    registers = False
+    """Whether relatives that are planted at a rate of 1 are given to every entity, however many they are."""
 
     def __init__(self, rng: Chance) -> None:
         self.rng = rng
@@ -85,7 +87,7 @@ def _entities(domain: Domain, few: bool) -> Iterator[Entity]:
             if rng.maybe(0.35 if few and rate else rate):
                 found = relatives(kin[0])
                 # Large groups are planted less often, so that the rate stays a share of entities.
-                if few or rng.maybe(2 / (len(found) + 1)):
+                if few or (rate == 1 and domain.registers) or rng.maybe(2 / (len(found) + 1)):
                     kin += found
         for entity in kin:
             key = tuple(entity[field] for field in domain.fields)

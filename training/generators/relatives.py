@@ -13,6 +13,7 @@ class Families(People):
 
     english = 0.75
     big_clusters_share = 0.03
+    registers = True
 
     def __init__(self, rng: Chance) -> None:
         super().__init__(rng)
@@ -30,6 +31,17 @@ class Families(People):
         plants = [self._household, self._twin, self._twin, self._son]
         plants += [self._wife_by_his_name] * self.has("sex") + [self._namesake] * self.has("born")
         self.relatives = [(relatives, rng.rate(0.55, 0.01, 0.12)) for relatives in (*plants, self._unidentified)]
+        if rng.maybe(0.35):  # a register, which lists whole households
+            self.relatives.insert(0, (self._whole_household, 1.0))
+            self.household_size, self.invented_names = rng.one((1, 2, 2, 4)), rng.maybe(0.5)
+            self.given_names = [rng.invented() for _ in range(int(rng.log_uniform(40, 400)))]
+
+    def _whole_household(self, person: Entity) -> list[Entity]:
+        home = self._home(person, 0.9, self.shared_mail / 2)
+        others = [self._person(family=person["name"].family, **home) for _ in range(self.household_size)]
+        for member in (person, *others) if self.invented_names else ():
+            member["name"] = member["name"]._replace(given=self.rng.one(self.given_names))
+        return self._unlike(person, others)
 
     def _unidentified(self, person: Entity) -> list[Entity]:
         """Strangers with one given name, of whom nothing else but a surname is known."""
