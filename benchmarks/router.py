@@ -90,7 +90,7 @@ def local_lookups(table, sg, peer_s):
         "uhashring",
         each_s(lambda key: list(ring.range(key, 3)), KEYS[:5000]),
     )
-    sg.router.change("default", pin=dict.fromkeys(KEYS[:100], SHARDS[0]))
+    sg.router.change("default", pin=dict.fromkeys(KEYS[:100], SHARDS[0]), confirm=True)
     table.versus("`shard`, 100 pins", each_s(tenants.shard, KEYS), "uhashring", peer_s)
     table.versus("`shards`, 100 pins", bulk_s(tenants.shards, KEYS), "uhashring", peer_s)
 
@@ -133,7 +133,7 @@ def hot_keys(table, sg):
         "3",
         named == set(heavy),
     )
-    sg.router.apply("hot", advice)
+    sg.router.apply("hot", advice, confirm=True)
     after = max(Counter(tenants.shards(traffic)).values()) / COUNT
     table.row("busiest shard after the proposal", f"{after:.1%}, from {before:.1%}", "", "under 20%", after < 0.2)
 
@@ -145,7 +145,7 @@ def delivery(table, what, admin, app):
     for step in range(5 if SMALL else 30):
         time.sleep(random.uniform(0.05, 0.15))
         began_s = time.perf_counter()
-        version = admin.router.add("changing", f"added-{step}").map.version
+        version = admin.router.add("changing", f"added-{step}", confirm=True).map.version
         while watched.version < version:
             time.sleep(0.001)
         delays_s.append(time.perf_counter() - began_s)

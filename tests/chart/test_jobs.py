@@ -83,7 +83,7 @@ def test_declaring_again_undoes_no_live_change(declare):
     assert len(run(**values)) == 3
     sg.acl.delete("a", "generate", "schemas/shop")
     sg.ids.delete_schema("shop")
-    sg.router.add("tenants", "c")
+    sg.router.add("tenants", "c", confirm=True)
     assert run(**values) == []
     assert (sg.acl.rules(), "shop" in sg.ids.schemas()) == ([], False)
     assert run() == []

@@ -81,7 +81,7 @@ def test_maps_and_datasets_survive_every_pod_an_upgrade_and_being_applied_twice(
             )
 
     with release.client() as sg:
-        sg.router.add("tenants", "d")
+        sg.router.add("tenants", "d", confirm=True)
         sg.router.create("homes", ["x", "y"], strategy="directory")
         sg.acl.delete("billing", "route", "maps")
         sg.datasets.create("companies")

@@ -27,7 +27,7 @@ def calls(router, name):
             lambda: router.add(name, "b", stage=True),
             lambda: router.commit(name),
         ],
-        "delete": [lambda: router.delete(name)],
+        "delete": [lambda: router.delete(name, confirm=True)],
         "create": [lambda: router.create(name, ["a"], slot_count=64)],
     }
 
@@ -57,5 +57,5 @@ def test_the_right_to_route_is_enough_to_follow_changes(cluster, name):
     router = granted(cluster, "route", name)
     cluster.admin.router.create(name, ["a"], slot_count=64)
     eventually(lambda: allowed(router.map, name))
-    cluster.admin.router.isolate(name, "k", "own")
+    cluster.admin.router.isolate(name, "k", "own", confirm=True)
     eventually(lambda: router.map(name).shard("k") == "own")

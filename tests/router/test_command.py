@@ -99,7 +99,7 @@ def test_overrides_and_show():
         "salt m hot 3",
         "set m c --weight 3",
     ):
-        route(line)
+        route(line, "--confirm")
     assert route("lookup m p big") == ["a", "own"]
     assert set(route("lookup m card:1 --replicas 2")[0].split()) == {"b", "c"}
     assert set(route("lookup m hot --fan-out")[0].split()) == {"a", "b", "c"}
@@ -108,17 +108,17 @@ def test_overrides_and_show():
     assert ["card:*", "restricted", "to", "pci"] in shown
     assert len(json.loads(route("show m --json")[0])["current"]["slots"]) == 65536
     for line in ("unpin m p", "unrestrict m card: pci --prefix", "rebalance m", "delete m"):
-        route(line)
+        route(line, "--confirm")
     assert route("list") == []
 
 
 def test_ranges():
     route("create m --strategy dates --range old=..2020 --range new=2021..")
-    route("add m mid --range 2021-01..2021-06")
+    route("add m mid --range 2021-01..2021-06 --confirm")
     assert route("between m 2021-02-01", "") == ["mid", "new"]
     assert route("lookup m 2001-01-01 2999-01-01 --tier") == ["old\tcold", "new\thot"]
     route("create c --strategy list --range eu=DE,FR --range us=US --default-shard rest")
-    route("assign c us=CA,MX")
+    route("assign c us=CA,MX --confirm")
     assert route("lookup c FR MX BR") == ["eu", "us", "rest"]
 
 
@@ -130,7 +130,7 @@ def test_verify(tmp_path, header):
     route("verify m", pairs)
     route("convert m")
     route("verify m", pairs)
-    route("pin m 1 2")
+    route("pin m 1 2 --confirm")
     assert route("verify m", pairs, status=1) == ["1\t1\t2"]
 
 
@@ -143,7 +143,7 @@ def test_hot_keys_from_a_log(tmp_path):
     route("report m --load ms", tmp_path / "log.csv")
     assert {line.split()[0] for line in route("hot m") if line.endswith(" hot")} == set(heavy)
     assert route("lookup m", *heavy) == ["a", "a"]
-    route("hot m --apply")
+    route("hot m --apply --confirm")
     assert len(set(route("lookup m", *heavy))) == 2
 
 

@@ -43,7 +43,7 @@ def database(database_url, home):
 def test_keys_stay_put_as_shards_change(router, database_url):
     odd = [b"", b"\0\xff", "租", 42, b"x" * 1024]
     before = router.map("users").shards(KEYS + odd)
-    assert router.change("users", add=["d"], weights={"a": 5}).plan.share == 0
+    assert router.change("users", add=["d"], weights={"a": 5}, confirm=True).plan.share == 0
     assert router.map("users").shards(KEYS + odd) == before
     assert "d" in router.route("users", range(100, 200))
     with start(database=database_url) as another:
@@ -61,19 +61,19 @@ def test_displaced_keys_go_where_the_preview_said_even_if_nobody_looks_until_lat
     router.remove("users", "a", stage=True)
     assert all(router.map("users").owners(key) == (old, new) for key, old, new in preview.moved[:20])
     router.commit("users")
-    router.change("users", add=["a", "d"])
+    router.change("users", add=["a", "d"], confirm=True)
     assert router.verify("users", before | {key: new for key, _, new in preview.moved}) == []
 
 
 def test_overrides(router):
     before = dict(zip(KEYS, router.route("users", KEYS), strict=True))
-    router.add("users", "d")
+    router.add("users", "d", confirm=True)
     key = next(key for key in KEYS if before[key] == "a" and not key.startswith("key 1"))
-    assert router.pin("users", key, "d").plan.keys[0].before == ("a",)
+    assert router.pin("users", key, "d", confirm=True).plan.keys[0].before == ("a",)
     assert router.map("users").replicas(key, 2)[0] == "d"
-    router.change("users", unpin=[key])
+    router.change("users", unpin=[key], confirm=True)
 
-    restricted = router.restrict("users", "key 1", "pci", prefix=True)
+    restricted = router.restrict("users", "key 1", "pci", prefix=True, confirm=True)
     displaced = [key for key in KEYS if key.startswith("key 1") and before[key] == "a"]
     assert restricted.plan.share == pytest.approx(len(displaced) / len(KEYS))
     after = dict(zip(KEYS, router.route("users", KEYS), strict=True))
@@ -91,7 +91,7 @@ def test_looking_records_nothing_and_deleting_forgets(router, database):
     assert recorded() == 0
     router.route("users", ["k", "k", "j"])
     assert recorded() == 2
-    router.delete("users")
+    router.delete("users", confirm=True)
     assert recorded() == 0
 
 
@@ -147,7 +147,7 @@ def test_two_routers_on_etcd_and_postgres(shared_etcd, postgres, launch):
             pool.submit(lambda sg=sg: [sg.router.map("users").shard(key) for key in KEYS[:150]]) for sg in (one, other)
         ]
         for shard in "def":
-            one.router.add("users", shard)
+            one.router.add("users", shard, confirm=True)
         assert racing[0].result() == racing[1].result() == one.router.map("users").shards(KEYS[:150])
 
         with shut_out(postgres, url):

@@ -10,6 +10,7 @@ import pytest
 from prometheus_client import REGISTRY, generate_latest
 
 from samegrain.errors import AlreadyExists, Conflict, InvalidInput, LimitExceeded, NotFound, WrongState
+from samegrain.hashing.maps.changes import ShardUpdate
 from samegrain.hashing.maps.shard_map import Shard
 from samegrain.local import start
 from samegrain.proto.v1 import router_pb2 as pb
@@ -28,7 +29,7 @@ def test_create_list_and_delete(sg, name):
         sg.router.create(name, ["a"])
     watched = sg.router.map(name)
 
-    sg.router.delete(name)
+    sg.router.delete(name, confirm=True)
     assert name not in sg.router.maps()
     for attempt in (sg.router.map, sg.router.get, sg.router.delete, watched.shard, lambda _: watched.shards(["k"])):
         with pytest.raises(NotFound):
@@ -45,7 +46,7 @@ def test_bad_names_are_refused(sg, bad):
 
 def test_server_and_client_agree(sg, name):
     sg.router.create(name, [Shard(shard, f"{shard}:1") for shard in "abcde"])
-    sg.router.change(name, pin={7: "e"}, salt={"big": 3})
+    sg.router.change(name, pin={7: "e"}, salt={"big": 3}, confirm=True)
     local, stub = sg.router.map(name), sg.transport.stub(RouterServiceStub)
     for keys in (KEYS, list(range(30_000)), [b"\xff", "é", 7], []):
         assert sg.router.route(name, keys) == local.shards(keys)
@@ -86,7 +87,7 @@ def test_a_preview_changes_nothing_and_names_the_keys(sg, name):
     preview = sg.router.preview(name, add=["d"], keys=KEYS)
     assert sg.router.get(name) == made
 
-    changed = sg.router.add(name, "d", expected_version=preview.version)
+    changed = sg.router.add(name, "d", expected_version=preview.version, confirm=True)
     after = sg.router.route(name, KEYS)
     assert changed.plan == preview.plan
     assert preview.plan.share == pytest.approx(0.25)
@@ -111,7 +112,7 @@ def test_a_staged_change_gives_both_owners(sg, name, ending):
     assert [batch.shards[owner] for owner in batch.next_owners] == new
     assert len(sg.router.preview(name, keys=KEYS).moved) == old.count("a")
     with pytest.raises(WrongState, match="commit or abort"):
-        sg.router.add(name, "e")
+        sg.router.add(name, "e", confirm=True)
 
     getattr(sg.router, ending)(name)
     assert local.shards(KEYS) == (new if ending == "commit" else old)
@@ -122,12 +123,12 @@ def test_a_staged_change_gives_both_owners(sg, name, ending):
 def test_concurrent_edits_are_all_kept(sg, name):
     first = sg.router.create(name, ["a"], slot_count=1024).version
     with ThreadPoolExecutor(6) as pool:
-        versions = list(pool.map(lambda number: sg.router.add(name, f"s{number}").map.version, range(12)))
+        versions = list(pool.map(lambda number: sg.router.add(name, f"s{number}", confirm=True).map.version, range(12)))
     assert sorted(versions) == list(range(first + 1, first + 13))
     assert len(sg.router.get(name).current.shards) == 13
     for stale in (
-        lambda: sg.router.remove(name, "a", expected_version=first),
-        lambda: sg.router.delete(name, expected_version=first),
+        lambda: sg.router.remove(name, "a", expected_version=first, confirm=True),
+        lambda: sg.router.delete(name, expected_version=first, confirm=True),
     ):
         with pytest.raises(Conflict):
             stale()
@@ -143,7 +144,7 @@ def test_moving_most_keys_needs_confirmation(sg, name):
         sg.router.change(name, add=range(8))
     sg.router.add(name, "e", confirm=True)
     assert sg.router.change(name, to_slots=True).plan.share == 0
-    assert sg.router.add(name, "f").plan.share == pytest.approx(1 / 6, abs=1e-3)
+    assert sg.router.add(name, "f", confirm=True).plan.share == pytest.approx(1 / 6, abs=1e-3)
 
 
 def test_dates_come_from_ids(sg, name):
@@ -157,7 +158,7 @@ def test_dates_come_from_ids(sg, name):
     assert stub.RouteRange(pb.RouteRangeRequest(map=name, high=str(drawn))).shards == ["archive", "live"]
 
     day = sg.ids.decode(drawn).time.date()
-    sg.router.change(name, add=["that-day"], assign={"that-day": day})
+    sg.router.change(name, add=["that-day"], assign={"that-day": day}, confirm=True)
     assert sg.router.map(name).shards([drawn, str(drawn), day + timedelta(1)]) == ["that-day", "that-day", "live"]
 
 
@@ -179,10 +180,10 @@ def test_hot_tenants_are_named_and_relieved(sg, name, way):
     advice = sg.router.load(name)
     assert {each.key.decode() for each in advice.hot_keys} == set(heavy)
     assert max(advice.shards, key=lambda each: each.load).shard == "s3"
-    sg.router.apply(name, advice)
+    sg.router.apply(name, advice, confirm=True)
     assert max(Counter(local.shards(traffic)).values()) / len(traffic) < 0.2
     with pytest.raises(Conflict):
-        sg.router.apply(name, advice)
+        sg.router.apply(name, advice, confirm=True)
 
 
 def test_load_is_reported_in_the_background_and_outlives_the_process(name):
@@ -226,7 +227,8 @@ def test_channel_for_reaches_the_owner(sg, name):
         for server in servers:
             server.stop(0)
 
-    sg.router.change(name, add=[Shard("far", "far.invalid:1"), "nowhere"], pin={"k": "far", "j": "nowhere"})
+    sg.router.change(name, add=[Shard("far", "far.invalid:1")], pin={"k": "far", "j": "a"}, confirm=True)
+    sg.router.change(name, update=[ShardUpdate("a", address="")])
     with pytest.raises(InvalidInput, match="credentials"):
         local.channel_for("k")
     with pytest.raises(WrongState, match="no address"):
@@ -235,10 +237,10 @@ def test_channel_for_reaches_the_owner(sg, name):
 
 def test_channel_for_knows_a_shard_that_a_directory_names_before_the_watch_does():
     with start() as admin, start() as app:
-        admin.router.create("m", [Shard("old", "127.0.0.1:1")], strategy="directory", slot_count=64)
+        admin.router.create("m", ["old"], strategy="directory", slot_count=64)
         watched = app.router.map("m")
         watched.watch.pause()
-        admin.router.change("m", add=["new"], remove=["old"])
+        admin.router.change("m", add=["new"], remove=["old"], confirm=True)
         app.router.maps()  # brings its router up to date
         with pytest.raises(WrongState, match="shard new has no address"):
             watched.channel_for("k")
@@ -249,14 +251,14 @@ def test_a_closed_map_is_not_handed_out_again():
         admin.router.create("m", ["a"], slot_count=64)
         app.router.map("m").close()
         reopened = app.router.map("m")
-        admin.router.isolate("m", "k", "own")
+        admin.router.isolate("m", "k", "own", confirm=True)
         eventually(lambda: reopened.shard("k") == "own")
         assert app.router.map("m") is reopened
 
 
 def test_a_pinned_key_that_no_range_could_hold_is_answered_everywhere(sg, name):
     sg.router.create(name, strategy="dates", ranges={"a": ".."})
-    sg.router.pin(name, "undated", "a")
+    sg.router.pin(name, "undated", "a", confirm=True)
     assert sg.router.preview(name, unpin=["undated"], keys=["undated"]).moved == [("undated", "a", "")]
     sg.router.change(name, unpin=["undated"], stage=True)
     stub = sg.transport.stub(RouterServiceStub)
@@ -268,7 +270,9 @@ def test_a_pinned_key_that_no_range_could_hold_is_answered_everywhere(sg, name):
 
 def test_shards_may_be_numbers_wherever_they_are_named(sg, name):
     sg.router.create(name, range(3), slot_count=64)
-    changed = sg.router.change(name, add=[3], remove=[0], weights={1: 2}, pin={"k": 2}, assign={3: "0..3"})
+    changed = sg.router.change(
+        name, add=[3], remove=[0], weights={1: 2}, pin={"k": 2}, assign={3: "0..3"}, confirm=True
+    )
     assert changed.map.current.weights == {"1": 2, "2": 1, "3": 1}
     assert sg.router.route(name, ["k"]) == ["2"]
 

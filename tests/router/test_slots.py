@@ -129,7 +129,7 @@ def test_a_plan_predicts_what_keys_do(strategy, change):
         ({"a": 2, "b": 1}, {"strategy": "jump"}, "cannot weigh"),
         (["a"], {"strategy": "rink"}, "choose from"),
         (["a"], {"hash": "sha3"}, "choose from"),
-        (["a"], {"strategy": "kafka", "hash": "md5"}, "does not let you choose hash"),
+        (["a"], {"strategy": "kafka", "hash": "md5"}, "murmur2, as Java clients do, or crc32"),
         (["a"], {"vnodes": 5}, "does not let you choose vnodes"),
         (["a"], {"hash": "md5", "seed": 1}, "seed"),
         (["a"], {"bits": 64}, "width"),

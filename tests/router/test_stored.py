@@ -38,7 +38,7 @@ def test_keys_keep_their_shards(home):
 
 @pytest.mark.parametrize(
     "value",
-    [encode({}, version=2), encode({"map": pack(MapVersion(name="newer", version=1, format=2).SerializeToString())})],
+    [encode({}, version=2), encode({"map": pack(MapVersion(name="newer", version=1, format=3).SerializeToString())})],
     ids=["value", "map"],
 )
 def test_a_newer_format_is_refused_and_harms_no_other_map(home, value):
@@ -48,7 +48,7 @@ def test_a_newer_format_is_refused_and_harms_no_other_map(home, value):
         for attempt in (
             sg.router.map,
             lambda name: sg.router.route(name, ["k"]),
-            lambda name: sg.router.add(name, "b"),
+            lambda name: sg.router.add(name, "b", confirm=True),
         ):
             with pytest.raises(WrongState, match="upgrade"):
                 attempt("newer")
@@ -61,7 +61,7 @@ def test_the_largest_map_fits_in_etcd_even_while_staged(shared_etcd, launch):
     with connect(launch("router", **shared_etcd.flags()).address) as sg:
         sg.router.create("m", ["a"], slot_count=1)
         first, second = ({rng.randbytes(1000): "a" for _ in range(494)} for _ in range(2))
-        sg.router.change("m", pin=first)
+        sg.router.change("m", pin=first, confirm=True)
         with pytest.raises(LimitExceeded, match="500,000 bytes"):
-            sg.router.change("m", pin=second)
+            sg.router.change("m", pin=second, confirm=True)
         assert len(sg.router.change("m", unpin=first, pin=second, stage=True).map.staged.pins) == 494

@@ -57,10 +57,10 @@ def persistently(write):
 
 def advance(sg, step, recreate=False):
     if recreate:
-        persistently(lambda: sg.router.delete("m"))
+        persistently(lambda: sg.router.delete("m", confirm=True))
         persistently(lambda: sg.router.create("m", [str(step)], slot_count=64))
     else:
-        persistently(lambda: sg.router.change("m", add=[str(step)], pin={"step": str(step)}))
+        persistently(lambda: sg.router.change("m", add=[str(step)], pin={"step": str(step)}, confirm=True))
 
 
 def reaches(watched, step):
@@ -79,7 +79,7 @@ def test_embedded_processes_follow_each_other():
             for step in range(1, 9):
                 advance(admin, step, recreate=step % 3 == 0)
                 reaches(watched, step)
-        admin.router.delete("m")
+        admin.router.delete("m", confirm=True)
         eventually(lambda: watched.deleted)
 
 
@@ -130,7 +130,7 @@ def test_routers_share_load_and_one_that_falls_behind_tells_a_newer_client_nothi
         eventually(lambda: heaviest(current) == heaviest(behind) == [b"both", b"first", b"second"])
 
         link.cut()
-        newer = [admin.router.add("old", "b").map, admin.router.create("new", ["a"], slot_count=64)]
+        newer = [admin.router.add("old", "b", confirm=True).map, admin.router.create("new", ["a"], slot_count=64)]
         streams = [behind.Watch(pb.WatchRequest(map=held.name, after_version=held.version)) for held in newer]
         for stream in streams:
             with pytest.raises(Unavailable):
@@ -157,14 +157,14 @@ def await_shard(shard):
 name, address = sys.argv[1:]
 with connect(address) if address else start() as sg:
     sg.router.create(name, ["first", "by-parent", "by-child"])
-    sg.router.pin(name, "k", "first")
+    sg.router.pin(name, "k", "first", confirm=True)
     watched = sg.router.map(name)
     time.sleep(0.3)
     if not (child := os.fork()):
         await_shard("by-parent")
-        sg.router.pin(name, "k", "by-child")
+        sg.router.pin(name, "k", "by-child", confirm=True)
         os._exit(0)
-    sg.router.pin(name, "k", "by-parent")
+    sg.router.pin(name, "k", "by-parent", confirm=True)
     await_shard("by-child")
     assert os.waitpid(child, 0)[1] == 0
 """

@@ -188,7 +188,7 @@ class Placement:
         """`count` distinct shards, the owner first. All of them satisfy the key's restrictions."""
         if count < 1:
             raise InvalidInput("ask for at least one replica", "INVALID_REPLICAS")
-        chosen = self._preferred(self.encode(key), owner)
+        chosen = self.preferred(self.encode(key), owner)
         if count > len(chosen):
             raise InvalidInput(f"only {len(chosen)} shards may hold this key, not {count}", "INVALID_REPLICAS")
         return chosen[:count]
@@ -196,9 +196,10 @@ class Placement:
     def fan_out(self, key: Key, owner: str | None = None) -> list[str]:
         """The shards that a key is spread over: its owner alone, unless it is salted."""
         data = self.encode(key)
-        return self._preferred(data, owner)[: self.salts[data]] if data in self.salts else [owner or self.shard(data)]
+        return self.preferred(data, owner)[: self.salts[data]] if data in self.salts else [owner or self.shard(data)]
 
-    def _preferred(self, key: bytes, owner: str | None) -> list[str]:
+    def preferred(self, key: bytes, owner: str | None) -> list[str]:
+        """Every shard that may hold an encoded key: its owner, then the others by rank."""
         owner, others = owner or self.shard(key), self._ranking(key).of(key)
         if owner in others:
             others.remove(owner)

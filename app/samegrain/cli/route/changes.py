@@ -8,8 +8,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from samegrain.cli.connection import connected
-from samegrain.cli.route.inputs import Encoding, KeyColumn, MapName, by_shard, listed, note, read_keys, typed_key
-from samegrain.cli.route.outputs import describe_plan, key_text
+from samegrain.cli.route.inputs import (
+    Encoding,
+    KeyColumn,
+    MapName,
+    agreed,
+    at_terminal,
+    by_shard,
+    listed,
+    note,
+    read_keys,
+    typed_key,
+)
+from samegrain.cli.route.outputs import columns, describe_plan, key_text
+from samegrain.client.router import WAIT_S
+from samegrain.errors import Cancelled
+from samegrain.hashing.batches import as_list
 from samegrain.hashing.maps.changes import Change, ShardUpdate
 from samegrain.hashing.maps.shard_map import Range, Restriction, Shard
 
@@ -25,6 +39,9 @@ Labels = Annotated[list[str] | None, typer.Option("--label", help="A label for t
 Prefix = Annotated[bool, typer.Option("--prefix", help="Every key that starts with KEY.")]
 Expected = Annotated[int, typer.Option("--expect-version", metavar="N", help="Refuse unless the map is at this one.")]
 Stage = Annotated[bool, typer.Option("--stage", help="Open the change, to commit or abort later.")]
+Confirm = Annotated[bool, typer.Option("--confirm", help="Move keys without staging, or needlessly many.")]
+Wait = Annotated[float, typer.Option(min=0, help="How long to wait for clients that are behind.")]
+Replicas = Annotated[int, typer.Option(min=1, metavar="N", help="With --file: each key is kept on N shards.")]
 KeysFile = Annotated[Path | None, typer.Option("--file", help="Preview, and print the keys of this file that move.")]
 
 
@@ -37,25 +54,43 @@ def _run(
     file: KeysFile = None,
     column: KeyColumn = None,
     encoding: Encoding = None,
+    replicas: Replicas = 1,
     stage: Stage = False,
-    confirm: Annotated[bool, typer.Option("--confirm", help="Go ahead even if most keys move.")] = False,
+    confirm: Confirm = False,
     expected: Expected = 0,
+    wait_s: Wait = WAIT_S,
 ) -> None:
     if preview or file:
-        return _show_preview(sg, name, change, read_keys(file, column, encoding) if file else None)
-    changed = sg.router.change(name, change, stage=stage, confirm=confirm, expected_version=expected)
-    following = f" Finish with `samegrain route commit {name}` or `abort`." if stage else ""
-    return note(f"{describe_plan(changed.plan)}\n{name} is at version {changed.map.version}.{following}")
+        return _show_preview(sg, name, change, read_keys(file, column, encoding) if file else None, replicas)
+    return note(make(sg, name, change, stage=stage, confirm=confirm, expected=expected, wait_s=wait_s))
 
 
-def _show_preview(sg: "Client", name: str, change: Change | None, keys: Any) -> None:
-    found = sg.router.preview(name, change, keys=() if keys is None else keys)
+def make(
+    sg: "Client", name: str, change: Change, *, stage: bool, confirm: bool, expected: int, wait_s: float = WAIT_S
+) -> str:
+    """Apply or stage a change, asking first if it needs confirmation and someone is there. Gives what to report."""
+    if not confirm and at_terminal():
+        found = sg.router.preview(name, change)
+        if found.plan.needs_confirmation or (found.plan.moves_keys and not stage):
+            note(describe_plan(found.plan))
+            if not agreed("Stage this?" if stage else "Their rows stay behind, unless you use --stage. Apply at once?"):
+                raise Cancelled("nothing was changed")
+            confirm, expected = True, expected or found.version
+    changed = sg.router.change(name, change, stage=stage, confirm=confirm, expected_version=expected, wait_s=wait_s)
+    following = f" Copy the rows, then finish with `samegrain route commit {name}`, or `abort`." if stage else ""
+    return f"{describe_plan(changed.plan)}\n{name} is at version {changed.map.version}.{following}"
+
+
+def _show_preview(sg: "Client", name: str, change: Change | None, keys: Any, replicas: int) -> None:
+    found = sg.router.preview(name, change, keys=() if keys is None else keys, replicas=replicas)
     if keys is None:
         print(describe_plan(found.plan))
     else:
         for key, old, new in found.moved:
             print(key_text(key), old, new, sep="\t")
-        note(f"{describe_plan(found.plan)}\n{len(found.moved):,} of the file's {len(keys):,} keys move.")
+        moving = {each.key for each in found.moved}
+        count = sum(key in moving for key in as_list(keys))
+        note(f"{describe_plan(found.plan)}\n{count:,} of the file's {len(keys):,} keys move.")
     note(f"Nothing was changed: {name} is at version {found.version}.")
 
 
@@ -168,20 +203,69 @@ def salt(key: KeyText, ways: Annotated[int, typer.Argument(help="How many shards
     return Change.of(salt={typed_key(key): ways})
 
 
+@changing
+def rollback(
+    to: Annotated[int, typer.Option(min=0, metavar="VERSION", help="From `route history`.", show_default="newest")] = 0,
+) -> Change:
+    """Go back to an earlier version of the map."""
+    return Change(rollback=to)
+
+
+@app.command()
+@connected
+def history(sg: "Client", name: MapName) -> None:
+    """List the earlier versions that `rollback` can go back to."""
+    rows = [("version", "replaced in", "at (UTC)", "by", "shards")]
+    for each in sg.router.history(name):
+        at = f"{each.replace_time.ToDatetime():%Y-%m-%d %H:%M:%S}"
+        rows.append((str(each.version), str(each.replaced_in), at, key_text(each.principal), ",".join(each.shards)))
+    print(columns(rows))
+
+
 @app.command()
 @connected
 def staged(
-    sg: "Client", name: MapName, file: KeysFile = None, column: KeyColumn = None, encoding: Encoding = None
+    sg: "Client",
+    name: MapName,
+    file: KeysFile = None,
+    column: KeyColumn = None,
+    encoding: Encoding = None,
+    replicas: Replicas = 1,
 ) -> None:
     """Show what the staged change moves."""
-    _show_preview(sg, name, None, read_keys(file, column, encoding) if file else None)
+    _show_preview(sg, name, None, read_keys(file, column, encoding) if file else None, replicas)
 
 
 @app.command()
 @connected
-def commit(sg: "Client", name: MapName, expected: Expected = 0) -> None:
-    """Make the staged change take effect."""
-    note(f"{name} is at version {sg.router.commit(name, expected_version=expected).version}.")
+def clients(sg: "Client", name: MapName) -> None:
+    """List the clients that follow a map, and show which are behind."""
+    latest, rows = sg.router.get(name).version, [("client", "principal", "version", "lease", "")]
+    for each in sg.router.clients(name):
+        state = "behind" if each.version < latest else ""
+        rows.append((each.name, key_text(each.principal), str(each.version), f"{each.lease_s} s", state))
+    print(columns(rows))
+
+
+@app.command()
+@connected
+def wait(sg: "Client", name: MapName, wait_s: Wait = WAIT_S) -> None:
+    """Wait until every client routes by the latest version."""
+    sg.router.wait(name, wait_s)
+
+
+@app.command()
+@connected
+def commit(
+    sg: "Client",
+    name: MapName,
+    expected: Expected = 0,
+    wait_s: Wait = WAIT_S,
+    force: Annotated[bool, typer.Option("--force", help="Do not wait, although writes may be lost.")] = False,
+) -> None:
+    """Make the staged change take effect, once no client is behind."""
+    made = sg.router.commit(name, expected_version=expected, wait_s=wait_s, force=force)
+    note(f"{name} is at version {made.version}.")
 
 
 @app.command()

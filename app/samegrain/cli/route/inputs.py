@@ -27,6 +27,16 @@ def note(sentence: str) -> None:
     print(sentence, file=sys.stderr)
 
 
+def agreed(question: str) -> bool:
+    """Asks on standard error, which results do not go to."""
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def typed_key(argument: str) -> bytes:
     return argument.encode(errors="surrogateescape")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from samegrain.cli.connection import connected
-from samegrain.cli.route.changes import Stage
+from samegrain.cli.route.changes import Confirm, Stage, make
 from samegrain.cli.route.inputs import Encoding, KeyColumn, LoadColumn, MapName, listed, note, read_loads
 from samegrain.cli.route.outputs import bar, columns, describe_plan, key_text
 
@@ -27,6 +27,7 @@ def hot(
     name: MapName,
     apply: Annotated[bool, typer.Option("--apply", help="Make the change that is proposed.")] = False,
     stage: Stage = False,
+    confirm: Confirm = False,
 ) -> None:
     """Show the load on each shard, the hot keys, and a change that would even it out."""
     advice = sg.router.load(name)
@@ -51,10 +52,9 @@ def hot(
     if not advice.proposal:
         return print("No pin or slot move would help.")
     if apply or stage:
-        changed = sg.router.apply(name, advice, stage=stage)
-        return print(f"{describe_plan(changed.plan)}\n{name} is at version {changed.map.version}.")
+        return print(make(sg, name, advice.proposal, stage=stage, confirm=confirm, expected=advice.version))
     return print(
-        f"Proposed; --apply or --stage makes it. {describe_plan(sg.router.preview(name, advice.proposal).plan)}"
+        f"Proposed; --stage opens it, and --apply makes it at once. {describe_plan(sg.router.preview(name, advice.proposal).plan)}"
     )
 
 

@@ -1,6 +1,8 @@
 """`samegrain route`: making maps, showing them and looking keys up."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +14,8 @@ from samegrain.cli.route.inputs import (
     Encoding,
     KeyColumn,
     MapName,
+    agreed,
+    at_terminal,
     by_shard,
     listed,
     note,
@@ -20,9 +24,10 @@ from samegrain.cli.route.inputs import (
     typed_key,
 )
 from samegrain.cli.route.outputs import bar, columns, key_text
-from samegrain.errors import InvalidInput
+from samegrain.errors import Cancelled, InvalidInput
 from samegrain.hashing.batches import COMPILED_FROM_KEYS, as_list
 from samegrain.hashing.functions import HASHES
+from samegrain.hashing.maps.addresses import without_password
 from samegrain.hashing.maps.creation import holders
 from samegrain.hashing.maps.plans import shares
 from samegrain.hashing.maps.shard_map import STRATEGIES, Range, Shard, ShardMap
@@ -33,7 +38,19 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Keep shard maps, and look keys up in them.")
 
-SHOWN_OPTIONS = ("strategy", "hash", "seed", "fold_case", "bits", "sign", "slot_count", "tuned", "vnodes", "point_name")
+SHOWN_OPTIONS = (
+    "strategy",
+    "hash",
+    "seed",
+    "fold_case",
+    "bits",
+    "sign",
+    "slot_count",
+    "tuned",
+    "vnodes",
+    "point_name",
+    "precision",
+)
 
 
 def _per_shard(flag: str, value: str, help: str) -> object:
@@ -60,6 +77,7 @@ def create(
     slot_count: Annotated[int, typer.Option("--slots", help="The size of the table.", show_default="65536")] = 0,
     vnodes: Annotated[int, typer.Option(help="A ring's points for each shard.", show_default="160")] = 0,
     point_name: Annotated[str, typer.Option(help="What a ring hashes for each.", show_default="{shard}-{index}")] = "",
+    precision: Annotated[str, typer.Option(help="Ketama's: single, as libmemcached, or exact.")] = "",
     hot_days: Annotated[int | None, typer.Option(help="The age up to which dates are hot.", show_default="30")] = None,
     warm_days: Annotated[int | None, typer.Option(help="And up to which they are warm.", show_default="365")] = None,
     from_ids: Annotated[bool, typer.Option("--from-ids", help="Take dates from Samegrain IDs too.")] = False,
@@ -82,6 +100,7 @@ def create(
         slot_count=slot_count,
         vnodes=vnodes,
         point_name=point_name,
+        precision=precision,
         hot_days=hot_days,
         warm_days=warm_days,
         from_ids=from_ids,
@@ -115,7 +134,9 @@ def lookup(
     file: Annotated[Path | None, typer.Option(help="One key a line, or a table; - is standard input.")] = None,
     column: KeyColumn = None,
     encoding: Encoding = None,
-    owners: Annotated[bool, typer.Option("--owners", help="The old and the new owner, for a staged change.")] = False,
+    owners: Annotated[
+        bool, typer.Option("--owners", help="Old and new owner; a pair for each salt that moves.")
+    ] = False,
     replicas: Annotated[int | None, typer.Option(metavar="N", help="N distinct shards, the owner first.")] = None,
     fan_out: Annotated[bool, typer.Option("--fan-out", help="Every shard to read, for a salted key.")] = False,
     tier: Annotated[bool, typer.Option("--tier", help="The owner and the tier, in a map of dates.")] = False,
@@ -134,8 +155,11 @@ def lookup(
     for start in range(0, len(wanted), COMPILED_FROM_KEYS - 1):
         batch = wanted[start : start + COMPILED_FROM_KEYS - 1]
         lines = found.shards(batch)
-        if owners or fan_out:
-            lines = ["\t".join(found.owners(key) if owners else found.read_shards(key)) for key in batch]
+        if owners:
+            pairs = (found.moves(key) or [(shard, shard)] for key, shard in zip(batch, lines, strict=True))
+            lines = ["\t".join(chain.from_iterable(each)) for each in pairs]
+        elif fan_out:
+            lines = ["\t".join(found.read_shards(key)) for key in batch]
         elif replicas is not None:
             lines = ["\t".join(found.replicas(key, replicas)) for key in batch]
         elif tier:
@@ -191,8 +215,9 @@ def show(
     name: MapName,
     as_json: Annotated[bool, typer.Option("--json", help="All of it, slot table included, as protobuf JSON.")] = False,
 ) -> None:
-    """Show a map's shards, ranges, pins, restrictions and salts."""
+    """Show a map's shards, ranges, pins, restrictions and salts. Passwords in addresses are masked."""
     held = sg.router.get(name)
+    held = replace(held, current=_masked(held.current), staged=held.staged and _masked(held.staged))
     if as_json:
         from google.protobuf.json_format import MessageToJson
 
@@ -204,6 +229,11 @@ def show(
     print(f"{name}, version {held.version}: {' '.join(options)}\n")
     print("\n\n".join(columns(table) for table in _tables(held.current) if len(table) > 1))
     return print(f"\nA change is staged: see `samegrain route staged {name}`.") if held.staged else None
+
+
+def _masked(shard_map: ShardMap) -> ShardMap:
+    shards = tuple(replace(shard, address=without_password(shard.address)) for shard in shard_map.shards)
+    return replace(shard_map, shards=shards)
 
 
 def _tables(shard_map: ShardMap) -> list[list[tuple[str, ...]]]:
@@ -232,9 +262,18 @@ def _tables(shard_map: ShardMap) -> list[list[tuple[str, ...]]]:
 
 @app.command()
 @connected
-def delete(sg: "Client", name: MapName, expected: changes.Expected = 0) -> None:
-    """Delete a map. A directory's recorded keys go with it."""
-    sg.router.delete(name, expected_version=expected)
+def delete(
+    sg: "Client",
+    name: MapName,
+    confirm: Annotated[bool, typer.Option("--confirm", help="Do not ask.")] = False,
+    expected: changes.Expected = 0,
+) -> None:
+    """Delete a map. Its history and a directory's recorded keys go with it."""
+    if not confirm and at_terminal():
+        confirm, expected = True, expected or sg.router.get(name).version
+        if not agreed(f"Delete {name}, and with it the record of where its keys are?"):
+            raise Cancelled("nothing was deleted")
+    sg.router.delete(name, confirm=confirm, expected_version=expected)
 
 
 app.add_typer(changes.app)

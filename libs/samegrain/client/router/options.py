@@ -27,6 +27,7 @@ class MapOptions(TypedDict, total=False):
     warm_days: int | None
     id_epoch_ms: int
     id_time_shift: int
+    precision: str
 
 
 class Edits(TypedDict, total=False):
@@ -49,6 +50,7 @@ class Edits(TypedDict, total=False):
     unrestrict: Mapping[Any, str] | Iterable[Restriction]
     restrict: Mapping[Any, str] | Iterable[Restriction]
     salt: Mapping[Any, int] | Iterable[Salt]
+    rollback: int
 
 
 class ChangeOptions(TypedDict, total=False):
@@ -57,3 +59,4 @@ class ChangeOptions(TypedDict, total=False):
     stage: bool
     confirm: bool
     expected_version: int
+    wait_s: float

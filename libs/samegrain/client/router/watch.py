@@ -1,4 +1,4 @@
-"""A client's copy of one map, and the threads that keep it current and report its load."""
+"""A client's copy of one map, and the threads that keep it current and report to a router."""
 
 import os
 import random
@@ -58,7 +58,7 @@ class Watch:
             self._pid, self._stream, self._listening, self.paused = os.getpid(), None, False, False
             self._lock, self._closed = threading.Lock(), threading.Event()
             threading.Thread(target=self._follow, name=f"watch {self._name}", daemon=True).start()
-            threading.Thread(target=self._report_regularly, name=f"load {self._name}", daemon=True).start()
+            threading.Thread(target=self._report_regularly, name=f"report {self._name}", daemon=True).start()
 
     def pause(self) -> None:
         """Disconnect until `paused` is cleared. gRPC sometimes crashes a child that was forked with a stream open."""

@@ -6,18 +6,19 @@ import os
 import random
 import time
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+from samegrain.client.router.lease import Lease
 from samegrain.client.router.remote import DirectoryCache
 from samegrain.client.router.watch import Watch
 from samegrain.errors import InvalidInput, NotFound, SamegrainError, WrongState
 from samegrain.hashing.batches import as_batch, as_list
-from samegrain.hashing.functions import murmur3
-from samegrain.hashing.keys import MAX_STORED_KEY_BYTES, Key, encode
+from samegrain.hashing.keys import MAX_STORED_KEY_BYTES, Key, encode, shown
 from samegrain.hashing.load.tracking import Sampler, tally
+from samegrain.hashing.maps.addresses import without_password
 from samegrain.hashing.maps.shard_map import MapVersion, Shard
 from samegrain.hashing.routing import Owners, Routing
 from samegrain.proto.v1 import router_pb2 as pb
@@ -31,13 +32,21 @@ REPORT_TIMEOUT_S = 2.0
 MAX_CHANNELS = 4096
 
 
-class WatchedMap:
-    """Follows the map as it changes, and goes on with the last version while no router answers. Thread-safe.
+class Route(NamedTuple):
+    shards: list[str]
+    """Write to all of them, in this order: those that a staged change adds come first."""
+    version: int
+    """Of the map that answered. A shard that refuses versions below the one it was told fences off stale clients."""
 
+
+class WatchedMap:
+    """Follows the map as it changes. Thread-safe.
+
+    While no router answers, lookups go on with the last version, but those for writes only for `max_age_s`.
     A key is text, bytes or an integer; 42, "42" and b"42" are the same key.
     """
 
-    def __init__(self, transport: Transport, name: str, *, report_load: bool) -> None:
+    def __init__(self, transport: Transport, name: str, *, report_load: bool, max_age_s: int) -> None:
         self.name, self._reporting = name, report_load
         self._stub, self._remote = transport.stub(RouterServiceStub), not transport.embedded
         self._sampler = Sampler(random.Random())
@@ -45,6 +54,7 @@ class WatchedMap:
         self._view: tuple[Routing, DirectoryCache | None] | None = None
         self._channels: dict[tuple[str, object], grpc.Channel] = {}
         self.watch = Watch(self._stub, name, self._adopt, self._report_quietly)
+        self.lease = Lease(self._stub, name, self.watch, max_age_s)
         self._forked = False
         _OPEN.add(self)
 
@@ -64,20 +74,59 @@ class WatchedMap:
             self._sampler.hit_batch(batch)
         return shards
 
-    def owners(self, key: Key) -> Owners:
-        """The old and the new owner, which differ only if a staged change moves the key."""
-        return self._owners(key)[1]
+    @contextmanager
+    def writing(self, key: Key, spread_by: Key | None = None, *, replicas: int = 1) -> Iterator[Route]:
+        """The shards to write a row to, and the map's version. Staging and committing a change wait for the block.
 
-    def replicas(self, key: Key, count: int) -> list[str]:
-        """`count` distinct shards, the owner first."""
-        routing, owner = self._owner(key)
-        return routing.current.replicas(key, count, owner)
+        A salted key's row goes to one of its shards: at random, or always the same for one `spread_by`. If this
+        client loses its lease and the map changes meanwhile, the block ends in `Conflict`: write the row again.
+        """
+        self._now()
+        with self.lease.writing():
+            yield self._route(key, spread_by, replicas)
+
+    def write_shards(self, key: Key, spread_by: Key | None = None, *, replicas: int = 1) -> list[str]:
+        """The shards that `writing` gives. A change does not wait for the write that follows."""
+        return self._route(key, spread_by, replicas).shards
 
     def write_shard(self, key: Key, spread_by: Key | None = None) -> str:
-        """Where to write a row of a key that may be salted: at random, or always the same for one `spread_by`."""
+        """The one shard to write a row to. Refused if a staged change gives the row two."""
+        routing, owners = self._owners_to_write(key)
+        spread = routing.spread(key, owners)
+        rows = map(spread.from_shard, spread.old) if spread_by is None else [spread.of_row(spread_by)]
+        if staying := [row.old for row in rows if row.new in (row.old, "")]:
+            return random.choice(staying)
+        raise WrongState(
+            f"a staged change moves this row of {shown(encode(key))}: write it to all the shards that `writing` gives",
+            "ROW_MOVING",
+        )
+
+    def owners(self, key: Key, spread_by: Key | None = None) -> Owners:
+        """The old and the new owner of a row, which differ only if a staged change moves it.
+
+        For a salted key without `spread_by`, they are those of the rows whose shard the key loses, if it loses one.
+        """
+        routing, owners = self._owners_to_write(key)
+        spread = routing.spread(key, owners)
+        if spread_by is not None:
+            return spread.of_row(spread_by)
+        lost = [shard for shard in spread.old if shard not in spread.new]
+        if len(lost) > 1:
+            raise WrongState(
+                f"the rows of {shown(encode(key))} leave {len(lost)} shards: give `spread_by`, or ask for `moves`",
+                "ROW_MOVING",
+            )
+        return spread.from_shard(lost[0]) if lost else owners
+
+    def moves(self, key: Key, *, replicas: int = 1) -> list[Owners]:
+        """Each pair of shards between which a staged change moves rows of the key, salts and replicas included."""
+        routing, owners = self._owners(key)
+        return routing.moves(key, owners, replicas)
+
+    def replicas(self, key: Key, count: int) -> list[str]:
+        """`count` distinct shards to read from, the owner first. While a change is staged, these are the old ones."""
         routing, owner = self._owner(key)
-        shards = routing.current.fan_out(key, owner)
-        return random.choice(shards) if spread_by is None else shards[murmur3(encode(spread_by)) % len(shards)]
+        return routing.current.replicas(key, count, owner)
 
     def read_shards(self, key: Key) -> list[str]:
         """Every shard that may hold rows of the key: all its salts, before and after a staged change."""
@@ -107,7 +156,9 @@ class WatchedMap:
         if not shard.address:
             raise WrongState(f"shard {shard.name} has no address: see `samegrain route set --help`", "NO_ADDRESS")
         if not (credentials or insecure or shard.address.startswith("unix:") or is_loopback(shard.address)):
-            raise InvalidInput(f"pass credentials for {shard.address}, or insecure=True", "INSECURE_CHANNEL")
+            raise InvalidInput(
+                f"pass credentials for {without_password(shard.address)}, or insecure=True", "INSECURE_CHANNEL"
+            )
         channels, place = self._channels, (shard.address, credentials)
         if place not in channels:
             if len(channels) >= MAX_CHANNELS:
@@ -166,12 +217,15 @@ class WatchedMap:
         """Stop following the map, for everyone who holds this copy. `sg.router.map` then makes a new one."""
         self.watch.close()
         self._report_quietly()
+        self.lease.release()
         for channel in self._channels.values():
             channel.close()
 
     def _report_quietly(self) -> None:
         with suppress(SamegrainError, ValueError):  # samples are not worth keeping; ValueError is a closed channel
             self.report()
+        with suppress(SamegrainError, ValueError):  # once it has lapsed, the next write says why
+            self.lease.renew()
 
     def _adopt(self, held: MapVersion | None) -> None:
         if held is None:
@@ -198,6 +252,21 @@ class WatchedMap:
         self._count(key)
         return routing, owners
 
+    def _owners_to_write(self, key: Key) -> tuple[Routing, Owners]:
+        self._now()
+        self.lease.require()
+        return self._owners(key)
+
+    def _route(self, key: Key, spread_by: Key | None, replicas: int) -> Route:
+        routing, owners = self._owners_to_write(key)
+        if replicas == 1:
+            spread = routing.spread(key, owners)
+            row = spread.from_shard(random.choice(spread.old)) if spread_by is None else spread.of_row(spread_by)
+            old, new = [row.old], [row.new]
+        else:
+            old, new = routing.replicas(key, owners, replicas)
+        return Route([shard for shard in new if shard and shard not in old] + old, routing.version)
+
     def _owner(self, key: Key) -> tuple[Routing, str]:
         """With the version that it came from, since the map may change at any moment."""
         routing, directory = self._now()
@@ -221,6 +290,7 @@ class WatchedMap:
     def _after_fork(self) -> None:
         """The new sampler sends the next lookup through `_resume`, and drops the samples that the parent reports."""
         self._forked, self._channels, self._sampler = True, {}, Sampler(random.Random())
+        self.lease = Lease(self._stub, self.name, self.watch, self.lease.lease_s)
 
     def _resume(self) -> None:
         if self._forked:

@@ -64,6 +64,8 @@ class Change:
     unrestrict: tuple[Restriction, ...] = ()
     restrict: tuple[Restriction, ...] = ()
     salt: tuple[Salt, ...] = ()
+    rollback: int | None = None
+    """The router answers this from the map's history."""
 
     @classmethod
     def of(cls, **edits: Any) -> "Change":
@@ -92,10 +94,13 @@ def apply(before: ShardMap, change: Change) -> ShardMap:
     """The changed map, checked."""
     if change == Change():
         raise invalid("the change is empty")
+    if change.rollback is not None:
+        raise invalid("a rollback is made by a router, and takes no other edit")
     if change.to_slots:
         before = _to_slots(before)
     after = replace(before, shards=_shards(before, change))
     check_shards(after)
+    _check_addresses(before, after)
     after = _with_ranges(_with_overrides(after, change), change)
     for name in change.remove:
         if held := [shown(pin.key) for pin in after.pins if pin.shard == name]:
@@ -133,6 +138,13 @@ def _shards(before: ShardMap, change: Change) -> tuple[Shard, ...]:
         fields = {name: value for name, value in given.items() if value is not None}
         shards[edit.name] = replace(shards[edit.name], labels=tuple(labels), **fields)
     return tuple(shard for name, shard in shards.items() if name not in change.remove)
+
+
+def _check_addresses(before: ShardMap, after: ShardMap) -> None:
+    if all(shard.address for shard in before.shards):
+        known = set(before.names)
+        if lacking := [shard.name for shard in after.shards if not shard.address and shard.name not in known]:
+            raise invalid(f"give shard {lacking[0]} an address (--address), as the others have", "NO_ADDRESS")
 
 
 def _with_overrides(shard_map: ShardMap, change: Change) -> ShardMap:

@@ -17,6 +17,8 @@ DEFAULT_SLOTS = 65536
 Shards: TypeAlias = Iterable[str | int | Shard] | Mapping[str, float]
 Spans: TypeAlias = Iterable[Range] | Mapping[str, Key | list[Key] | tuple[Key, ...] | set[Key]]
 
+# The default partitioners of Kafka's Java client and of librdkafka: how each reads its hash.
+_KAFKA_SIGNS = {"murmur2": "mask", "crc32": "unsigned"}
 _POINT_PARTS = ("{shard}", "{index}")
 _HASHING = {"hash": "murmur3", "seed": 0, "bits": 0, "fold_case": False}
 _TABLE = {"slots": (), "ranges": (), "tuned": False}
@@ -27,10 +29,10 @@ _OPTIONS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "directory": ({**_HASHING, **_TABLE, "slot_count": DEFAULT_SLOTS}, {"sign": "unsigned"}),
     "redis": (_TABLE, {"hash": "redis", "sign": "unsigned", "slot_count": REDIS_SLOTS}),
     "modulo": ({**_HASHING, "sign": "unsigned"}, {}),
-    "kafka": ({}, {"hash": "murmur2", "sign": "mask"}),
+    "kafka": ({"hash": "murmur2"}, {}),
     "jump": (_HASHING, {"sign": "unsigned"}),
     "ring": ({**_HASHING, "vnodes": 160, "point_name": "{shard}-{index}"}, {"sign": "unsigned"}),
-    "ketama": ({"vnodes": 160}, {"hash": "ketama", "sign": "unsigned"}),
+    "ketama": ({"vnodes": 160, "precision": "single"}, {"hash": "ketama", "sign": "unsigned"}),
     "initials": ({**_VALUES, "fold_case": False}, {}),
     "numbers": (_VALUES, {}),
     "dates": ({**_VALUES, "hot_days": 30, "warm_days": 365, "id_epoch_ms": 0, "id_time_shift": 0}, {}),
@@ -100,6 +102,10 @@ def _with_defaults(draft: ShardMap) -> ShardMap:
     if strategy not in STRATEGIES:
         raise invalid(f"there is no strategy {strategy[:80]!r}: choose from {', '.join(STRATEGIES)}")
     defaults, fixed = _OPTIONS[strategy]
+    if strategy == "kafka":
+        if not (sign := _KAFKA_SIGNS.get(draft.hash or defaults["hash"])):
+            raise invalid("the kafka strategy hashes with murmur2, as Java clients do, or crc32, as librdkafka does")
+        fixed = {"sign": sign}
     blank = vars(ShardMap())
     given = {name: value for name, value in vars(draft).items() if value != blank[name]}
     for name, value in given.items():
@@ -108,6 +114,8 @@ def _with_defaults(draft: ShardMap) -> ShardMap:
     made = ShardMap(**{"strategy": strategy, **defaults, **fixed, **given})
     if made.vnodes < {"ring": 1, "ketama": 4}.get(strategy, 0):
         raise invalid(f"{made.vnodes} vnodes are too few to give a shard a point")
+    if made.precision not in ("", "single", "exact"):
+        raise invalid(f"the precision is single or exact, not {made.precision[:80]!r}")
     if strategy == "ring":
         if made.hash == "identity":
             raise invalid("a ring hashes its shards' names too, so it cannot use the identity hash")

@@ -9,7 +9,7 @@ from itertools import pairwise
 from samegrain.hashing.functions import HASHES
 from samegrain.hashing.maps.shard_map import NUMBERED, ShardMap
 from samegrain.hashing.placement import Placement
-from samegrain.hashing.strategies.hashed import Hashed, Table
+from samegrain.hashing.strategies.hashed import Hashed, Ring, Table
 from samegrain.hashing.strategies.ranges import Categories, Ranges
 
 PROBES = 32768
@@ -50,16 +50,24 @@ class Plan:
     def wasteful(self) -> bool:
         return self.share > self.least_share + NEEDLESS_SHARE
 
+    @property
+    def moves_keys(self) -> bool:
+        """Whether rows that exist may have to move. A key that had no shard has none."""
+        return any(move.source for move in self.moves) or any(move.before for move in self.keys)
+
 
 def plan(before: ShardMap, after: ShardMap) -> Plan:
     old, new = Placement(before), Placement(after)
     keys = tuple(key_moves(old, new, {}))
     if not isinstance(old.strategy, Hashed) or not isinstance(new.strategy, Hashed):
         return Plan(tuple(_span_moves(old, new)), keys)
-    probes = _probes(before, old.strategy, new.strategy)
-    pairs = Counter(zip(_owners(old.strategy, probes), _owners(new.strategy, probes), strict=True))
+    if isinstance(old.strategy, Ring) and isinstance(new.strategy, Ring):
+        pairs = _arcs(old.strategy, new.strategy, _hash_space(before))
+    else:
+        probes = _probes(before, old.strategy, new.strategy)
+        pairs = Counter(zip(_owners(old.strategy, probes), _owners(new.strategy, probes), strict=True))
     flows = {(old.names[source], new.names[target]): count for (source, target), count in pairs.items()}
-    return plan_of_flows(flows, len(probes), keys, confirm_large=after.strategy in NUMBERED)
+    return plan_of_flows(flows, pairs.total(), keys, confirm_large=after.strategy in NUMBERED)
 
 
 def plan_of_flows(
@@ -96,8 +104,20 @@ def _probes(shard_map: ShardMap, old: Hashed, new: Hashed) -> range:
         period = math.lcm(len(old.table), len(new.table))
         # 7,919 is a prime above the most shards, so the sample meets every remainder equally often.
         return range(period) if period <= MAX_EXACT_PERIOD else range(0, 7919 * PROBES, 7919)
-    space = 1 << (shard_map.bits or HASHES[shard_map.hash].usual_bits or 64)
+    space = _hash_space(shard_map)
     return range(0, space, space // PROBES | 1)
+
+
+def _hash_space(shard_map: ShardMap) -> int:
+    return 1 << (shard_map.bits or HASHES[shard_map.hash].usual_bits or 64)
+
+
+def _arcs(old: Ring, new: Ring, space: int) -> Counter[tuple[int, int]]:
+    """How many hash values go from each position to each other. A sample would miss a single short arc."""
+    points, lengths = sorted({*old.points, *new.points}), Counter[tuple[int, int]]()
+    for start, end in pairwise([points[-1] - space, *points]):
+        lengths[old.owner(end), new.owner(end)] += end - start
+    return lengths
 
 
 def overridden_keys(*maps: ShardMap) -> list[bytes]:

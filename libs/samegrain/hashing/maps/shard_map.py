@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-FORMAT = 1
-"""Rises with anything new that an older release would route wrongly by ignoring."""
+FORMAT = 2
+"""Rises with anything new that an older release would route wrongly by ignoring. 2 added single precision."""
 
 SLOTTED = ("slots", "redis", "directory")
 NUMBERED = ("modulo", "kafka", "jump")
@@ -77,6 +77,12 @@ class ShardMap:
     pins: tuple[Pin, ...] = ()
     restrictions: tuple[Restriction, ...] = ()
     salts: tuple[Salt, ...] = ()
+    precision: str = ""
+
+    @property
+    def format(self) -> int:
+        """The lowest that can hold this map, so that older clients go on reading the maps that they understand."""
+        return 2 if self.precision == "single" else 1
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -99,4 +105,4 @@ class MapVersion:
     """Tells the map from an earlier one of the same name."""
     current: ShardMap = field(default_factory=ShardMap)
     staged: ShardMap | None = None
-    format: int = FORMAT
+    format: int = 1

@@ -96,12 +96,20 @@ class Ring(Hashed):
                 yield self.value(encoded(name)), position
 
     def _ketama_points(self) -> Iterator[tuple[int, int]]:
-        total_weight = sum(map(Fraction, self._map.weights.values()))
+        total_weight = sum(map(Fraction, self._map.weights.values()), Fraction())
         for position in self._open:
             shard = self._map.shards[position]
-            for index in range(self._map.vnodes * len(self._open) * Fraction(shard.weight) // (4 * total_weight)):
+            for index in range(self._ketama_digests(shard.weight, total_weight)):
                 digest = hashlib.md5(f"{shard.name}-{index}".encode(), usedforsecurity=False).digest()
                 yield from ((point, position) for point in struct.unpack("<4I", digest))
+
+    def _ketama_digests(self, weight: float, total_weight: Fraction) -> int:
+        vnodes, count = self._map.vnodes, len(self._open)
+        if self._map.precision != "single":
+            return vnodes * count * Fraction(weight) // (4 * total_weight)
+        # libmemcached rounds each step to a float, which can leave a whole number of digests just short.
+        share = _single(_single(weight) / _single(float(total_weight)))
+        return int(_single(_single(share * vnodes) / 4 * count))
 
     @cached_property
     def _arrays(self) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -133,6 +141,10 @@ class Jump(Hashed):
             rows, states = rows[jumping], states[jumping]
             buckets[rows] = following[jumping]
         return np.array(self._open).take(buckets)
+
+
+def _single(value: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
 def ring_points(vnodes: int, weight: float) -> int:

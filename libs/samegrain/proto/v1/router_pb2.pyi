@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from samegrain.proto.v1 import shard_map_pb2 as _shard_map_pb2
 import builtins as _builtins
@@ -73,6 +74,8 @@ class RouteResponse(_message.Message):
     REPLICAS_FIELD_NUMBER: _builtins.int
     FAN_OUT_FIELD_NUMBER: _builtins.int
     TIER_FIELD_NUMBER: _builtins.int
+    NEXT_REPLICAS_FIELD_NUMBER: _builtins.int
+    NEXT_FAN_OUT_FIELD_NUMBER: _builtins.int
     shard: _builtins.str
     """The owner."""
     address: _builtins.str
@@ -93,6 +96,14 @@ class RouteResponse(_message.Message):
     def fan_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For a salted key: write to any one of these, and read from all."""
 
+    @_builtins.property
+    def next_replicas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """While a change is staged, `replicas` once it is committed. Write to both lists."""
+
+    @_builtins.property
+    def next_fan_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """While a change is staged, the shards of a key that is salted before or after it. Write to one of these too."""
+
     def __init__(
         self,
         *,
@@ -104,10 +115,12 @@ class RouteResponse(_message.Message):
         replicas: _abc.Iterable[_builtins.str] | None = ...,
         fan_out: _abc.Iterable[_builtins.str] | None = ...,
         tier: _builtins.str = ...,
+        next_replicas: _abc.Iterable[_builtins.str] | None = ...,
+        next_fan_out: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "fan_out", b"fan_out", "next_address", b"next_address", "next_shard", b"next_shard", "replicas", b"replicas", "shard", b"shard", "tier", b"tier", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "fan_out", b"fan_out", "next_address", b"next_address", "next_fan_out", b"next_fan_out", "next_replicas", b"next_replicas", "next_shard", b"next_shard", "replicas", b"replicas", "shard", b"shard", "tier", b"tier", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -675,19 +688,23 @@ class DeleteMapRequest(_message.Message):
 
     MAP_FIELD_NUMBER: _builtins.int
     EXPECTED_VERSION_FIELD_NUMBER: _builtins.int
+    CONFIRM_FIELD_NUMBER: _builtins.int
     map: _builtins.str
     """The map's name."""
     expected_version: _builtins.int
     """As in ChangeMapRequest."""
+    confirm: _builtins.bool
+    """Without this the call fails, with the reason NEEDS_CONFIRMATION."""
     def __init__(
         self,
         *,
         map: _builtins.str = ...,
         expected_version: _builtins.int = ...,
+        confirm: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_version", b"expected_version", "map", b"map"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "expected_version", b"expected_version", "map", b"map"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -787,7 +804,7 @@ class ChangeMapRequest(_message.Message):
     stage: _builtins.bool
     """Open the change instead of applying it: lookups give both owners, and other changes wait, until commit or abort."""
     confirm: _builtins.bool
-    """Go ahead although the plan needs confirmation."""
+    """Needed to move keys without `stage`, and for a plan that needs confirmation."""
     expected_version: _builtins.int
     """If not 0, the call fails with ABORTED unless the map is at this version."""
     @_builtins.property
@@ -845,19 +862,23 @@ class CommitChangeRequest(_message.Message):
 
     MAP_FIELD_NUMBER: _builtins.int
     EXPECTED_VERSION_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
     map: _builtins.str
     """The map's name."""
     expected_version: _builtins.int
     """As in ChangeMapRequest."""
+    force: _builtins.bool
+    """Commit although clients are behind. Without this the call then fails, with the reason CLIENTS_BEHIND."""
     def __init__(
         self,
         *,
         map: _builtins.str = ...,
         expected_version: _builtins.int = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_version", b"expected_version", "map", b"map"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_version", b"expected_version", "force", b"force", "map", b"map"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -930,3 +951,223 @@ class AbortChangeResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AbortChangeResponse: _TypeAlias = AbortChangeResponse  # noqa: Y015
+
+@_typing.final
+class GetHistoryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAP_FIELD_NUMBER: _builtins.int
+    map: _builtins.str
+    """The map's name."""
+    def __init__(
+        self,
+        *,
+        map: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["map", b"map"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetHistoryRequest: _TypeAlias = GetHistoryRequest  # noqa: Y015
+
+@_typing.final
+class GetHistoryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def versions(self) -> _containers.RepeatedCompositeFieldContainer[Global___PastVersion]:
+        """Up to 10."""
+
+    def __init__(
+        self,
+        *,
+        versions: _abc.Iterable[Global___PastVersion] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetHistoryResponse: _TypeAlias = GetHistoryResponse  # noqa: Y015
+
+@_typing.final
+class PastVersion(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    REPLACED_IN_FIELD_NUMBER: _builtins.int
+    REPLACE_TIME_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    SHARDS_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    """Give it as `Change.rollback`."""
+    replaced_in: _builtins.int
+    """The version that replaced it."""
+    principal: _builtins.str
+    """Who replaced it."""
+    @_builtins.property
+    def replace_time(self) -> _timestamp_pb2.Timestamp:
+        """When that was."""
+
+    @_builtins.property
+    def shards(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Its shards' names."""
+
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+        replaced_in: _builtins.int = ...,
+        replace_time: _timestamp_pb2.Timestamp | None = ...,
+        principal: _builtins.str = ...,
+        shards: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["replace_time", b"replace_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["principal", b"principal", "replace_time", b"replace_time", "replaced_in", b"replaced_in", "shards", b"shards", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PastVersion: _TypeAlias = PastVersion  # noqa: Y015
+
+@_typing.final
+class RenewClientRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAP_FIELD_NUMBER: _builtins.int
+    CLIENT_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    LEASE_S_FIELD_NUMBER: _builtins.int
+    map: _builtins.str
+    """The map's name."""
+    client: _builtins.str
+    """Unique to this copy of the map in this process: up to 128 ASCII letters, digits and "_.-"."""
+    version: _builtins.int
+    """The oldest version that the client may still use, for a write in progress or a later one."""
+    lease_s: _builtins.int
+    """From 2 to 3,600, and the same in each call. 0 ends the lease."""
+    def __init__(
+        self,
+        *,
+        map: _builtins.str = ...,
+        client: _builtins.str = ...,
+        version: _builtins.int = ...,
+        lease_s: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "lease_s", b"lease_s", "map", b"map", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenewClientRequest: _TypeAlias = RenewClientRequest  # noqa: Y015
+
+@_typing.final
+class RenewClientResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    """The latest version. With that or a later one, the client may route writes until `lease_s` after it sent the call."""
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenewClientResponse: _TypeAlias = RenewClientResponse  # noqa: Y015
+
+@_typing.final
+class ListClientsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAP_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    map: _builtins.str
+    """The map's name."""
+    page_size: _builtins.int
+    """0 means 1,000, which is also the most."""
+    page_token: _builtins.str
+    """From the previous page."""
+    def __init__(
+        self,
+        *,
+        map: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["map", b"map", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListClientsRequest: _TypeAlias = ListClientsRequest  # noqa: Y015
+
+@_typing.final
+class ListClientsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLIENTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def clients(self) -> _containers.RepeatedCompositeFieldContainer[Global___MapClient]:
+        """By version, then by name."""
+
+    def __init__(
+        self,
+        *,
+        clients: _abc.Iterable[Global___MapClient] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clients", b"clients", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListClientsResponse: _TypeAlias = ListClientsResponse  # noqa: Y015
+
+@_typing.final
+class MapClient(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    LEASE_S_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """As it gave it. The Python client's is its host, its process ID and a random suffix."""
+    principal: _builtins.str
+    """Whose certificate it has."""
+    version: _builtins.int
+    """The oldest version that it may still use."""
+    lease_s: _builtins.int
+    """How long after its last renewal it stops routing writes."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        principal: _builtins.str = ...,
+        version: _builtins.int = ...,
+        lease_s: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease_s", b"lease_s", "name", b"name", "principal", b"principal", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MapClient: _TypeAlias = MapClient  # noqa: Y015

@@ -105,6 +105,21 @@ class RouterServiceStub:
                 request_serializer=samegrain_dot_proto_dot_v1_dot_router__pb2.AbortChangeRequest.SerializeToString,
                 response_deserializer=samegrain_dot_proto_dot_v1_dot_router__pb2.AbortChangeResponse.FromString,
                 _registered_method=True)
+        self.GetHistory = channel.unary_unary(
+                '/samegrain.proto.v1.RouterService/GetHistory',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_router__pb2.GetHistoryRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_router__pb2.GetHistoryResponse.FromString,
+                _registered_method=True)
+        self.RenewClient = channel.unary_unary(
+                '/samegrain.proto.v1.RouterService/RenewClient',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_router__pb2.RenewClientRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_router__pb2.RenewClientResponse.FromString,
+                _registered_method=True)
+        self.ListClients = channel.unary_unary(
+                '/samegrain.proto.v1.RouterService/ListClients',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_router__pb2.ListClientsRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_router__pb2.ListClientsResponse.FromString,
+                _registered_method=True)
 
 
 class RouterServiceServicer:
@@ -196,7 +211,7 @@ class RouterServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CommitChange(self, request, context):
-        """Makes the staged map the current one. Needs update.
+        """Makes the staged map the current one, unless a client still routes by an earlier version. Needs update.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -204,6 +219,27 @@ class RouterServiceServicer:
 
     def AbortChange(self, request, context):
         """Drops the staged map. Needs update.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetHistory(self, request, context):
+        """The earlier versions that a change can roll back to, newest first. Needs describe.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenewClient(self, request, context):
+        """Takes, renews or ends a client's lease, and records the oldest version that it still uses. Needs route.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListClients(self, request, context):
+        """The clients that hold a lease on a map, those furthest behind first. Needs describe or update.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -281,6 +317,21 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.AbortChange,
                     request_deserializer=samegrain_dot_proto_dot_v1_dot_router__pb2.AbortChangeRequest.FromString,
                     response_serializer=samegrain_dot_proto_dot_v1_dot_router__pb2.AbortChangeResponse.SerializeToString,
+            ),
+            'GetHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetHistory,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_router__pb2.GetHistoryRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_router__pb2.GetHistoryResponse.SerializeToString,
+            ),
+            'RenewClient': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenewClient,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_router__pb2.RenewClientRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_router__pb2.RenewClientResponse.SerializeToString,
+            ),
+            'ListClients': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListClients,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_router__pb2.ListClientsRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_router__pb2.ListClientsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -662,6 +713,87 @@ class RouterService:
             '/samegrain.proto.v1.RouterService/AbortChange',
             samegrain_dot_proto_dot_v1_dot_router__pb2.AbortChangeRequest.SerializeToString,
             samegrain_dot_proto_dot_v1_dot_router__pb2.AbortChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.RouterService/GetHistory',
+            samegrain_dot_proto_dot_v1_dot_router__pb2.GetHistoryRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_router__pb2.GetHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenewClient(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.RouterService/RenewClient',
+            samegrain_dot_proto_dot_v1_dot_router__pb2.RenewClientRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_router__pb2.RenewClientResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListClients(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.RouterService/ListClients',
+            samegrain_dot_proto_dot_v1_dot_router__pb2.ListClientsRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_router__pb2.ListClientsResponse.FromString,
             options,
             channel_credentials,
             insecure,

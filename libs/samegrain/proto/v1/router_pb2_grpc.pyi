@@ -41,9 +41,15 @@ class RouterServiceStub:
     ChangeMap: _grpc.UnaryUnaryMultiCallable[_router_pb2.ChangeMapRequest, _router_pb2.ChangeMapResponse]
     """Applies or stages a change, on top of any that came first. Needs update."""
     CommitChange: _grpc.UnaryUnaryMultiCallable[_router_pb2.CommitChangeRequest, _router_pb2.CommitChangeResponse]
-    """Makes the staged map the current one. Needs update."""
+    """Makes the staged map the current one, unless a client still routes by an earlier version. Needs update."""
     AbortChange: _grpc.UnaryUnaryMultiCallable[_router_pb2.AbortChangeRequest, _router_pb2.AbortChangeResponse]
     """Drops the staged map. Needs update."""
+    GetHistory: _grpc.UnaryUnaryMultiCallable[_router_pb2.GetHistoryRequest, _router_pb2.GetHistoryResponse]
+    """The earlier versions that a change can roll back to, newest first. Needs describe."""
+    RenewClient: _grpc.UnaryUnaryMultiCallable[_router_pb2.RenewClientRequest, _router_pb2.RenewClientResponse]
+    """Takes, renews or ends a client's lease, and records the oldest version that it still uses. Needs route."""
+    ListClients: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListClientsRequest, _router_pb2.ListClientsResponse]
+    """The clients that hold a lease on a map, those furthest behind first. Needs describe or update."""
 
 class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
     """Named, versioned shard maps. Each RPC names the action that it needs on the resource maps/NAME."""
@@ -150,7 +156,7 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _router_pb2.CommitChangeRequest,
         context: _grpc.ServicerContext,
     ) -> _router_pb2.CommitChangeResponse:
-        """Makes the staged map the current one. Needs update."""
+        """Makes the staged map the current one, unless a client still routes by an earlier version. Needs update."""
 
     @_abc_1.abstractmethod
     def AbortChange(
@@ -159,5 +165,29 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _router_pb2.AbortChangeResponse:
         """Drops the staged map. Needs update."""
+
+    @_abc_1.abstractmethod
+    def GetHistory(
+        self,
+        request: _router_pb2.GetHistoryRequest,
+        context: _grpc.ServicerContext,
+    ) -> _router_pb2.GetHistoryResponse:
+        """The earlier versions that a change can roll back to, newest first. Needs describe."""
+
+    @_abc_1.abstractmethod
+    def RenewClient(
+        self,
+        request: _router_pb2.RenewClientRequest,
+        context: _grpc.ServicerContext,
+    ) -> _router_pb2.RenewClientResponse:
+        """Takes, renews or ends a client's lease, and records the oldest version that it still uses. Needs route."""
+
+    @_abc_1.abstractmethod
+    def ListClients(
+        self,
+        request: _router_pb2.ListClientsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _router_pb2.ListClientsResponse:
+        """The clients that hold a lease on a map, those furthest behind first. Needs describe or update."""
 
 def add_RouterServiceServicer_to_server(servicer: RouterServiceServicer, server: _grpc.Server) -> None: ...

@@ -37,7 +37,9 @@ class MapVersion(_message.Message):
     uid: _builtins.str
     """Tells the map from an earlier one of the same name."""
     format: _builtins.int
-    """1. A reader must refuse a higher number, which may place keys by fields that it does not know."""
+    """1, or 2 if a map has the precision "single". A reader must refuse a higher number, which may place keys by
+    fields that it does not know.
+    """
     @_builtins.property
     def current(self) -> Global___ShardMap:
         """What keys are routed by."""
@@ -91,6 +93,7 @@ class ShardMap(_message.Message):
     PINS_FIELD_NUMBER: _builtins.int
     RESTRICTIONS_FIELD_NUMBER: _builtins.int
     SALTS_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
     strategy: _builtins.str
     """slots (the default), directory, redis, modulo, kafka, jump, ring, ketama, initials, numbers, dates or list."""
     hash: _builtins.str
@@ -123,6 +126,10 @@ class ShardMap(_message.Message):
     """For dates taken from IDs: their epoch, in Unix time."""
     id_time_shift: _builtins.int
     """For dates taken from IDs: the number of bits below their time. 0 means that keys are not IDs."""
+    precision: _builtins.str
+    """How ketama counts each shard's points: single (the default), in 32-bit floats as libmemcached does, or exact.
+    In a stored map, empty means exact.
+    """
     @_builtins.property
     def shards(self) -> _containers.RepeatedCompositeFieldContainer[Global___Shard]:
         """In the order given for modulo, kafka and jump, where the order decides placement."""
@@ -171,10 +178,11 @@ class ShardMap(_message.Message):
         pins: _abc.Iterable[Global___Pin] | None = ...,
         restrictions: _abc.Iterable[Global___Restriction] | None = ...,
         salts: _abc.Iterable[Global___Salt] | None = ...,
+        precision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hot_days", b"_hot_days", "_warm_days", b"_warm_days", "hot_days", b"hot_days", "warm_days", b"warm_days"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hot_days", b"_hot_days", "_warm_days", b"_warm_days", "bits", b"bits", "default_shard", b"default_shard", "fold_case", b"fold_case", "hash", b"hash", "hot_days", b"hot_days", "id_epoch_ms", b"id_epoch_ms", "id_time_shift", b"id_time_shift", "pins", b"pins", "point_name", b"point_name", "ranges", b"ranges", "restrictions", b"restrictions", "salts", b"salts", "seed", b"seed", "shards", b"shards", "sign", b"sign", "slot_count", b"slot_count", "slots", b"slots", "strategy", b"strategy", "tuned", b"tuned", "vnodes", b"vnodes", "warm_days", b"warm_days"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hot_days", b"_hot_days", "_warm_days", b"_warm_days", "bits", b"bits", "default_shard", b"default_shard", "fold_case", b"fold_case", "hash", b"hash", "hot_days", b"hot_days", "id_epoch_ms", b"id_epoch_ms", "id_time_shift", b"id_time_shift", "pins", b"pins", "point_name", b"point_name", "precision", b"precision", "ranges", b"ranges", "restrictions", b"restrictions", "salts", b"salts", "seed", b"seed", "shards", b"shards", "sign", b"sign", "slot_count", b"slot_count", "slots", b"slots", "strategy", b"strategy", "tuned", b"tuned", "vnodes", b"vnodes", "warm_days", b"warm_days"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hot_days: _TypeAlias = _typing.Literal["hot_days"]  # noqa: Y015
     _WhichOneofArgType__hot_days: _TypeAlias = _typing.Literal["_hot_days", b"_hot_days"]  # noqa: Y015
@@ -349,6 +357,7 @@ class Change(_message.Message):
     UNRESTRICT_FIELD_NUMBER: _builtins.int
     RESTRICT_FIELD_NUMBER: _builtins.int
     SALT_FIELD_NUMBER: _builtins.int
+    ROLLBACK_FIELD_NUMBER: _builtins.int
     to_slots: _builtins.bool
     """Turn a modulo or kafka map into a table of slots. No key moves."""
     rebalance: _builtins.bool
@@ -359,6 +368,8 @@ class Change(_message.Message):
     """As in ShardMap."""
     warm_days: _builtins.int
     """As in ShardMap."""
+    rollback: _builtins.int
+    """Go back to this version of the map's history, or with 0 to the newest there. It takes no other edit."""
     @_builtins.property
     def add(self) -> _containers.RepeatedCompositeFieldContainer[Global___Shard]:
         """New shards. They go last where order matters."""
@@ -422,21 +433,26 @@ class Change(_message.Message):
         unrestrict: _abc.Iterable[Global___Restriction] | None = ...,
         restrict: _abc.Iterable[Global___Restriction] | None = ...,
         salt: _abc.Iterable[Global___Salt] | None = ...,
+        rollback: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_default_shard", b"_default_shard", "_hot_days", b"_hot_days", "_warm_days", b"_warm_days", "default_shard", b"default_shard", "hot_days", b"hot_days", "warm_days", b"warm_days"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_default_shard", b"_default_shard", "_hot_days", b"_hot_days", "_rollback", b"_rollback", "_warm_days", b"_warm_days", "default_shard", b"default_shard", "hot_days", b"hot_days", "rollback", b"rollback", "warm_days", b"warm_days"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default_shard", b"_default_shard", "_hot_days", b"_hot_days", "_warm_days", b"_warm_days", "add", b"add", "assign", b"assign", "default_shard", b"default_shard", "hot_days", b"hot_days", "isolate", b"isolate", "pin", b"pin", "ranges", b"ranges", "rebalance", b"rebalance", "remove", b"remove", "restrict", b"restrict", "salt", b"salt", "to_slots", b"to_slots", "unpin", b"unpin", "unrestrict", b"unrestrict", "update", b"update", "warm_days", b"warm_days"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default_shard", b"_default_shard", "_hot_days", b"_hot_days", "_rollback", b"_rollback", "_warm_days", b"_warm_days", "add", b"add", "assign", b"assign", "default_shard", b"default_shard", "hot_days", b"hot_days", "isolate", b"isolate", "pin", b"pin", "ranges", b"ranges", "rebalance", b"rebalance", "remove", b"remove", "restrict", b"restrict", "rollback", b"rollback", "salt", b"salt", "to_slots", b"to_slots", "unpin", b"unpin", "unrestrict", b"unrestrict", "update", b"update", "warm_days", b"warm_days"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__default_shard: _TypeAlias = _typing.Literal["default_shard"]  # noqa: Y015
     _WhichOneofArgType__default_shard: _TypeAlias = _typing.Literal["_default_shard", b"_default_shard"]  # noqa: Y015
     _WhichOneofReturnType__hot_days: _TypeAlias = _typing.Literal["hot_days"]  # noqa: Y015
     _WhichOneofArgType__hot_days: _TypeAlias = _typing.Literal["_hot_days", b"_hot_days"]  # noqa: Y015
+    _WhichOneofReturnType__rollback: _TypeAlias = _typing.Literal["rollback"]  # noqa: Y015
+    _WhichOneofArgType__rollback: _TypeAlias = _typing.Literal["_rollback", b"_rollback"]  # noqa: Y015
     _WhichOneofReturnType__warm_days: _TypeAlias = _typing.Literal["warm_days"]  # noqa: Y015
     _WhichOneofArgType__warm_days: _TypeAlias = _typing.Literal["_warm_days", b"_warm_days"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__default_shard) -> _WhichOneofReturnType__default_shard | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__hot_days) -> _WhichOneofReturnType__hot_days | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__rollback) -> _WhichOneofReturnType__rollback | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__warm_days) -> _WhichOneofReturnType__warm_days | None: ...
 
@@ -515,7 +531,7 @@ class Plan(_message.Message):
     least_share: _builtins.float
     """The least that any strategy would move to give the shards their new shares."""
     needs_confirmation: _builtins.bool
-    """The change renumbers shards, and so moves most keys or more than it has to."""
+    """The change renumbers shards, and so moves most keys or more than it has to. Even staging it needs `confirm`."""
     @_builtins.property
     def moves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Move]:
         """Between each pair of shards."""

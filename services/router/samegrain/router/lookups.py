@@ -43,9 +43,13 @@ class Lookups:
             reply.next_shard = owners.new
             reply.next_address = routing.staged.map.shards[routing.staged.names.index(owners.new)].address
         if request.replicas:
-            reply.replicas.extend(routing.current.replicas(key, request.replicas, owners.old))
-        if key in routing.current.salts:
-            reply.fan_out.extend(routing.current.fan_out(key, owners.old))
+            old, new = routing.replicas(key, owners, request.replicas)
+            reply.replicas.extend(old)
+            reply.next_replicas.extend(new if routing.staged else ())
+        if key in routing.current.salts or (routing.staged and key in routing.staged.salts):
+            old, new = routing.spread(key, owners)
+            reply.fan_out.extend(old)
+            reply.next_fan_out.extend(new if reply.next_shard else ())
         if routing.current.map.strategy == "dates":
             with suppress(InvalidInput):  # a pinned key need not be a date
                 reply.tier = routing.current.tier(key, datetime.now(UTC).date())

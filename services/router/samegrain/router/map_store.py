@@ -17,7 +17,7 @@ from samegrain.hashing.messages import message, parsed
 from samegrain.hashing.routing import Routing
 from samegrain.names import checked_name
 from samegrain.proto.v1 import shard_map_pb2 as pb
-from samegrain.router import metrics
+from samegrain.router import history, metrics
 from samegrain.router.compression import pack, unpack
 from samegrain.store import Delete, Entry, Put, Snapshot, Store, Unchanged, WatchCache, absent, decode, encode
 
@@ -114,17 +114,22 @@ class MapStore:
             if len(self.contents[0]) >= MAX_MAPS:
                 raise LimitExceeded(f"there can be {MAX_MAPS:,} maps", "TOO_MANY_MAPS")
             floor = self._store.get(FLOOR)
-            made = MapVersion(name, _floor(floor) + 1, secrets.token_hex(16), shard_map)
+            made = MapVersion(name, _floor(floor) + 1, secrets.token_hex(16), shard_map, format=shard_map.format)
             if self._commit([absent(MAPS + name), _as_read(floor)], [self._put(made)], "create"):
                 return made
         raise _busy(name)
 
-    def update(self, name: str, expected_version: int, edit: Callable[[Routing], MapVersion], kind: str) -> MapVersion:
+    def update(
+        self, name: str, expected_version: int, edit: Callable[[Routing], MapVersion], kind: str, principal: str
+    ) -> MapVersion:
         """If another write comes first, `edit` is called again on its result."""
         for _ in range(MAX_ATTEMPTS):
             found = self._expected(name, expected_version)
             made = replace(edit(found.routing), version=found.routing.version + 1)
-            if self._commit([found.unchanged], [self._put(made)], kind):
+            writes: list[Put | Delete] = [self._put(made)]
+            if made.current != found.routing.held.current:
+                writes += history.History(self._store, found.routing.held).record(principal)
+            if self._commit([found.unchanged], writes, kind):
                 return made
         raise _busy(name)
 
@@ -134,7 +139,8 @@ class MapStore:
             found, floor = self._expected(name, expected_version), self._store.get(FLOOR)
             version = max(_floor(floor), found.message.version + 1)
             raised, conditions = Put(FLOOR, encode({"version": version})), [found.unchanged, _as_read(floor)]
-            if self._commit(conditions, [Delete(MAPS + name), Delete(LOAD + name), raised], "delete"):
+            past = Delete(history.prefix(name, found.message.uid), prefix=True)
+            if self._commit(conditions, [Delete(MAPS + name), Delete(LOAD + name), past, raised], "delete"):
                 return found.message.uid, version
         raise _busy(name)
 

@@ -14,7 +14,8 @@ from samegrain.hashing.maps.shard_map import MapVersion, ShardMap
 from samegrain.hashing.messages import message, parsed
 from samegrain.hashing.routing import Routing
 from samegrain.proto.v1 import router_pb2 as pb
-from samegrain.router import metrics
+from samegrain.router import clients, metrics
+from samegrain.router.history import History
 from samegrain.router.load_tracker import FLUSH_EVERY_S, LoadTracker
 from samegrain.router.lookups import Lookups
 from samegrain.router.map_store import MAX_MAPS, MapStore, check_name
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 HEARTBEAT_S = 1.0
 POLL_S = 0.5
+PAGE_CLIENTS = 1000
 CUT_OFF_AFTER_S = 5.0
 """A router that has not heard from the store for this long sends its watchers to try another."""
 
@@ -48,6 +50,7 @@ class RouterService(Service):
         self._maps = MapStore(self._host.store)
         self._loads = LoadTracker(self._host.store, self._maps)
         self._lookups = Lookups(self._maps, self._loads, self._directory)
+        self._clients = clients.Clients(self._host.store)
 
     def stop(self) -> None:
         self._loads.close()
@@ -142,6 +145,12 @@ class RouterService(Service):
     @rpc("delete", _resource)
     def DeleteMap(self, request: pb.DeleteMapRequest, call: Call) -> pb.DeleteMapResponse:
         recording = self._maps.read(request.map).message.current.strategy == "directory"
+        if not request.confirm:
+            raise WrongState(
+                f"deleting the map {request.map} loses the record of where its keys are, and cannot be undone. "
+                "To go ahead, confirm it (--confirm)",
+                "NEEDS_CONFIRMATION",
+            )
         directory = self._directory() if recording else None
         uid, version = self._maps.delete(request.map, request.expected_version)
         if directory:
@@ -152,7 +161,7 @@ class RouterService(Service):
     def PreviewChange(self, request: pb.PreviewChangeRequest, call: Call) -> pb.PreviewChangeResponse:
         routing = self._maps.read(request.map).routing
         if request.HasField("change"):
-            after = changes.apply(routing.held.current, parsed(changes.Change, request.change))
+            after = self._changed(routing, parsed(changes.Change, request.change))
         else:
             after = _staged(routing)
         return message(pb.PreviewChangeResponse, plan=self._plan(routing, after), before=routing.held, after=after)
@@ -165,21 +174,16 @@ class RouterService(Service):
             nonlocal plan
             if routing.staged:
                 raise WrongState(f"the map {request.map} has a staged change: commit or abort it", "CHANGE_STAGED")
-            after = changes.apply(routing.held.current, change)
+            after = self._changed(routing, change)
             if routing.uses_directory:
                 self._directory().settle(routing)
             plan = self._plan(routing, after)
-            if plan.needs_confirmation and not request.confirm:
-                way_out = "" if after.strategy == "jump" else "; converting the map to slots first would avoid that"
-                waste = f" where {plan.least_share:.0%} would do{way_out}" if plan.wasteful else ""
-                raise WrongState(
-                    f"this would move {plan.share:.0%} of all keys{waste}. To go ahead, confirm it (--confirm)",
-                    "NEEDS_CONFIRMATION",
-                )
+            if not request.confirm:
+                _check_needs_no_confirmation(plan, after, request.stage)
             return replace(routing.held, staged=after) if request.stage else replace(routing.held, current=after)
 
         kind = "stage" if request.stage else "change"
-        made = self._maps.update(request.map, request.expected_version, edit, kind)
+        made = self._maps.update(request.map, request.expected_version, edit, kind, call.principal)
         edits = [field.name for field, _ in request.change.ListFields()]
         call.note(version=made.version, staged=request.stage, edits=edits, moved_share=round(plan.share, 4))
         return message(pb.ChangeMapResponse, map=made, plan=plan)
@@ -187,10 +191,17 @@ class RouterService(Service):
     @rpc("update", _resource)
     def CommitChange(self, request: pb.CommitChangeRequest, call: Call) -> pb.CommitChangeResponse:
         def commit(routing: Routing) -> MapVersion:
-            return replace(routing.held, current=_staged(routing), staged=None)
+            staged = _staged(routing)
+            if not request.force and (behind := self._behind(routing)):
+                raise WrongState(
+                    f"{behind[0].name} still routes by version {behind[0].version} of {request.map}, so its writes "
+                    f"may miss the new shards: see `samegrain route clients {request.map}`",
+                    "CLIENTS_BEHIND",
+                )
+            return replace(routing.held, current=staged, staged=None)
 
-        made = self._maps.update(request.map, request.expected_version, commit, "commit")
-        call.note(version=made.version)
+        made = self._maps.update(request.map, request.expected_version, commit, "commit", call.principal)
+        call.note(version=made.version, forced=request.force)
         return message(pb.CommitChangeResponse, map=made)
 
     @rpc("update", _resource)
@@ -199,15 +210,63 @@ class RouterService(Service):
             _staged(routing)
             return replace(routing.held, staged=None)
 
-        made = self._maps.update(request.map, request.expected_version, abort, "abort")
+        made = self._maps.update(request.map, request.expected_version, abort, "abort", call.principal)
         call.note(version=made.version)
         return message(pb.AbortChangeResponse, map=made)
+
+    @rpc("describe", _resource)
+    def GetHistory(self, request: pb.GetHistoryRequest, call: Call) -> pb.GetHistoryResponse:
+        held = self._maps.read(request.map).routing.held
+        return pb.GetHistoryResponse(versions=History(self._host.store, held).versions())
+
+    @rpc("route", _resource)
+    def RenewClient(self, request: pb.RenewClientRequest, call: Call) -> pb.RenewClientResponse:
+        if request.lease_s:
+            self._maps.get(request.map)
+        check_name(request.map)
+        self._clients.renew(request, call.principal)
+        # The version is read after the entry is written: a change either finds this client, or is known to it.
+        return pb.RenewClientResponse(version=self._maps.read(request.map).message.version if request.lease_s else 0)
+
+    @rpc_within("maps/")
+    def ListClients(self, request: pb.ListClientsRequest, call: Call) -> pb.ListClientsResponse:
+        if not call.may("update", _resource(request)):
+            call.require("describe", _resource(request))
+        self._maps.get(request.map)
+        later = (each for each in self._clients.of(request.map) if clients.position(each) > request.page_token)
+        page, token = take_page(later, request.page_size, PAGE_CLIENTS, clients.position)
+        return pb.ListClientsResponse(clients=page, next_page_token=token)
+
+    def _behind(self, routing: Routing) -> list[pb.MapClient]:
+        return [each for each in self._clients.of(routing.held.name) if each.version < routing.version]
+
+    def _changed(self, routing: Routing, change: changes.Change) -> ShardMap:
+        if change.rollback is not None and change == changes.Change(rollback=change.rollback):
+            return History(self._host.store, routing.held).find(change.rollback)
+        return changes.apply(routing.held.current, change)
 
     def _plan(self, routing: Routing, after: ShardMap) -> plans.Plan:
         return (
             self._directory().plan(routing, after)
             if routing.uses_directory
             else plans.plan(routing.held.current, after)
+        )
+
+
+def _check_needs_no_confirmation(plan: plans.Plan, after: ShardMap, stage: bool) -> None:
+    if plan.needs_confirmation:
+        way_out = "" if after.strategy == "jump" else "; converting the map to slots first would avoid that"
+        waste = f" where {plan.least_share:.0%} would do{way_out}" if plan.wasteful else ""
+        raise WrongState(
+            f"this would move {plan.share:.0%} of all keys{waste}. To go ahead, confirm it (--confirm)",
+            "NEEDS_CONFIRMATION",
+        )
+    if plan.moves_keys and not stage:
+        what = f"{plan.share:.0%} of all keys" if plan.share >= 0.01 else "some keys"
+        raise WrongState(
+            f"this would move {what}, and leave their rows behind. Stage it and copy them (--stage), "
+            "or apply it at once (--confirm)",
+            "NEEDS_CONFIRMATION",
         )
 
 
