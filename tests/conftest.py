@@ -6,7 +6,7 @@ pytest_plugins = ["tests.support.services", "tests.support.etcd", "tests.support
 
 os.environ["SAMEGRAIN_WARM_UP"] = "false"  # most services in tests never run a kernel
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-for name in ("SAMEGRAIN_SERVER", "SAMEGRAIN_CERTS", "SAMEGRAIN_CONFIG"):
+for name in ("SAMEGRAIN_SERVER", "SAMEGRAIN_CERTS", "SAMEGRAIN_CONFIG", "KUBERNETES_SERVICE_HOST"):
     os.environ.pop(name, None)
 
 

@@ -150,7 +150,7 @@ def test_opens_the_state_of_format_1(home):
     with start() as sg:
         assert sg.ids.schemas() == ["shop"]
         assert str(sg.ids.layout()) == "bits 41,3,2,12, epoch 2020-01-01, datacenter 5"
-        assert sg.ids.decode(sg.ids.generate("shop", "orders")[0]).namespace == 2
+        assert sg.ids.decode(sg.ids.generate("shop", "orders")[0]).namespace in (2, 3)
         assert [each.namespace for each in sg.ids.status().quarantined] == [0, 1]
 
 

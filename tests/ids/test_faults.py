@@ -215,7 +215,7 @@ def test_an_instance_a_year_ahead_costs_no_namespace(shared_etcd, launch, tmp_pa
             ahead.generate("samegrain", "orders")
         ids = [sg.ids.generate("samegrain", "orders")[0] for _ in range(50)]
         assert sg.ids.decode(max(ids)).time < datetime.now(UTC) + timedelta(seconds=1)
-        assert sg.ids.decode(ids[0]).datacenter == 0
+        assert sg.ids.decode(ids[0]).datacenter < 4
         status = report(sg, right)
         assert [(each.state, len(each.namespaces)) for each in status.instances] == [("serving", 128), ("waiting", 0)]
         assert not status.quarantined

@@ -47,7 +47,9 @@ def test_bad_settings_stop_a_service_at_start(tmp_path, flags, config, message):
     (tmp_path / "config.toml").write_text(config)
     assert (
         message
-        in samegrain("serve", "router", *flags, "--config", tmp_path / "config.toml", status=1, timeout=60).stderr
+        in samegrain(
+            "serve", "router", "--sqlite", *flags, "--config", tmp_path / "config.toml", status=1, timeout=60
+        ).stderr
     )
 
 
@@ -68,12 +70,17 @@ def test_flags_outrank_the_environment_which_outranks_the_file(tmp_path, launch)
     assert http(ports[3], "/livez")[0] == 200
     taken = f"127.0.0.1:{ports[4]}"
     for flags in (["--listen", taken], ["--listen", "127.0.0.1:0", "--metrics-listen", taken]):
-        assert f"cannot listen on {taken}" in samegrain("serve", "router", *flags, status=1, timeout=60).stderr
+        assert (
+            f"cannot listen on {taken}" in samegrain("serve", "router", "--sqlite", *flags, status=1, timeout=60).stderr
+        )
 
 
 def test_a_service_needs_its_own_certificate_and_a_ca_is_never_overwritten(tmp_path):
     certs = Certs(tmp_path)
-    assert "service:router" in samegrain("serve", "router", "--certs", certs.user("admin"), status=1, timeout=60).stderr
+    assert (
+        "service:router"
+        in samegrain("serve", "router", "--sqlite", "--certs", certs.user("admin"), status=1, timeout=60).stderr
+    )
     assert "already holds" in samegrain("certs", "init", "--dir", tmp_path, status=1).stderr
     assert "services' own" in samegrain("certs", "client", "service:worker", "--dir", tmp_path, status=1).stderr
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*.key")} == {0}

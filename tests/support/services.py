@@ -103,6 +103,7 @@ class Running:
 
 def serve(role, listen="127.0.0.1:0", **flags):
     """`samegrain serve`, with settings as keywords."""
+    flags |= {} if "etcd" in flags else {"sqlite": True}
     return Running("serve", role, listen=listen, supervised=True, **flags)
 
 

@@ -26,8 +26,9 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
     def run(*, server: str | None, certs: Path | None, **arguments: Any) -> None:
         from samegrain.client import connect
         from samegrain.local import start
+        from samegrain.local.roles import open_home
 
-        with connect(server, certs=certs) if server else start() as sg:
+        with connect(server, certs=certs) if server else start(open_home(None)) as sg:
             try:
                 command(sg, **arguments)
             except UnicodeEncodeError as error:  # a file's name may be any bytes, but protobuf takes only text

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from samegrain.client import Client
+from samegrain.client import Client, connect
 from samegrain.errors import InvalidInput
 from samegrain.local.roles import ROLES, STORE_FILE, instance_name, open_home
 from samegrain.logs import LOGGER
@@ -63,8 +63,17 @@ def start(home: str | os.PathLike[str] | None = None, **settings: object) -> Cli
     """The same client as `connect` gives, on services that run in this process.
 
     State lives in `home` (default SAMEGRAIN_HOME, or ~/.samegrain), which processes may share. `settings` are
-    those of `samegrain serve`, with underscores.
+    those of `samegrain serve`, with underscores. If SAMEGRAIN_SERVER names a cluster and no `home` is given, this
+    connects to the cluster instead, as the commands do.
     """
+    if home is None and (server := os.environ.get("SAMEGRAIN_SERVER")):
+        if settings:
+            raise InvalidInput(
+                f"SAMEGRAIN_SERVER names the cluster at {server}, which has its own {min(settings)!r}: "
+                "leave the setting out, or give start() a home to run embedded",
+                "INVALID_SETTINGS",
+            )
+        return connect(server)
     if settings and (unknown := settings.keys() - {n for role in ROLES.values() for n in role.settings().model_fields}):
         raise InvalidInput(f"unknown setting {min(unknown)!r}: see `samegrain serve ROLE --help`", "INVALID_SETTINGS")
     services = _Services(open_home(home), settings)

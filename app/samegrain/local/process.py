@@ -99,6 +99,11 @@ def serve(name: str, flags: Mapping[str, Any], config: Path | None) -> None:
     """Print the address once the service is ready, and serve until told to stop."""
     role, file = ROLES[name], read_config(config, name) if config else {}
     common, own = gather(ServerSettings, flags, file), gather(role.settings(), flags, file)
+    if bool(common.etcd) == common.sqlite:
+        raise InvalidInput(
+            "name one store: --etcd for a cluster, or --sqlite if every service runs on this machine, in one home",
+            "INVALID_SETTINGS",
+        )
     instance, stop = instance_name(), Stop(common.supervised)
     sys.setswitchinterval(SWITCH_S)
     logs.configure(common.log_level, role=name, instance=instance)

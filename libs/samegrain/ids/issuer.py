@@ -23,9 +23,15 @@ RESTORE_LEAD_MS = LONGEST_LEAD_MS + TOLERANCE_MS + LOOKAHEAD_MS
 
 class Issuer:
     def __init__(
-        self, name: str, generator: Generator, monotonic_ms: int, shortest_lead_ms: int = SHORTEST_LEAD_MS
+        self,
+        name: str,
+        generator: Generator,
+        monotonic_ms: int,
+        shortest_lead_ms: int = SHORTEST_LEAD_MS,
+        start: int = 0,
     ) -> None:
-        self.name = name
+        """`start` picks the namespace that it uses first, so that unrelated stores seldom use the same one."""
+        self.name, self._start = name, start
         self.generator = generator
         self.clock = Clock()
         # Why the last proposal took up no namespace, as a stable reason.
@@ -121,9 +127,11 @@ class Issuer:
         return usable[: max(min(len(ledger.owners) // 4, everywhere // 2), 1)]
 
     def _usable(self, ledger: Ledger, now_ms: int) -> list[int]:
-        """Those already held first, then the last used: restarts under a wrong clock waste the same few."""
-        usable = [namespace for namespace in ledger.owned_by(self.name) if self._can_use(ledger, namespace, now_ms)]
-        return sorted(usable, key=lambda each: (not self._holds(ledger, each), -ledger.ceilings[each].ms))
+        """Those already held first, then in a fixed order: restarts under a wrong clock waste the same few."""
+        owned = ledger.owned_by(self.name)
+        first = self._start % (len(owned) or 1)
+        usable = [each for each in owned[first:] + owned[:first] if self._can_use(ledger, each, now_ms)]
+        return sorted(usable, key=lambda each: not self._holds(ledger, each))
 
     def _release(self, ledger: Ledger, keep: Container[int]) -> None:
         """Issuing stops first: the lower ceiling may be stored even if the write seems to fail."""

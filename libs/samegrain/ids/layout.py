@@ -63,6 +63,10 @@ class Layout:
         return self.time_bits, self.datacenter_bits, self.namespace_bits, self.counter_bits
 
     @property
+    def datacenters(self) -> range:
+        return range(1 << self.datacenter_bits)
+
+    @property
     def namespaces(self) -> int:
         return 1 << self.namespace_bits
 

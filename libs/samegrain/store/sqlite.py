@@ -22,6 +22,7 @@ from samegrain.store.contract import (
     Unchanged,
     Watch,
 )
+from samegrain.store.file_systems import require_local
 from samegrain.versions import check_format
 
 FORMAT = 1
@@ -46,7 +47,7 @@ _EXPIRED = "SELECT id FROM leases WHERE :now NOT BETWEEN renewed_s AND renewed_s
 
 class SqliteStore(Store):
     def __init__(self, path: Path | str) -> None:
-        self._path = Path(path)
+        self.path = Path(path)
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._watches: weakref.WeakSet[_SqliteWatch] = weakref.WeakSet()
@@ -151,10 +152,10 @@ class SqliteStore(Store):
             if self._closed:
                 raise Unavailable("the store is closed", "STORE_CLOSED")
             try:
-                self._connection = self._connection or _open(self._path)
+                self._connection = self._connection or _open(self.path)
                 yield self._connection
             except (sqlite3.DatabaseError, OSError) as error:
-                raise explain(error, self._path) from error
+                raise explain(error, self.path) from error
 
     def _disconnect(self) -> None:
         if self._connection:
@@ -196,6 +197,7 @@ def explain(error: BaseException, path: Path | str) -> SamegrainError:
 
 def connect(path: Path) -> sqlite3.Connection:
     """A connection whose readers run beside a writer, and whose commits are on the disk before they return."""
+    require_local(path)
     # Only a missing file is touched: closing one that is in use would drop this process's locks on it.
     with _creation_lock:
         if not path.exists():

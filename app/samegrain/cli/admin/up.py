@@ -12,7 +12,8 @@ import typer
 
 from samegrain.cli.admin.serve import Config
 from samegrain.errors import Unavailable
-from samegrain.local.process import Stop
+from samegrain.local.process import Stop, read_config
+from samegrain.rpc.server.settings import ServerSettings, gather
 
 MAX_WORKERS = 256
 
@@ -29,9 +30,13 @@ def up(
     """Run every service as its own process, print the address to give as --server, and stop on Ctrl-C."""
     cores = os.cpu_count() or 1
     workers = workers or cores
+    on_etcd = bool(
+        gather(ServerSettings, {"listen": "127.0.0.1:0"}, read_config(config, "idgen") if config else {}).etcd
+    )
 
     def launch(role: str, port: int = 0, *more: str) -> "subprocess.Popen[str]":
         flags = ["--supervised", f"--listen=127.0.0.1:{port}", *more]
+        flags += [] if on_etcd else ["--sqlite"]
         flags += [f"--config={config}"] if config else []
         flags += [f"--certs={certs / 'services' / role}", "--superuser=admin"] if certs else []
         command = [sys.executable, "-m", "samegrain.cli", "serve", role, *flags]

@@ -2,14 +2,19 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from random import random
 from typing import NamedTuple
 
 from samegrain.errors import InvalidInput, OutOfRange, Unavailable, WrongState
+from samegrain.idgen import origin as origins
+from samegrain.idgen.origin import Origin
+from samegrain.idgen.settings import Settings
 from samegrain.ids.issuer import RESTORE_LEAD_MS
 from samegrain.ids.layout import Layout
 from samegrain.ids.ledger import Ledger
 from samegrain.store import Put, Store, Unchanged, decode, encode
+from samegrain.store.sqlite import SqliteStore
 
 PREFIX = "ids/namespaces/"
 LEDGER = PREFIX + "ledger"
@@ -56,24 +61,45 @@ def _write(store: Store, ledger: Ledger, revision: int) -> int | None:
     return store.transact([Unchanged(LEDGER, revision)], [Put(LEDGER, encode(ledger.to_json()))])
 
 
-def agree_on_layout(store: Store, wanted: Callable[[Layout | None], Layout]) -> Layout:
-    """Stores the layout at the first start, and afterwards refuses any other."""
-    if store.get(LEDGER) is None:
-        first = wanted(None)
-        elapsed_ms = unix_ms() - first.epoch_ms
-        if elapsed_ms <= 0:
-            raise InvalidInput(f"the epoch must be in the past ({first}): check it and the clock", "BAD_LAYOUT")
-        if elapsed_ms > first.last_ms:
-            raise OutOfRange(f"the time bits have already run out ({first}): choose a later epoch", "TIME_EXHAUSTED")
-        _write(store, Ledger.new(first), 0)
-    stored = read(store).ledger.layout
-    if (asked := wanted(stored)) != stored:
-        raise WrongState(
-            f"this store makes IDs with {stored}, and the settings ask for {asked}. A change could repeat IDs: "
-            "correct the settings, or use a new store",
-            "LAYOUT_MISMATCH",
-        )
-    return stored
+def agree_on_layout(store: Store, settings: Settings) -> tuple[Layout, Origin]:
+    """Stores the layout at the first start, and afterwards refuses any other. Gives a copied store a new start."""
+    local = isinstance(store, SqliteStore)
+    here = origins.fingerprint(store.path) if isinstance(store, SqliteStore) else ""
+    while True:
+        entries = store.get(LEDGER), store.get(origins.KEY)
+        ledger = Ledger.from_json(decode(entries[0])) if entries[0] else Ledger.new(_first_layout(settings, local))
+        stored = origin = Origin.of(entries[1]) if entries[1] else None
+        if origin is None or origin.fingerprint != here:
+            # Release 0.1 kept no origin, and its only default for SQLite was the highest number.
+            given = bool(entries[0]) and not origin and ledger.layout.datacenter != ledger.layout.datacenters[-1]
+            origin = Origin(origins.new_start(ledger.layout.namespaces, origin), here, given)
+        layout = settings.wanted(ledger.layout, local)
+        renumbered = local and not origin.datacenter_given
+        if layout != (replace(ledger.layout, datacenter=layout.datacenter) if renumbered else ledger.layout):
+            raise WrongState(
+                f"this store makes IDs with {ledger.layout}, and the settings ask for {layout}. A change could "
+                "repeat IDs: correct the settings, or use a new store",
+                "LAYOUT_MISMATCH",
+            )
+        origin = replace(origin, datacenter_given=origin.datacenter_given or settings.datacenter is not None)
+        writes = [origin.put()] if origin != stored else []
+        read_at = [Unchanged(origins.KEY, entries[1].revision if entries[1] else 0)]
+        if not entries[0] or layout != ledger.layout:
+            # The ceilings stay, so IDs under the new number are later than all under the old.
+            writes.append(Put(LEDGER, encode(replace(ledger, layout=layout).to_json())))
+            read_at.append(Unchanged(LEDGER, entries[0].revision if entries[0] else 0))
+        if not writes or store.transact(read_at, writes):
+            return layout, origin
+
+
+def _first_layout(settings: Settings, local: bool) -> Layout:
+    first = settings.wanted(None, local)
+    elapsed_ms = unix_ms() - first.epoch_ms
+    if elapsed_ms <= 0:
+        raise InvalidInput(f"the epoch must be in the past ({first}): check it and the clock", "BAD_LAYOUT")
+    if elapsed_ms > first.last_ms:
+        raise OutOfRange(f"the time bits have already run out ({first}): choose a later epoch", "TIME_EXHAUSTED")
+    return first
 
 
 def raise_ceilings(store: Store) -> float:
@@ -83,5 +109,8 @@ def raise_ceilings(store: Store) -> float:
         snapshot.ledger.raise_ceilings(unix_ms() - snapshot.ledger.layout.epoch_ms + RESTORE_LEAD_MS)
         return snapshot.ledger
 
-    update(store, raised)
+    layout = update(store, raised)[0].ledger.layout
+    if entry := store.get(origins.KEY):  # the store that was backed up may still be running
+        origin = Origin.of(entry)
+        store.transact([], [replace(origin, start=origins.new_start(layout.namespaces, origin)).put()])
     return RESTORE_LEAD_MS / 1000

@@ -41,11 +41,11 @@ def monotonic_ms() -> int:
 
 
 class CeilingRenewer:
-    def __init__(self, host: Host, layout: Layout) -> None:
+    def __init__(self, host: Host, layout: Layout, start: int) -> None:
         self.layout = layout
         self._host, self._shift = host, layout.time_shift
         lead_ms = EMBEDDED_LEAD_MS if host.embedded else SHORTEST_LEAD_MS
-        self._issuer = Issuer(host.instance, Generator(layout, Random()), monotonic_ms(), lead_ms)
+        self._issuer = Issuer(host.instance, Generator(layout, Random()), monotonic_ms(), lead_ms, start)
         self._max_wait_s = EMBEDDED_MAX_WAIT_S if host.embedded else MAX_WAIT_S
         self._lock = threading.Lock()  # guards the issuer, and is never held across a store call
         self._wake, self._stopped = threading.Event(), threading.Event()
@@ -154,7 +154,9 @@ class CeilingRenewer:
             return self._issuer.propose(self._checked(snapshot), snapshot.live, ledger_store.unix_ms(), monotonic_ms())
 
     def _checked(self, snapshot: LedgerSnapshot) -> Ledger:
-        if snapshot.revision < self._revision or snapshot.ledger.layout != self.layout:
+        if snapshot.ledger.layout != self.layout:
+            raise WrongState(f"the store now makes IDs with {snapshot.ledger.layout}: restart", "LAYOUT_MISMATCH")
+        if snapshot.revision < self._revision:
             raise WrongState(
                 "the store was rolled back: stop every ID instance and run `samegrain cluster raise-ceilings`",
                 "STORE_ROLLED_BACK",

@@ -1,14 +1,16 @@
 """The handlers of IdService."""
 
+import os
 import time
 from dataclasses import asdict
 from itertools import chain
 
-from samegrain.errors import InvalidInput, LimitExceeded
+from samegrain.errors import InvalidInput, LimitExceeded, WrongState
 from samegrain.idgen import ledger_store
 from samegrain.idgen.renewer import CeilingRenewer
 from samegrain.idgen.schemas import Schemas
 from samegrain.idgen.settings import Settings
+from samegrain.ids import PLATFORM_SCHEMA
 from samegrain.ids.ledger import State
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.rpc.paging import take_page
@@ -28,11 +30,13 @@ class IdService(Service):
 
     def start(self) -> None:
         host = self._host
-        local = isinstance(host.store, SqliteStore)
-        self._layout = ledger_store.agree_on_layout(host.store, lambda stored: self._settings.wanted(stored, local))
+        self._layout, origin = ledger_store.agree_on_layout(host.store, self._settings)
+        # Replicas of a pod would each have a store of their own, and their IDs are sure to meet.
+        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+        self._unnumbered_pod = in_pod and isinstance(host.store, SqliteStore) and not origin.datacenter_given
         self._schemas = Schemas(host.store)
         try:
-            self._renewer = CeilingRenewer(host, self._layout)
+            self._renewer = CeilingRenewer(host, self._layout, origin.start)
         except BaseException:
             self._schemas.close()
             raise
@@ -49,6 +53,12 @@ class IdService(Service):
         schema, sequence, count = request.schema, request.sequence, request.count or 1
         if not 0 < len(sequence) <= MAX_SEQUENCE_CHARS:
             raise InvalidInput(f"a sequence's name is 1 to {MAX_SEQUENCE_CHARS} characters", "BAD_SEQUENCE_NAME")
+        if self._unnumbered_pod and schema != PLATFORM_SCHEMA:
+            raise WrongState(
+                "this Kubernetes pod would issue IDs from a store of its own, which other pods could repeat: set "
+                "SAMEGRAIN_SERVER, or give this pod a number that no other store has, with SAMEGRAIN_DATACENTER",
+                "NO_SERVER",
+            )
         if count != 1:
             self._check_count(count, request.as_runs)
         runs = self._renewer.issue((schema, sequence), count, self._schemas.above(schema), request.after)

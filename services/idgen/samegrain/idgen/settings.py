@@ -1,5 +1,6 @@
 """The ID layout's settings. The first start fixes them; later, any that is given must match the store."""
 
+import secrets
 from dataclasses import replace
 from datetime import datetime
 
@@ -20,8 +21,8 @@ class Settings(BaseModel):
     )
     datacenter: int | None = Field(
         None,
-        description="Clusters with different numbers never make the same ID. By default 0 on etcd, and the "
-        "highest number on one machine's SQLite. Fixed at first start.",
+        description="Clusters with different numbers never make the same ID. By default one at random: from the "
+        "lower half on etcd, and the upper on SQLite. Fixed at first start on etcd, and on SQLite once it is given.",
     )
 
     def wanted(self, stored: Layout | None, local: bool) -> Layout:
@@ -32,5 +33,8 @@ class Settings(BaseModel):
         layout = Layout(time, datacenter, namespace, counter, to_unix_ms(self.epoch) if self.epoch else base.epoch_ms)
         if self.datacenter is not None:
             return replace(layout, datacenter=self.datacenter)
-        highest = (1 << layout.datacenter_bits) - 1
-        return replace(layout, datacenter=highest if local and not stored else min(base.datacenter, highest))
+        numbers = layout.datacenters
+        if stored:
+            return replace(layout, datacenter=min(stored.datacenter, numbers[-1]))
+        half = len(numbers) // 2
+        return replace(layout, datacenter=secrets.choice(numbers[half:] if local else numbers[:half]))
