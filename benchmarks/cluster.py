@@ -173,6 +173,7 @@ def cluster(table, scratch):
         serve("coordinator", **flags) as coordinator,
         connect(idgen.address and coordinator.address) as sg,
     ):
+        flags = {"join": coordinator.address, "log_level": "error"}
         overheads = dispatch(table, sg, coordinator, flags)
         with workers(2, **flags):
             through_the_server(table, scratch, coordinator.address, path)

@@ -13,7 +13,6 @@ from functools import partial
 from itertools import cycle
 from pathlib import Path
 
-import grpc
 import numpy as np
 
 from benchmarks.harness import PEER_PYTHON, SAMEGRAIN, SMALL, Table, benchmark, best_s, duration, run
@@ -44,6 +43,7 @@ print(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}", flush=True)
 server.start()
 sys.stdin.read()
 """
+from tests.support.services import plain_channel
 
 
 def peer_s(setup: str, statement: str, number: int) -> float:
@@ -77,7 +77,7 @@ def buffered(table: Table, clients: dict[str, Client]) -> None:
 
 
 def plain_call(address: str):
-    call = partial(IdServiceStub(grpc.insecure_channel(address)).Generate, REQUEST)
+    call = partial(IdServiceStub(plain_channel(address)).Generate, REQUEST)
     call()
     return call
 
@@ -102,7 +102,7 @@ def unbuffered(table: Table, sg: Client, address: str) -> None:
         table.row(f"one ID unbuffered, {how}, median", ours, peer, "within 1.3", ratio <= 1.3)
         table.time(f"one ID unbuffered, {how}, p99", np.percentile(times_s, 99), 1e-3)
     listed = partial(
-        IdServiceStub(grpc.insecure_channel(address)).Generate,
+        IdServiceStub(plain_channel(address)).Generate,
         GenerateRequest(schema="shop", sequence="list", count=100_000),
     )
     table.time("100,000 IDs as a plain list", best_s(listed))

@@ -162,3 +162,21 @@ def test_bad_values_are_refused(values, message):
     done = helm("template", "sg", values=values)
     assert done.returncode != 0
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("variant", ["default", "external"])
+def test_workers_have_no_way_into_etcd(variant):
+    own = [each for each in objects(variant, "Deployment", "ConfigMap") if each["metadata"]["name"].endswith("worker")]
+    assert len(own) == 2
+    assert "etcd" not in json.dumps(own).lower()
+    assert "sg-samegrain-coordinator:7800" in json.dumps(own)
+
+
+@pytest.mark.parametrize("variant", ["cert-manager", "ceilings"])
+def test_the_network_policy_admits_to_etcd_every_pod_that_needs_it_and_no_worker(variant):
+    [policy] = [each for each in objects(variant, "NetworkPolicy") if each["metadata"]["name"].endswith("etcd")]
+    [rule] = [each for each in policy["spec"]["ingress"] if each["ports"][0]["port"] == 2379]
+    admitted = set(rule["from"][0]["podSelector"]["matchExpressions"][0]["values"])
+    pods = [each["spec"]["template"] for each in objects(variant, "Deployment", "Job")]
+    users = {pod["metadata"]["labels"]["app.kubernetes.io/component"] for pod in pods if "etcd-certs" in str(pod)}
+    assert len(users) > 3 and users <= admitted and "worker" not in admitted

@@ -13,6 +13,7 @@ for name in ("SAMEGRAIN_SERVER", "SAMEGRAIN_CERTS", "SAMEGRAIN_CONFIG", "KUBERNE
 @pytest.fixture(autouse=True, scope="session")
 def _never_the_real_home(tmp_path_factory):
     os.environ["SAMEGRAIN_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture(autouse=True)

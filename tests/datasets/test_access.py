@@ -70,3 +70,12 @@ def test_an_answer_holds_only_what_the_caller_may_see(cluster):
     seen, all_of_it = writer.resolve(row, source="web"), Dataset(cluster.admin).resolve(row, source="web")
     assert seen.entity_id == all_of_it.entity_id
     assert all_of_it.shard and all_of_it.candidates and not seen.shard and not seen.candidates
+
+
+def test_reasons_are_only_for_those_who_may_read(cluster):
+    row = companies()[:1].drop_columns("id").to_pylist()[0]
+    guesser = granted(cluster, "guesser", ("update", "datasets/d"), ("match", "datasets/d"))
+    eventually(lambda: allowed(guesser.match, row))
+    for dataset, explained in (guesser, False), (Dataset(cluster.admin), True):
+        for candidates in dataset.match(row), dataset.resolve(row, source="web").candidates:
+            assert {bool(each.reasons) for each in candidates} == {explained}

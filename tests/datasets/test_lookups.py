@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 import pyarrow as pa
 import pytest
 
@@ -12,6 +11,7 @@ from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub, MatchServiceStub
 from samegrain.rpc.service import Call
 from tests.datasets.rig import NEWCOMER, OTHER, Dataset, companies, f1, records
+from tests.support.services import plain_channel
 
 
 def test_a_record_alone_gets_its_batch_score(dataset):
@@ -167,7 +167,7 @@ def test_golden_records(local):
 
 
 def test_plain_stubs_through_one_address(server):
-    with grpc.insecure_channel(server) as channel, connect(server) as sg:
+    with plain_channel(server) as channel, connect(server) as sg:
         datasets = DatasetServiceStub(channel)
         datasets.CreateDataset(pb.CreateDatasetRequest(dataset="plain"))
         Dataset(sg, "plain").load(pa.concat_tables([companies()[:100], records(q=NEWCOMER)]))

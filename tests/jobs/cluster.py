@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from samegrain.client import connect
-from samegrain.jobs.membership import LEADER_KEY
+from samegrain.er_coordinator.leadership import LEADER_KEY
 from samegrain.store import decode
 from samegrain.store.sqlite import SqliteStore
 from tests.support.services import eventually, serve
@@ -77,7 +77,8 @@ class Cluster:
     def add_worker(self, **flags):
         rig = {"PYTHONPATH": Path(__file__).with_name("rig"), "RIG_FOLDER": self.folder, "RIG_PAUSE_S": self._pause_s}
         env = {name: str(value) for name, value in rig.items()} | {"SAMEGRAIN_WARM_UP": "false"}
-        self.workers.append(self._launch("worker", **{"cores": 1, "lease_ttl_s": self._lease_s, "env": env} | flags))
+        defaults = {"join": self.idgen.address, "cores": 1, "lease_ttl_s": self._lease_s, "env": env}
+        self.workers.append(self._closing.enter_context(serve("worker", **defaults | flags)))
         return self.workers[-1]
 
     def allow(self, runs):

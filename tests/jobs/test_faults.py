@@ -3,21 +3,19 @@
 import json
 from dataclasses import replace
 
-import grpc
 import pytest
 
 from samegrain.client import connect
 from samegrain.er_coordinator.jobs.queue import MAX_CRASHES
 from samegrain.er_coordinator.jobs.store.records import JobStore
-from samegrain.er_coordinator.leadership import PREFIX
+from samegrain.er_coordinator.leadership import LEADER_KEY, PREFIX
 from samegrain.errors import WrongState
-from samegrain.jobs.membership import LEADER_KEY
 from samegrain.local import start
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
 from tests.jobs.cluster import BY_TOWN, EVERY_TASK, EXPLICIT, TOWNS, Cluster, people, same
 from tests.support.probes import metric
-from tests.support.services import eventually, free_port
+from tests.support.services import eventually, free_port, plain_channel
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +98,7 @@ def test_each_new_leader_resumes_from_the_checkpoints_in_s3(shared_etcd, s3_url,
 
         for coordinator in cluster.coordinators:
             if coordinator.process.poll() is None:
-                with grpc.insecure_channel(coordinator.address) as channel:
+                with plain_channel(coordinator.address) as channel:
                     job = JobServiceStub(channel).GetJob(pb.GetJobRequest(id=id)).job
                     assert job.state == pb.JOB_STATE_SUCCEEDED
 

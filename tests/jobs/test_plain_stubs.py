@@ -12,7 +12,7 @@ from samegrain.errors import Cancelled, InvalidInput, LimitExceeded, NotFound, P
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
 from tests.jobs.cluster import BY_TOWN, EVERY_TASK, EXPLICIT, Cluster, people
-from tests.support.services import eventually
+from tests.support.services import eventually, plain_channel
 
 CSV = b"id;name\n007;Anna Berg\n008;Otto\n009;anna bergh\n"
 OPTIONS = json.dumps(EXPLICIT)
@@ -30,7 +30,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stub(cluster):
-    with grpc.insecure_channel(cluster.idgen.address) as channel:
+    with plain_channel(cluster.idgen.address) as channel:
         yield JobServiceStub(channel)
 
 

@@ -1,6 +1,6 @@
 """The coordinator's end of a worker's stream, with the test in the worker's place."""
 
-from dataclasses import asdict
+import time
 from queue import SimpleQueue
 
 import numpy as np
@@ -12,12 +12,10 @@ from samegrain.er_coordinator.workers.dispatcher import Dispatcher, PackedBundle
 from samegrain.er_coordinator.workers.pool import WorkerPool
 from samegrain.errors import SamegrainError
 from samegrain.jobs.bundles import gather, pack
-from samegrain.jobs.membership import WORKERS_PREFIX, Registration
 from samegrain.matching.work import Stage, Task
 from samegrain.proto.v1.workers_pb2 import TaskOutcome, WorkRequest
 from samegrain.rpc.service import Call
-from samegrain.store import encode
-from samegrain.store.sqlite import SqliteStore
+from samegrain.versions import build
 
 
 @pytest.fixture
@@ -26,33 +24,31 @@ def dispatcher():
 
 
 @pytest.fixture
-def join(tmp_path, dispatcher):
-    def joined(registration):
-        if registration:
-            store.put(WORKERS_PREFIX + "me", encode(asdict(registration)))
-        requests.put(WorkRequest(join="me"))
+def join(dispatcher):
+    def joined(**fields):
+        usual = {"name": "me", "build": build(), "cores": 1, "weight": 1, "lease_ttl_s": 60}
+        requests.put(WorkRequest(registration=usual | fields))
         replies = pool.serve(iter(requests.get, None), Call())
         assert next(replies).welcome
         return requests, replies
 
-    with SqliteStore(tmp_path / "store.sqlite") as store:
-        pool, requests = WorkerPool(store, dispatcher), SimpleQueue()
-        yield joined
-        requests.put(None)
-        pool.close()
+    pool, requests = WorkerPool(dispatcher), SimpleQueue()
+    yield joined
+    requests.put(None)
+    pool.close()
 
 
 @pytest.mark.parametrize(
-    ("registration", "reason"), [(None, "NOT_REGISTERED"), (Registration(1, 1, 1, "0.0.0"), "OTHER_RELEASE")]
+    ("registration", "reason"), [({"cores": 0}, "INVALID_REGISTRATION"), ({"build": "0.0.0"}, "OTHER_RELEASE")]
 )
 def test_who_may_not_join(join, dispatcher, registration, reason):
     with pytest.raises(SamegrainError) as raised:
-        join(registration)
+        join(**registration)
     assert (raised.value.reason, dispatcher.workers()) == (reason, [])
 
 
 def test_the_cache_stays_within_its_bound_and_drops_the_least_recently_used(join, dispatcher):
-    requests, replies = join(Registration(cores=1, weight=1, cache_bytes=3500))
+    requests, replies = join(cache_bytes=3500)
     packed = {name: PackedBundle(name, pack({name: np.zeros(1000, np.uint8)})) for name in "abc"}
     tasks = [Task(tuple(names), {}, 1, 1) for names in ("a", "b", "a", "c", "ab", "abc")]
     order = PendingStage(Stage("stage", "kernel", {}, tasks), tasks, lambda *_: None, pytest.fail, packed)
@@ -69,3 +65,12 @@ def test_the_cache_stays_within_its_bound_and_drops_the_least_recently_used(join
             story.append(f"-{reply.evict}" if reply.evict else f"+{reply.bundle.hash}")
     dispatcher.remove("job")
     assert " ".join(story) == "+a a +b b a -b +c c -c +b ab +c abc"
+
+
+def test_a_worker_stays_while_it_sends_heartbeats_and_leaves_when_it_falls_silent(join, dispatcher):
+    requests, replies = join(lease_ttl_s=2)
+    for _ in range(10):
+        time.sleep(0.3)
+        requests.put(WorkRequest(heartbeat=True))
+    assert len(dispatcher.workers()) == 1
+    assert list(replies) == dispatcher.workers() == []

@@ -1,6 +1,5 @@
 """What a client in another language relies on: error details, reflection and pages."""
 
-import grpc
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.rpc.error_details_pb2 import ErrorInfo
@@ -15,12 +14,12 @@ from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
 from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
 from samegrain.rpc.server.server import contract
-from tests.support.services import samegrain
+from tests.support.services import plain_channel, samegrain
 
 
 @pytest.fixture
 def channel(server):
-    with grpc.insecure_channel(server) as opened:
+    with plain_channel(server) as opened:
         yield opened
 
 

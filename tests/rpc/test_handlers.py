@@ -12,6 +12,7 @@ from samegrain.rpc.server.server import Server
 from samegrain.rpc.server.settings import ServerSettings
 from samegrain.rpc.service import Service, rpc_within
 from samegrain.store.sqlite import SqliteStore
+from tests.support.services import plain_channel
 
 
 class Panic(BaseException):
@@ -37,7 +38,7 @@ def forwarded(tmp_path_factory):
         SqliteStore(home / "store.sqlite") as store,
         Server("idgen", "far", settings, home, store, lambda _: [Odd()]),
         Server("router", "near", settings, home, store, lambda host: [RouterService(host, Settings())]) as near,
-        grpc.insecure_channel(near.address) as channel,
+        plain_channel(near.address) as channel,
     ):
         yield IdServiceStub(channel)
 

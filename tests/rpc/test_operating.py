@@ -19,7 +19,7 @@ from samegrain.rpc.auth.certificates import Authority, hosts_of, write_credentia
 from samegrain.rpc.client.grpc_transport import MAX_MESSAGE_BYTES
 from tests.jobs.cluster import EXPLICIT, people
 from tests.support.probes import http, metric
-from tests.support.services import eventually, free_port, samegrain
+from tests.support.services import eventually, free_port, plain_channel, samegrain
 from tests.support.tls import Certs
 
 
@@ -140,7 +140,7 @@ def test_an_instance_cut_off_from_the_store_refuses(tmp_path, launch, etcd):
 def test_health_metrics_reflection_and_the_drain(launch):
     port = free_port()
     router = launch("router", metrics_listen=f"127.0.0.1:{port}", drain_delay_s=4, log_level="debug")
-    with grpc.insecure_channel(router.address) as channel, connect(router.address) as sg:
+    with plain_channel(router.address) as channel, connect(router.address) as sg:
 
         def health(name):
             status = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=name)).status
@@ -184,7 +184,7 @@ def test_limits_answer_resource_exhausted_and_recover(launch):
         eventually(lambda: not failure_of(watch))
         with pytest.raises(LimitExceeded):
             sg.acl.allow("u" * MAX_MESSAGE_BYTES, "read", "jobs")
-    with grpc.insecure_channel(router.address) as channel:
+    with plain_channel(router.address) as channel:
         call = channel.unary_unary("/samegrain.proto.v1.AccessService/CreateRule").future(b"\xff\xff")
         assert call.code() is grpc.StatusCode.INVALID_ARGUMENT
 
@@ -216,7 +216,7 @@ def test_a_service_waits_for_its_store_at_start(launch, etcd):
 
 def test_plain_stubs_are_forwarded_past_a_member_that_died_and_is_still_listed(launch):
     entry, *idgens = launch("router"), *(launch("idgen", member_ttl_s=60) for _ in range(2))
-    with connect(entry.address) as sg, grpc.insecure_channel(entry.address) as channel:
+    with connect(entry.address) as sg, plain_channel(entry.address) as channel:
         eventually(lambda: len(sg.members()) == 3)
         idgens[0].kill()
         for name in "abcd":  # a write, which could not be repeated
@@ -237,7 +237,8 @@ def test_one_trace_spans_the_forwarder_the_coordinator_and_the_workers(launch):
     trace_service_pb2_grpc.add_TraceServiceServicer_to_server(Collector(), collector)
     endpoint = f"http://127.0.0.1:{collector.add_insecure_port('127.0.0.1:0')}"
     collector.start()
-    worker, coordinator, idgen = (launch(role, otlp_endpoint=endpoint) for role in ("worker", "coordinator", "idgen"))
+    coordinator, idgen = (launch(role, otlp_endpoint=endpoint) for role in ("coordinator", "idgen"))
+    worker = launch("worker", join=coordinator.address, otlp_endpoint=endpoint)
     assert worker.address and coordinator.address
     with connect(idgen.address) as sg:
         Client(sg.transport.at(idgen.address)).dedupe(people(20), **EXPLICIT)

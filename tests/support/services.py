@@ -11,10 +11,12 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+import grpc
 import pytest
 
 from samegrain.client import connect
 from samegrain.local import start
+from samegrain.rpc.auth.tokens import token_file
 
 COMMAND = [sys.executable, "-m", "samegrain.cli"]
 ROOT = Path(__file__).parents[2]
@@ -43,6 +45,15 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def plain_channel(address):
+    """As another language makes one for a service without TLS: it sends the owner's token with each call."""
+    token = token_file(address).read_text()
+    local = grpc.local_channel_credentials(grpc.LocalConnectionType.LOCAL_TCP)
+    return grpc.secure_channel(
+        address, grpc.composite_channel_credentials(local, grpc.access_token_call_credentials(token))
+    )
 
 
 class Running:
@@ -103,7 +114,7 @@ class Running:
 
 def serve(role, listen="127.0.0.1:0", **flags):
     """`samegrain serve`, with settings as keywords."""
-    flags |= {} if "etcd" in flags else {"sqlite": True}
+    flags |= {} if "etcd" in flags or role == "worker" else {"sqlite": True}
     return Running("serve", role, listen=listen, supervised=True, **flags)
 
 

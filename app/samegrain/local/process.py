@@ -6,6 +6,7 @@ import threading
 import time
 import tomllib
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -98,8 +99,10 @@ def _await_store(store: Store, wait_s: float, stop: Stop) -> bool:
 def serve(name: str, flags: Mapping[str, Any], config: Path | None) -> None:
     """Print the address once the service is ready, and serve until told to stop."""
     role, file = ROLES[name], read_config(config, name) if config else {}
-    common, own = gather(ServerSettings, flags, file), gather(role.settings(), flags, file)
-    if bool(common.etcd) == common.sqlite:
+    uses_store = bool(role.offers)  # a worker only dials a coordinator, whatever a shared file says of the store
+    common = gather(ServerSettings, flags if uses_store else {**flags, "etcd": []}, file)
+    own = gather(role.settings(), flags, file)
+    if uses_store and bool(common.etcd) == common.sqlite:
         raise InvalidInput(
             "name one store: --etcd for a cluster, or --sqlite if every service runs on this machine, in one home",
             "INVALID_SETTINGS",
@@ -107,8 +110,8 @@ def serve(name: str, flags: Mapping[str, Any], config: Path | None) -> None:
     instance, stop = instance_name(), Stop(common.supervised)
     sys.setswitchinterval(SWITCH_S)
     logs.configure(common.log_level, role=name, instance=instance)
-    with open_store(common) as store:
-        if not _await_store(store, common.store_wait_s, stop):
+    with open_store(common) if uses_store else nullcontext() as store:
+        if store and not _await_store(store, common.store_wait_s, stop):
             return
         with Server(
             name, instance, common, open_home(common.home), store, lambda host: role.build(host, own)

@@ -69,10 +69,13 @@ resources:
       - {key: tls.key, path: tls.key}
 {{- end -}}
 
-{{/* The next three give a container its settings and its way into etcd. The last takes (list $ ROLE CERTS_SECRET). */}}
+{{/*
+The next three give a container its settings and, unless it is a worker, its way into etcd. They take (list $ ROLE), and
+the last (list $ ROLE CERTS_SECRET).
+*/}}
 {{- define "samegrain.env" -}}
 - {name: SAMEGRAIN_CONFIG, value: /config/samegrain.toml}
-{{- with .Values.etcd.external.passwordSecret }}
+{{- with and (ne (last .) "worker") (first .).Values.etcd.external.passwordSecret }}
 - name: SAMEGRAIN_ETCD_PASSWORD
   valueFrom:
     secretKeyRef: {name: {{ . | quote }}, key: password}
@@ -83,7 +86,9 @@ resources:
 - {name: tmp, mountPath: /tmp}
 - {name: config, mountPath: /config, readOnly: true}
 - {name: own-certs, mountPath: /certs/own, readOnly: true}
+{{- if ne (last .) "worker" }}
 - {name: etcd-certs, mountPath: /certs/etcd, readOnly: true}
+{{- end }}
 {{- end -}}
 
 {{- define "samegrain.volumes" -}}
@@ -93,7 +98,9 @@ resources:
 - name: config
   configMap: {name: {{ $name }}-{{ index . 1 }}}
 {{ include "samegrain.certs" (list "own-certs" (last .)) }}
+{{- if ne (index . 1) "worker" }}
 {{ include "samegrain.certs" (list "etcd-certs" (ternary (printf "%s-etcd-client" $name) $external.tlsSecret (empty $external.endpoints))) }}
+{{- end }}
 {{- end -}}
 
 {{/* The spec of a pod that runs one command as `admin`. Takes (list $ COMMAND RESTART_POLICY). */}}
@@ -112,10 +119,10 @@ containers:
     {{- include "samegrain.choreResources" $root | nindent 4 }}
     command: {{ index . 1 | toJson | replace "$" "$$" }}
     env:
-      {{- include "samegrain.env" $root | nindent 6 }}
+      {{- include "samegrain.env" (list $root "idgen") | nindent 6 }}
       - {name: SAMEGRAIN_SERVER, value: "{{ $name }}:{{ $root.Values.service.port }}"}
       - {name: SAMEGRAIN_CERTS, value: /certs/own}
-    volumeMounts: {{- include "samegrain.mounts" $root | nindent 6 }}
+    volumeMounts: {{- include "samegrain.mounts" (list $root "idgen") | nindent 6 }}
 volumes: {{- include "samegrain.volumes" (list $root "idgen" (printf "%s-client-admin" $name)) | nindent 2 }}
 {{- end -}}
 

@@ -33,7 +33,7 @@ spec:
       {{- end }}
     {{- end }}
     {{- if eq . "etcd" }}
-    {{- include "samegrain.admit" (list $ 2379 list) | nindent 4 }}
+    {{- include "samegrain.admit" (list $ 2379 (list "idgen" "router" "coordinator" "etcd" "declare" "ceilings")) | nindent 4 }}
     {{- include "samegrain.admit" (list $ 2380 (list "etcd")) | nindent 4 }}
     {{- else if has . (list "idgen" "router" "coordinator") }}
     {{- include "samegrain.admit" (list $ 7800 list) | nindent 4 }}

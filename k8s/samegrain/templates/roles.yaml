@@ -8,10 +8,10 @@
 {{- fail "etcd.external.endpoints needs etcd.external.tlsSecret" }}
 {{- end }}
 
-{{- $shared := dict "listen" "0.0.0.0:7800" "metrics_listen" "0.0.0.0:7801" "certs" "/certs/own" "store_certs" "/certs/etcd" }}
-{{- $shared = merge $shared (dict "superuser" (prepend .Values.superusers "admin") "etcd_prefix" $etcd.prefix) }}
-{{- $_ := set $shared "etcd" ($etcd.endpoints | default (printf "%s:2379" (include "samegrain.etcdHosts" . | replace "," ":2379,") | splitList ",")) }}
-{{- with $etcd.user }}{{ $_ := set $shared "etcd_user" . }}{{ end }}
+{{- $shared := dict "listen" "0.0.0.0:7800" "metrics_listen" "0.0.0.0:7801" "certs" "/certs/own" }}
+{{- $endpoint := dict "superuser" (prepend .Values.superusers "admin") "store_certs" "/certs/etcd" "etcd_prefix" $etcd.prefix }}
+{{- $_ := set $endpoint "etcd" ($etcd.endpoints | default (printf "%s:2379" (include "samegrain.etcdHosts" . | replace "," ":2379,") | splitList ",")) }}
+{{- with $etcd.user }}{{ $_ := set $endpoint "etcd_user" . }}{{ end }}
 
 {{- range $role := list "idgen" "router" "coordinator" "worker" }}
 {{- $own := get $.Values $role }}
@@ -21,6 +21,7 @@
 
 {{- /* The delay lets Services and load balancers drop a pod before it stops answering. */}}
 {{- $settings := merge (dict "drain_delay_s" (ternary 0 5 (eq $role "worker")) "drain_grace_s" 10) $shared }}
+{{- $settings = merge $settings (ternary (dict "join" (list (printf "%s-coordinator:7800" $name))) $endpoint (eq $role "worker")) }}
 {{- if eq $role "coordinator" }}{{ $_ := set $settings "job_files" ($.Values.s3.url | default "/data/jobs") }}{{ end }}
 {{- if and $usesDatabase (not $postgresql.urlSecret) }}
 {{- $tls := "sslmode=verify-full&sslrootcert=/certs/postgresql/ca.crt&sslcert=/certs/postgresql/tls.crt&sslkey=/certs/postgresql/tls.key" }}
@@ -80,12 +81,12 @@ spec:
             - {name: grpc, containerPort: 7800}
             - {name: metrics, containerPort: 7801}
           env:
-            {{- include "samegrain.env" $ | nindent 12 }}
+            {{- include "samegrain.env" $component | nindent 12 }}
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
             - {name: SAMEGRAIN_ADVERTISE, value: "$(POD_IP):7800"}
-            - {name: SAMEGRAIN_STORE_WAIT_S, value: "240"} # etcd may be starting too; within the startup probe's time
+            - {name: SAMEGRAIN_STORE_WAIT_S, value: "240"} # the store may be starting too; within the startup probe's time
             {{- if and (eq $role "worker") (not $settings.cores) }}
             - name: SAMEGRAIN_CORES
               valueFrom:
@@ -117,7 +118,7 @@ spec:
             periodSeconds: 3
             timeoutSeconds: 5
           volumeMounts:
-            {{- include "samegrain.mounts" $ | nindent 12 }}
+            {{- include "samegrain.mounts" $component | nindent 12 }}
             {{- if and $usesDatabase (or $postgresql.tlsSecret (not $postgresql.urlSecret)) }}
             - {name: postgresql-certs, mountPath: /certs/postgresql, readOnly: true}
             {{- end }}

@@ -27,10 +27,16 @@ class Host:
     address: str
     """Where other members reach it; empty when embedded."""
     home: Path
-    store: Store
+    given_store: Store | None
+    """None in a worker, which has no access to it."""
     transport: Transport
     """To the other services, under this process's own identity."""
     tracer: Tracer | None = None
+
+    @property
+    def store(self) -> Store:
+        assert self.given_store, "this role has no store"
+        return self.given_store
 
     @property
     def embedded(self) -> bool:

@@ -1,10 +1,9 @@
 """`samegrain up`: a cluster of processes on loopback."""
 
 import os
+import select
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -48,25 +47,42 @@ def up(
     stop = Stop()
     # The coordinator has the port, since its calls are the heavy ones to forward.
     processes = [launch("idgen"), launch("router"), launch("coordinator", port)]
-    launch_worker = partial(launch, "worker", 0, f"--cores={max(1, cores // workers)}")
-    processes += [launch_worker() for _ in range(workers)]
-    roles = ["idgen", "router", "coordinator", *["worker"] * workers]
-    with ThreadPoolExecutor(1) as pool:
-        starting = pool.submit(lambda: [process.stdout and process.stdout.readline().strip() for process in processes])
-        announced = False
-        try:
-            while not stop.wait(0.1):
-                if announced:  # a worker that dies is replaced, as in a cluster
-                    processes[3:] = [worker if worker.poll() is None else launch_worker() for worker in processes[3:]]
-                for role, process in zip(roles[: 3 if announced else None], processes, strict=False):
-                    if process.poll() is not None:
-                        raise Unavailable(f"the {role} has stopped: look above for its last line")
-                if not announced and starting.done() and all(starting.result()):
-                    announced = True
-                    print(starting.result()[2], flush=True)
-        finally:
-            for group in (processes[3:], processes[2:3], processes[:2]):
-                for process in group:
-                    process.terminate()
-                for process in group:
-                    process.wait()
+    roles, addresses = ["idgen", "router", "coordinator"], dict[int, str]()
+
+    def launch_worker() -> "subprocess.Popen[str]":
+        return launch("worker", 0, f"--cores={max(1, cores // workers)}", f"--join={addresses[0]}")
+
+    try:
+        while len(addresses) < len(processes):
+            if stop.wait(0.02):
+                return
+            _check_running(roles, processes)
+            for number, process in enumerate(processes):
+                if number not in addresses and (address := _printed(process)):
+                    addresses[number] = address
+            if 0 in addresses and len(processes) == 3:  # workers join through the first service to start
+                processes += [launch_worker() for _ in range(workers)]
+                roles += ["worker"] * workers
+        print(addresses[2], flush=True)
+        while not stop.wait(0.1):
+            _check_running(roles[:3], processes)
+            # A worker that dies is replaced, as in a cluster.
+            processes[3:] = [worker if worker.poll() is None else launch_worker() for worker in processes[3:]]
+    finally:
+        for group in (processes[3:], processes[2:3], processes[:2]):
+            for process in group:
+                process.terminate()
+            for process in group:
+                process.wait()
+
+
+def _check_running(roles: list[str], processes: "list[subprocess.Popen[str]]") -> None:
+    for role, process in zip(roles, processes, strict=False):
+        if process.poll() is not None:
+            raise Unavailable(f"the {role} has stopped: look above for its last line")
+
+
+def _printed(process: "subprocess.Popen[str]") -> str:
+    """The address that a service prints when it is ready, or nothing yet."""
+    assert process.stdout
+    return process.stdout.readline().strip() if select.select([process.stdout], [], [], 0)[0] else ""

@@ -32,6 +32,7 @@ from samegrain.hashing.maps.creation import holders
 from samegrain.hashing.maps.plans import shares
 from samegrain.hashing.maps.shard_map import STRATEGIES, Range, Shard, ShardMap
 from samegrain.hashing.placement import Placement
+from samegrain.hashing.routing import Owners
 
 if TYPE_CHECKING:
     from samegrain.client import Client
@@ -156,7 +157,7 @@ def lookup(
         batch = wanted[start : start + COMPILED_FROM_KEYS - 1]
         lines = found.shards(batch)
         if owners:
-            pairs = (found.moves(key) or [(shard, shard)] for key, shard in zip(batch, lines, strict=True))
+            pairs = (found.moves(key) or [Owners(shard, shard)] for key, shard in zip(batch, lines, strict=True))
             lines = ["\t".join(chain.from_iterable(each)) for each in pairs]
         elif fan_out:
             lines = ["\t".join(found.read_shards(key)) for key in batch]

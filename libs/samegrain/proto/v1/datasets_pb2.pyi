@@ -660,7 +660,7 @@ class MatchCandidate(_message.Message):
     """Empty without a map."""
     @_builtins.property
     def reasons(self) -> _containers.RepeatedCompositeFieldContainer[Global___MatchReason]:
-        """What counted for and against."""
+        """What counted for and against. Empty unless the caller may read the dataset."""
 
     @_builtins.property
     def values(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from samegrain.proto.v1 import jobs_pb2 as samegrain_dot_proto_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n samegrain/proto/v1/workers.proto\x12\x12samegrain.proto.v1\x1a\x1dsamegrain/proto/v1/jobs.proto\"m\n\x0bWorkRequest\x12\x0e\n\x04join\x18\x01 \x01(\tH\x00\x12\x32\n\x07outcome\x18\x02 \x01(\x0b\x32\x1f.samegrain.proto.v1.TaskOutcomeH\x00\x12\x0f\n\x05\x64rain\x18\x03 \x01(\x08H\x00\x42\t\n\x07message\"g\n\x0bTaskOutcome\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0c\n\x04last\x18\x03 \x01(\x08\x12+\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x1c.samegrain.proto.v1.JobError\"\xa6\x01\n\x0cWorkResponse\x12\x31\n\x06\x62undle\x18\x01 \x01(\x0b\x32\x1f.samegrain.proto.v1.BundlePieceH\x00\x12\x34\n\nassignment\x18\x02 \x01(\x0b\x32\x1e.samegrain.proto.v1.AssignmentH\x00\x12\x0f\n\x05\x65vict\x18\x03 \x01(\tH\x00\x12\x11\n\x07welcome\x18\x04 \x01(\x08H\x00\x42\t\n\x07message\"G\n\x0b\x42undlePiece\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"\xcc\x01\n\nAssignment\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x0e\n\x06kernel\x18\x02 \x01(\t\x12\x0e\n\x06inputs\x18\x03 \x03(\t\x12\x13\n\x0bparams_json\x18\x04 \x01(\t\x12\r\n\x05owner\x18\x05 \x01(\t\x12:\n\x06origin\x18\x06 \x03(\x0b\x32*.samegrain.proto.v1.Assignment.OriginEntry\x1a-\n\x0bOriginEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32^\n\rWorkerService\x12M\n\x04Work\x12\x1f.samegrain.proto.v1.WorkRequest\x1a .samegrain.proto.v1.WorkResponse(\x01\x30\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n samegrain/proto/v1/workers.proto\x12\x12samegrain.proto.v1\x1a\x1dsamegrain/proto/v1/jobs.proto\"\x13\n\x11\x46indLeaderRequest\"%\n\x12\x46indLeaderResponse\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\"\xbe\x01\n\x0bWorkRequest\x12>\n\x0cregistration\x18\x04 \x01(\x0b\x32&.samegrain.proto.v1.WorkerRegistrationH\x00\x12\x13\n\theartbeat\x18\x05 \x01(\x08H\x00\x12\x32\n\x07outcome\x18\x02 \x01(\x0b\x32\x1f.samegrain.proto.v1.TaskOutcomeH\x00\x12\x0f\n\x05\x64rain\x18\x03 \x01(\x08H\x00\x42\t\n\x07messageJ\x04\x08\x01\x10\x02R\x04join\"z\n\x12WorkerRegistration\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x62uild\x18\x02 \x01(\t\x12\r\n\x05\x63ores\x18\x03 \x01(\r\x12\x0e\n\x06weight\x18\x04 \x01(\r\x12\x13\n\x0b\x63\x61\x63he_bytes\x18\x05 \x01(\x04\x12\x13\n\x0blease_ttl_s\x18\x06 \x01(\r\"g\n\x0bTaskOutcome\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0c\n\x04last\x18\x03 \x01(\x08\x12+\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x1c.samegrain.proto.v1.JobError\"\xa6\x01\n\x0cWorkResponse\x12\x31\n\x06\x62undle\x18\x01 \x01(\x0b\x32\x1f.samegrain.proto.v1.BundlePieceH\x00\x12\x34\n\nassignment\x18\x02 \x01(\x0b\x32\x1e.samegrain.proto.v1.AssignmentH\x00\x12\x0f\n\x05\x65vict\x18\x03 \x01(\tH\x00\x12\x11\n\x07welcome\x18\x04 \x01(\x08H\x00\x42\t\n\x07message\"G\n\x0b\x42undlePiece\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"\xcc\x01\n\nAssignment\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x0e\n\x06kernel\x18\x02 \x01(\t\x12\x0e\n\x06inputs\x18\x03 \x03(\t\x12\x13\n\x0bparams_json\x18\x04 \x01(\t\x12\r\n\x05owner\x18\x05 \x01(\t\x12:\n\x06origin\x18\x06 \x03(\x0b\x32*.samegrain.proto.v1.Assignment.OriginEntry\x1a-\n\x0bOriginEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\xc0\x01\n\rWorkerService\x12`\n\nFindLeader\x12%.samegrain.proto.v1.FindLeaderRequest\x1a&.samegrain.proto.v1.FindLeaderResponse\"\x03\x90\x02\x01\x12M\n\x04Work\x12\x1f.samegrain.proto.v1.WorkRequest\x1a .samegrain.proto.v1.WorkResponse(\x01\x30\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,18 +35,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'\n\022samegrain.proto.v1P\001Z\036samegrain/proto/v1;samegrainv1'
   _globals['_ASSIGNMENT_ORIGINENTRY']._loaded_options = None
   _globals['_ASSIGNMENT_ORIGINENTRY']._serialized_options = b'8\001'
-  _globals['_WORKREQUEST']._serialized_start=87
-  _globals['_WORKREQUEST']._serialized_end=196
-  _globals['_TASKOUTCOME']._serialized_start=198
-  _globals['_TASKOUTCOME']._serialized_end=301
-  _globals['_WORKRESPONSE']._serialized_start=304
-  _globals['_WORKRESPONSE']._serialized_end=470
-  _globals['_BUNDLEPIECE']._serialized_start=472
-  _globals['_BUNDLEPIECE']._serialized_end=543
-  _globals['_ASSIGNMENT']._serialized_start=546
-  _globals['_ASSIGNMENT']._serialized_end=750
-  _globals['_ASSIGNMENT_ORIGINENTRY']._serialized_start=705
-  _globals['_ASSIGNMENT_ORIGINENTRY']._serialized_end=750
-  _globals['_WORKERSERVICE']._serialized_start=752
-  _globals['_WORKERSERVICE']._serialized_end=846
+  _globals['_WORKERSERVICE'].methods_by_name['FindLeader']._loaded_options = None
+  _globals['_WORKERSERVICE'].methods_by_name['FindLeader']._serialized_options = b'\220\002\001'
+  _globals['_FINDLEADERREQUEST']._serialized_start=87
+  _globals['_FINDLEADERREQUEST']._serialized_end=106
+  _globals['_FINDLEADERRESPONSE']._serialized_start=108
+  _globals['_FINDLEADERRESPONSE']._serialized_end=145
+  _globals['_WORKREQUEST']._serialized_start=148
+  _globals['_WORKREQUEST']._serialized_end=338
+  _globals['_WORKERREGISTRATION']._serialized_start=340
+  _globals['_WORKERREGISTRATION']._serialized_end=462
+  _globals['_TASKOUTCOME']._serialized_start=464
+  _globals['_TASKOUTCOME']._serialized_end=567
+  _globals['_WORKRESPONSE']._serialized_start=570
+  _globals['_WORKRESPONSE']._serialized_end=736
+  _globals['_BUNDLEPIECE']._serialized_start=738
+  _globals['_BUNDLEPIECE']._serialized_end=809
+  _globals['_ASSIGNMENT']._serialized_start=812
+  _globals['_ASSIGNMENT']._serialized_end=1016
+  _globals['_ASSIGNMENT_ORIGINENTRY']._serialized_start=971
+  _globals['_ASSIGNMENT_ORIGINENTRY']._serialized_end=1016
+  _globals['_WORKERSERVICE']._serialized_start=1019
+  _globals['_WORKERSERVICE']._serialized_end=1211
 # @@protoc_insertion_point(module_scope)

@@ -20,16 +20,56 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class FindLeaderRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindLeaderRequest: _TypeAlias = FindLeaderRequest  # noqa: Y015
+
+@_typing.final
+class FindLeaderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    address: _builtins.str
+    """HOST:PORT of the leading coordinator."""
+    def __init__(
+        self,
+        *,
+        address: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindLeaderResponse: _TypeAlias = FindLeaderResponse  # noqa: Y015
+
+@_typing.final
 class WorkRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    JOIN_FIELD_NUMBER: _builtins.int
+    REGISTRATION_FIELD_NUMBER: _builtins.int
+    HEARTBEAT_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
     DRAIN_FIELD_NUMBER: _builtins.int
-    join: _builtins.str
-    """First: the name under which it has registered in the store."""
+    heartbeat: _builtins.bool
+    """It is alive, and has had nothing else to say for a third of its lease."""
     drain: _builtins.bool
     """It wants no more tasks. The stream ends when those in hand are done."""
+    @_builtins.property
+    def registration(self) -> Global___WorkerRegistration:
+        """First: who it is."""
+
     @_builtins.property
     def outcome(self) -> Global___TaskOutcome:
         """A task has ended."""
@@ -37,19 +77,60 @@ class WorkRequest(_message.Message):
     def __init__(
         self,
         *,
-        join: _builtins.str = ...,
+        registration: Global___WorkerRegistration | None = ...,
+        heartbeat: _builtins.bool = ...,
         outcome: Global___TaskOutcome | None = ...,
         drain: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "join", b"join", "message", b"message", "outcome", b"outcome"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "heartbeat", b"heartbeat", "message", b"message", "outcome", b"outcome", "registration", b"registration"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "join", b"join", "message", b"message", "outcome", b"outcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "heartbeat", b"heartbeat", "message", b"message", "outcome", b"outcome", "registration", b"registration"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["join", "outcome", "drain"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["registration", "heartbeat", "outcome", "drain"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
 Global___WorkRequest: _TypeAlias = WorkRequest  # noqa: Y015
+
+@_typing.final
+class WorkerRegistration(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    BUILD_FIELD_NUMBER: _builtins.int
+    CORES_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    CACHE_BYTES_FIELD_NUMBER: _builtins.int
+    LEASE_TTL_S_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Unique to this run of this process."""
+    build: _builtins.str
+    """It must be the leader's, since a kernel trusts the layout of the arrays that it is given."""
+    cores: _builtins.int
+    """How many tasks it runs at once."""
+    weight: _builtins.int
+    """Its capacity in proportion to the others'."""
+    cache_bytes: _builtins.int
+    """How many bytes of rows it keeps between tasks."""
+    lease_ttl_s: _builtins.int
+    """After this long without a message from it, its tasks go to other workers."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        build: _builtins.str = ...,
+        cores: _builtins.int = ...,
+        weight: _builtins.int = ...,
+        cache_bytes: _builtins.int = ...,
+        lease_ttl_s: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["build", b"build", "cache_bytes", b"cache_bytes", "cores", b"cores", "lease_ttl_s", b"lease_ttl_s", "name", b"name", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkerRegistration: _TypeAlias = WorkerRegistration  # noqa: Y015
 
 @_typing.final
 class TaskOutcome(_message.Message):

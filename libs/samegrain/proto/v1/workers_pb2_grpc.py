@@ -35,6 +35,11 @@ class WorkerServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.FindLeader = channel.unary_unary(
+                '/samegrain.proto.v1.WorkerService/FindLeader',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_workers__pb2.FindLeaderRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_workers__pb2.FindLeaderResponse.FromString,
+                _registered_method=True)
         self.Work = channel.stream_stream(
                 '/samegrain.proto.v1.WorkerService/Work',
                 request_serializer=samegrain_dot_proto_dot_v1_dot_workers__pb2.WorkRequest.SerializeToString,
@@ -46,6 +51,13 @@ class WorkerServiceServicer:
     """Between the leading coordinator and its workers. Only the worker identity may call it.
     """
 
+    def FindLeader(self, request, context):
+        """The address at which to open the stream. Any endpoint can say.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Work(self, request_iterator, context):
         """A worker's one stream: rows and tasks go down it, and outputs come up.
         """
@@ -56,6 +68,11 @@ class WorkerServiceServicer:
 
 def add_WorkerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'FindLeader': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindLeader,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_workers__pb2.FindLeaderRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_workers__pb2.FindLeaderResponse.SerializeToString,
+            ),
             'Work': grpc.stream_stream_rpc_method_handler(
                     servicer.Work,
                     request_deserializer=samegrain_dot_proto_dot_v1_dot_workers__pb2.WorkRequest.FromString,
@@ -72,6 +89,33 @@ def add_WorkerServiceServicer_to_server(servicer, server):
 class WorkerService:
     """Between the leading coordinator and its workers. Only the worker identity may call it.
     """
+
+    @staticmethod
+    def FindLeader(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.WorkerService/FindLeader',
+            samegrain_dot_proto_dot_v1_dot_workers__pb2.FindLeaderRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_workers__pb2.FindLeaderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def Work(request_iterator,

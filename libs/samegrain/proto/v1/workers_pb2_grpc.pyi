@@ -16,11 +16,21 @@ class WorkerServiceStub:
     """Between the leading coordinator and its workers. Only the worker identity may call it."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
+    FindLeader: _grpc.UnaryUnaryMultiCallable[_workers_pb2.FindLeaderRequest, _workers_pb2.FindLeaderResponse]
+    """The address at which to open the stream. Any endpoint can say."""
     Work: _grpc.StreamStreamMultiCallable[_workers_pb2.WorkRequest, _workers_pb2.WorkResponse]
     """A worker's one stream: rows and tasks go down it, and outputs come up."""
 
 class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Between the leading coordinator and its workers. Only the worker identity may call it."""
+
+    @_abc_1.abstractmethod
+    def FindLeader(
+        self,
+        request: _workers_pb2.FindLeaderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _workers_pb2.FindLeaderResponse:
+        """The address at which to open the stream. Any endpoint can say."""
 
     @_abc_1.abstractmethod
     def Work(

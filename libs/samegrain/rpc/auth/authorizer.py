@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import grpc
 
 from samegrain.errors import PermissionDenied, SamegrainError, Unavailable
-from samegrain.rpc.auth import identity
+from samegrain.rpc.auth import identity, tokens
 from samegrain.rpc.auth.rules import CHANGES, Action, Rules
 from samegrain.rpc.client.grpc_transport import DRAINING
 from samegrain.rpc.context import REQUEST_ID_HEADER
@@ -22,11 +22,13 @@ MAX_QUOTED_CHARS = 300
 
 
 class Authorizer:
-    """Without TLS callers cannot be identified, so everything is allowed."""
+    """Without TLS callers cannot be told apart: whoever has the token, if there is one, may do everything."""
 
-    def __init__(self, secure: bool, superusers: Collection[str], rules: Callable[[], Rules]) -> None:
+    def __init__(
+        self, secure: bool, superusers: Collection[str], rules: Callable[[], Rules], token: tokens.ServerToken | None
+    ) -> None:
         """`rules` raises when the copy in memory is too old to trust."""
-        self.secure, self.closing = secure, False
+        self.secure, self.token, self.closing = secure, token, False
         self._unrestricted = identity.TRUSTED | set(superusers)
         self._rules = rules
 
@@ -57,6 +59,8 @@ class AuthorizedCall(Call):
         self.required: dict[tuple[Action | None, str], str | None] = {}
 
     def authenticate(self) -> None:
+        if token := self._authorizer.token:
+            token.check(self.metadata.get(tokens.HEADER, ""))
         if not self._authorizer.secure:
             return
         self.principal, self._expires_s = identity.authenticate(self.context)

@@ -14,6 +14,7 @@ from google.protobuf.descriptor import MethodDescriptor
 
 from samegrain.errors import TimedOut, Unavailable
 from samegrain.rpc import status
+from samegrain.rpc.auth.tokens import numeric, token_metadata
 from samegrain.rpc.client.channels import CLOSED, SERVER_NAME, Channel, Method, RotatingCredentials
 from samegrain.rpc.client.picker import NO_MEMBER, RoundRobinPicker
 from samegrain.rpc.context import Metadata, current
@@ -50,12 +51,16 @@ class Channels:
         self._open: OrderedDict[str, Channel] = OrderedDict()
         self._closed = False
 
+    def credentials_for(self, address: str) -> Metadata:
+        return () if self._certificates else token_metadata(address)
+
     def to(self, address: str) -> Channel:
         channel = self._open.get(address)
         if channel is None:
             if self._closed:
                 raise Unavailable("this client was closed", CLOSED)
-            made = Channel(address.split(","), list(_OPTIONS.items()), self._certificates)
+            target = address if self._certificates else numeric(address)
+            made = Channel(target.split(","), list(_OPTIONS.items()), self._certificates)
             channel = self._open.setdefault(address, made)
             if len(self._open) > MAX_CHANNELS:
                 self._open.popitem(last=False)
@@ -115,6 +120,7 @@ class GrpcTransport(Transport):
 
         def attempt(request: Any, timeout: float | None, metadata: Metadata) -> Any:
             address, upload = self._address or self._picker.locate(service), _Upload(request) if uploads else None
+            metadata = (*metadata, *self._channels.credentials_for(address))
             try:
                 answer = bound(self._channels.to(address))(upload or request, timeout=timeout, metadata=metadata)
             except grpc.RpcError as failure:

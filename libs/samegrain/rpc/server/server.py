@@ -21,8 +21,10 @@ from samegrain.proto import v1
 from samegrain.rpc.auth import identity
 from samegrain.rpc.auth.authorizer import Authorizer
 from samegrain.rpc.auth.service import AccessService
+from samegrain.rpc.auth.tokens import ServerToken, numeric
 from samegrain.rpc.client.channels import RotatingCredentials, split_address
 from samegrain.rpc.client.grpc_transport import MAX_MESSAGE_BYTES, Channels, GrpcTransport
+from samegrain.rpc.client.picker import RoundRobinPicker
 from samegrain.rpc.server.forwarding import Forwarder
 from samegrain.rpc.server.interceptor import Interceptor
 from samegrain.rpc.server.members import ClusterService
@@ -60,8 +62,21 @@ def contract() -> list[ServiceDescriptor]:
     return [*own, *(reflection.descriptor for reflection in REFLECTIONS)]
 
 
+class _Endpoint:
+    """What every process that takes calls has besides its own services: the member list and access control."""
+
+    def __init__(self, store: Store, instance: str, settings: ServerSettings, bound: str) -> None:
+        self.cluster, access = ClusterService(store, instance), AccessService(store, settings.rules_max_age_s)
+        self.services = self.cluster, access
+        token = None if settings.certs or settings.insecure else ServerToken(bound)
+        self.authorizer = Authorizer(bool(settings.certs), settings.superuser, access.rules, token)
+
+
 class Server:
-    """Enter it to serve the services that `build` makes, and leave it to drain them."""
+    """Enter it to serve the services that `build` makes, and leave it to drain them.
+
+    Without a store it is no endpoint: it answers health checks alone, and its services only dial out.
+    """
 
     def __init__(
         self,
@@ -69,18 +84,17 @@ class Server:
         instance: str,
         settings: ServerSettings,
         home: Path,
-        store: Store,
+        store: Store | None,
         build: Callable[[Host], Sequence[Service]],
     ) -> None:
         self._role, self._settings = role, settings
         self._certificates = RotatingCredentials(settings.certs) if settings.certs else None
         threads = settings.max_calls + settings.max_streams + SPARE_THREADS
         self._grpc = grpc.server(ThreadPoolExecutor(threads, "rpc"), options=_OPTIONS, maximum_concurrent_rpcs=threads)
-        self.address = self._bind()
-        self._cluster = ClusterService(store, instance)
-        self._access = AccessService(store, settings.rules_max_age_s)
-        self._authorizer = Authorizer(bool(settings.certs), settings.superuser, self._access.rules)
-        transport = GrpcTransport(Channels(self._certificates), self._cluster.picker)
+        self.address, bound = self._bind()
+        self._endpoint = _Endpoint(store, instance, settings, bound) if store else None
+        picker = self._endpoint.cluster.picker if self._endpoint else RoundRobinPicker()
+        transport = GrpcTransport(Channels(self._certificates), picker)
         tracer = None
         if settings.otlp_endpoint:
             from samegrain.rpc.telemetry.tracing import Tracer
@@ -91,8 +105,10 @@ class Server:
         self._taking_calls = False
         self._undo = ExitStack()
 
-    def _bind(self) -> str:
-        listen, certificates = self._settings.listen, self._certificates
+    def _bind(self) -> tuple[str, str]:
+        """The address to advertise, and the one that was bound."""
+        certificates = self._certificates
+        listen = self._settings.listen if certificates else numeric(self._settings.listen)
         host, _ = split_address(listen)
         try:
             if certificates is None:
@@ -102,51 +118,55 @@ class Server:
         except RuntimeError:
             raise InvalidInput(f"cannot listen on {listen}: is the port taken, or the host not this one?") from None
         named = socket.getfqdn() if host in ("0.0.0.0", "::") else listen.rpartition(":")[0]
-        return self._settings.advertise or f"{named}:{port}"
+        return self._settings.advertise or f"{named}:{port}", f"{listen.rpartition(':')[0]}:{port}"
 
     def ready(self) -> bool:
         return self._taking_calls and all(service.ready() for service in self._services)
 
     def __enter__(self) -> "Server":
-        settings = self._settings
+        settings, endpoint = self._settings, self._endpoint
         with ExitStack() as undo:
+            if endpoint and endpoint.authorizer.token:
+                undo.callback(endpoint.authorizer.token.remove)
             if settings.metrics_listen:
                 undo.callback(serve_probes(settings.metrics_listen, self.ready).shutdown)
             if self.host.tracer:
                 undo.callback(self.host.tracer.close)
             undo.callback(self.host.transport.close)
-            for service in (self._cluster, self._access, *self._services):
+            for service in (*(endpoint.services if endpoint else ()), *self._services):
                 service.start()
                 undo.callback(service.stop)
-            offered = {service.descriptor.full_name: service for service in self._services if service.descriptor}
-            if offered:  # a worker is no endpoint: it only dials out
-                self._add_handlers()
+            if endpoint:
+                self._add_handlers(endpoint)
             self._add_health(undo)
             self._grpc.start()
             undo.callback(lambda: self._grpc.stop(settings.drain_grace_s).wait())
-            if offered:
-                self._cluster.join(self._role, self.address, list(offered), settings.member_ttl_s)
+            if endpoint:
+                offered = [service.descriptor.full_name for service in self._services if service.descriptor]
+                endpoint.cluster.join(self._role, self.address, offered, settings.member_ttl_s)
             self._taking_calls = True
             self._undo = undo.pop_all()
-        log.info("serving", address=self.address, tls=self._authorizer.secure)
+        log.info("serving", address=self.address, tls=bool(settings.certs))
         return self
 
     def __exit__(self, *_: object) -> None:
         log.info("draining")
         with self._undo:
             self._taking_calls = False
-            self._cluster.leave()
+            if self._endpoint:
+                self._endpoint.cluster.leave()
             time.sleep(self._settings.drain_delay_s)
             for service in self._services:
                 service.drain()
-            self._authorizer.closing = True
+            if self._endpoint:
+                self._endpoint.authorizer.closing = True
         log.info("stopped")
 
-    def _add_handlers(self) -> None:
-        forwarder = Forwarder(self.host.transport, self._cluster.picker)
-        interceptor = Interceptor(self._authorizer, forwarder, self.host.tracer, self._settings)
+    def _add_handlers(self, endpoint: _Endpoint) -> None:
+        forwarder = Forwarder(self.host.transport, endpoint.cluster.picker)
+        interceptor = Interceptor(endpoint.authorizer, forwarder, self.host.tracer, self._settings)
         names = [health.SERVICE_NAME, *(descriptor.full_name for descriptor in contract())]
-        services = (self._cluster, self._access, *(reflection(names) for reflection in REFLECTIONS), *self._services)
+        services = (*endpoint.services, *(reflection(names) for reflection in REFLECTIONS), *self._services)
         here = {service.descriptor: service for service in services}
         for descriptor in contract():
             handlers = {method.name: interceptor.handler(method, here.get(descriptor)) for method in descriptor.methods}

@@ -17,7 +17,7 @@ class ServerSettings(BaseModel, defer_build=True):
     advertise: str | None = Field(None, description="HOST:PORT at which other members reach this one")
     metrics_listen: str | None = Field(None, description="HOST:PORT for /metrics, /livez and /readyz over HTTP")
     certs: Path | None = Field(None, description="folder with ca.crt, tls.crt and tls.key: turns on mutual TLS")
-    insecure: bool = Field(False, description="listen beyond loopback without TLS, letting anyone do anything")
+    insecure: bool = Field(False, description="without TLS, let anyone who can connect do anything, on any address")
     superuser: list[str] = Field([], description="principals that need no rule")
     home: Path | None = Field(None, description="folder for local state (default ~/.samegrain)")
     etcd: list[str] = Field([], description="etcd's HOST:PORTs")

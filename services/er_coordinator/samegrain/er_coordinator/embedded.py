@@ -14,7 +14,7 @@ from samegrain.er_coordinator.jobs.store.records import JobStore
 from samegrain.er_coordinator.workers.dispatcher import Dispatcher
 from samegrain.er_coordinator.workers.threads import ThreadWorker
 from samegrain.errors import LimitExceeded, SamegrainError
-from samegrain.jobs.membership import usable_cores
+from samegrain.jobs.cores import usable_cores
 from samegrain.rpc.service import Host
 
 MAX_THREADS = 256

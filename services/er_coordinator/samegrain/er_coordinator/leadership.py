@@ -17,7 +17,6 @@ from samegrain.er_coordinator.jobs.store.records import JobStore, NotLeader
 from samegrain.er_coordinator.workers.dispatcher import Dispatcher
 from samegrain.er_coordinator.workers.pool import WorkerPool
 from samegrain.errors import InvalidInput, SamegrainError, Unavailable
-from samegrain.jobs.membership import LEADER_KEY
 from samegrain.jobs.warm_up import load_kernels
 from samegrain.logs import log
 from samegrain.rpc.client.grpc_transport import DRAINING
@@ -25,6 +24,8 @@ from samegrain.rpc.client.picker import NO_MEMBER
 from samegrain.rpc.service import Host
 from samegrain.store import Election, Put, Session, Unchanged, absent, decode, encode
 
+LEADER_KEY = "jobs/leader"
+"""An election whose candidates go by their addresses."""
 PREFIX = "jobs/cluster/"
 SWEEP_S = 60.0
 RETRY_S = 0.5
@@ -73,7 +74,7 @@ class Term:
         unfinished = [record for record in records.all() if not record.finished]
         archive = Archive(records, self._files, self._settings, shared=False)
         queue = JobQueue(self._host.instance, archive, Dispatcher(self._settings.worker_wait_s), self._handler)
-        pool = WorkerPool(store, queue.dispatcher)
+        pool = WorkerPool(queue.dispatcher)
         with self._lock:
             if self._ended.is_set():
                 pool.close()
@@ -113,6 +114,9 @@ class ClusterCoordinator(Coordinator):
         last_error = (term := self._term) and term.last_error
         cause = last_error or "is the store up?"
         raise Unavailable(f"no coordinator is leading just now: {cause}", NO_MEMBER)
+
+    def leader_address(self) -> str:
+        return self.leader() or self._host.address
 
     def queue(self) -> JobQueue:
         return self._opened()[0]

@@ -70,6 +70,10 @@ class WorkerService(Service):
         self._coordinator = coordinator
 
     @rpc("work", "workers")
+    def FindLeader(self, request: workers_pb2.FindLeaderRequest, call: Call) -> workers_pb2.FindLeaderResponse:
+        return workers_pb2.FindLeaderResponse(address=self._coordinator.leader_address())
+
+    @rpc("work", "workers")
     def Work(self, requests: Iterator[workers_pb2.WorkRequest], call: Call) -> Iterator[workers_pb2.WorkResponse]:
         return self._coordinator.pool().serve(requests, call)
 

@@ -2,8 +2,9 @@
 
 import json
 import time
+from collections.abc import Iterator
 from concurrent.futures import Executor
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from prometheus_client import Counter, Gauge
 
@@ -12,7 +13,7 @@ from samegrain.jobs.failures import describe
 from samegrain.logs import log
 from samegrain.matching.registry import run_task
 from samegrain.matching.work import Arrays
-from samegrain.proto.v1.workers_pb2 import Assignment, BundlePiece, TaskOutcome, WorkRequest
+from samegrain.proto.v1.workers_pb2 import Assignment, BundlePiece, TaskOutcome, WorkerRegistration, WorkRequest
 from samegrain.proto.v1.workers_pb2_grpc import WorkerServiceStub
 from samegrain.rpc.context import Origin, current
 from samegrain.rpc.service import Host
@@ -25,13 +26,13 @@ _RECEIVED = Counter("samegrain_worker_received_bytes", "Rows received")
 
 
 class WorkerSession:
-    def __init__(self, stub: WorkerServiceStub, host: Host, pool: Executor) -> None:
+    def __init__(self, stub: WorkerServiceStub, host: Host, pool: Executor, registration: WorkerRegistration) -> None:
         self.welcomed = False
         self._pool, self._tracer, self._over = pool, host.tracer, False
         self._cache: dict[str, bytearray] = {}  # the coordinator bounds it, by telling us what to evict
         self._outbox: SimpleQueue[WorkRequest | None] = SimpleQueue()
-        self._outbox.put(WorkRequest(join=host.instance))
-        self._replies = stub.Work(iter(self._outbox.get, None))
+        self._outbox.put(WorkRequest(registration=registration))
+        self._replies = stub.Work(self._requests(registration.lease_ttl_s / 3))
 
     def work(self) -> None:
         """Until the stream ends."""
@@ -59,6 +60,16 @@ class WorkerSession:
         self._over = True
         self._replies.cancel()
         self._outbox.put(None)
+
+    def _requests(self, heartbeat_s: float) -> Iterator[WorkRequest]:
+        while True:
+            try:
+                request = self._outbox.get(timeout=heartbeat_s)
+            except Empty:
+                request = WorkRequest(heartbeat=True)
+            if request is None:
+                return
+            yield request
 
     def _receive(self, piece: BundlePiece) -> None:
         data = piece.data

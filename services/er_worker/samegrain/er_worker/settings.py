@@ -2,6 +2,7 @@ from pydantic import BaseModel, Field
 
 
 class Settings(BaseModel, defer_build=True):
+    join: list[str] = Field([], description="HOST:PORTs of coordinators, or of any endpoints, to find the leader by")
     cores: int | None = Field(None, ge=1, le=256, description="tasks to run at once (default: every core)")
     weight: int | None = Field(
         None, ge=1, le=10_000, description="capacity in proportion to other workers (default: its cores)"

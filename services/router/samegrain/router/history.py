@@ -2,6 +2,8 @@
 
 import time
 
+from google.protobuf.timestamp_pb2 import Timestamp
+
 from samegrain.errors import NotFound
 from samegrain.hashing.maps.shard_map import MapVersion, ShardMap
 from samegrain.hashing.messages import message, parsed
@@ -60,7 +62,7 @@ def _described(entry: Entry) -> router_pb2.PastVersion:
     return router_pb2.PastVersion(
         version=fields["version"],
         replaced_in=fields["replaced_in"],
-        replace_time={"seconds": int(fields["at_s"])},
+        replace_time=Timestamp(seconds=int(fields["at_s"])),
         principal=fields["principal"],
         shards=[shard.name for shard in _stored(entry).current.shards],
     )

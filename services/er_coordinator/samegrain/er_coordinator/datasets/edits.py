@@ -56,7 +56,10 @@ def resolve(writer: DatasetWriter, request: pb.ResolveRequest, call: Call) -> pb
             response.results.add(id=id, entity_id=entity, created=new, shard=shard) for id, entity, new, shard in facts
         ]
         if index and call.may("match", f"datasets/{request.dataset}"):
-            add_candidates(results, version, index, index.records.take(rows), DEFAULT_LIMIT, sharding, own_rows=rows)
+            queries, may_read = index.records.take(rows), call.may("read", f"datasets/{request.dataset}")
+            add_candidates(
+                results, version, index, queries, DEFAULT_LIMIT, sharding, with_reasons=may_read, own_rows=rows
+            )
         return response
 
     return writer.write(request.dataset, for_call(call), edit, answer)

@@ -37,7 +37,7 @@ def as_table(records: Sequence[Mapping[str, str]]) -> pa.Table:
     return pa.table({name: pa.array([values.get(name) for values in records], TEXT) for name in names})
 
 
-def match(matcher: Matcher, request: pb.MatchRequest, sharding: Sharding) -> pb.MatchResponse:
+def match(matcher: Matcher, request: pb.MatchRequest, sharding: Sharding, *, with_reasons: bool) -> pb.MatchResponse:
     table, limit = as_table([record.values for record in request.records]), request.limit or DEFAULT_LIMIT
     if limit > MAX_LIMIT or limit * len(table) > MAX_CANDIDATES:
         raise LimitExceeded(
@@ -49,7 +49,16 @@ def match(matcher: Matcher, request: pb.MatchRequest, sharding: Sharding) -> pb.
     results = [response.results.add() for _ in range(len(table))]
     if index:
         queries = encoded(index.model, *for_query(version.manifest, request.source, table))
-        add_candidates(results, version, index, queries, limit, sharding, with_values=request.with_values)
+        add_candidates(
+            results,
+            version,
+            index,
+            queries,
+            limit,
+            sharding,
+            with_values=request.with_values,
+            with_reasons=with_reasons,
+        )
     return response
 
 
@@ -60,10 +69,15 @@ def add_candidates(
     queries: Records,
     limit: int,
     sharding: Sharding,
+    *,
+    with_reasons: bool,
     own_rows: Rows | None = None,
     with_values: bool = False,
 ) -> None:
-    """Give each query's result its best entities, each by its closest record. `own_rows` are not counted."""
+    """Give each query's result its best entities, each by its closest record. `own_rows` are not counted.
+
+    Reasons say which fields agree, and so confirm a guess at a stored value: they are for those who may read.
+    """
     model, pairs = index.model, index.search(queries)
     if own_rows is not None:
         pairs = pairs.take(pairs.right != own_rows[pairs.left])
@@ -94,7 +108,7 @@ def add_candidates(
             )
             .reasons.add
         )
-        for field, level, weight in reasons(model, bits, levels, terms):
+        for field, level, weight in reasons(model, bits, levels, terms) if with_reasons else ():
             if level != "missing":
                 add_reason(field=field, level=level, bits=weight)
 

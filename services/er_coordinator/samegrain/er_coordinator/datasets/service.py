@@ -33,7 +33,8 @@ class MatchService(Service):
             call.require("read", _named(request))
         writer = self._handler.writer
         matcher = writer.cache.matcher(request.dataset)
-        return match(matcher, request, writer.sharding(matcher.version.manifest, request.shard_by, call))
+        sharding = writer.sharding(matcher.version.manifest, request.shard_by, call)
+        return match(matcher, request, sharding, with_reasons=call.may("read", _named(request)))
 
     @rpc("match", _named)
     def FollowIds(self, request: pb.FollowIdsRequest, call: Call) -> pb.FollowIdsResponse:

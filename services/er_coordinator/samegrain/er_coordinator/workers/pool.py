@@ -8,14 +8,19 @@ from queue import Empty, SimpleQueue
 
 from samegrain.balancing.workload import Attempt, Worker
 from samegrain.er_coordinator.workers.dispatcher import Dispatcher, PackedBundle, PendingStage
-from samegrain.errors import Unavailable, WrongState
+from samegrain.errors import InvalidInput, Unavailable, WrongState
 from samegrain.jobs.bundles import pieces, unpack
 from samegrain.jobs.failures import revive
-from samegrain.jobs.membership import WORKERS_PREFIX, Registration
 from samegrain.logs import log
-from samegrain.proto.v1.workers_pb2 import Assignment, BundlePiece, TaskOutcome, WorkRequest, WorkResponse
+from samegrain.proto.v1.workers_pb2 import (
+    Assignment,
+    BundlePiece,
+    TaskOutcome,
+    WorkerRegistration,
+    WorkRequest,
+    WorkResponse,
+)
 from samegrain.rpc.service import Call
-from samegrain.store import Snapshot, Store, WatchCache, decode
 from samegrain.versions import build
 
 POLL_S = 0.5
@@ -24,8 +29,9 @@ POLL_S = 0.5
 class RemoteWorker:
     """A worker's connection. It tracks that worker's cache, so each bundle is sent once and never requested."""
 
-    def __init__(self, dispatcher: Dispatcher, name: str, registration: Registration) -> None:
-        self.worker = Worker(name, registration.cores, registration.weight)
+    def __init__(self, dispatcher: Dispatcher, registration: WorkerRegistration) -> None:
+        self.worker = Worker(registration.name, registration.cores, registration.weight)
+        self.lease_ttl_s, self.silent_s = registration.lease_ttl_s, 0.0
         self._dispatcher, self._cache_bytes = dispatcher, registration.cache_bytes
         self._outbox: SimpleQueue[Iterator[WorkResponse]] = SimpleQueue()  # generators, which run as they are sent
         self._cached: OrderedDict[str, int] = OrderedDict()  # sizes by hash, least recently used first
@@ -60,9 +66,10 @@ class RemoteWorker:
     def listen(self, requests: Iterator[WorkRequest]) -> None:
         try:
             for request in requests:
+                self.silent_s = 0.0
                 if request.drain:
                     self._dispatcher.drain(self.worker)
-                else:
+                elif not request.heartbeat:
                     self._receive(request.outcome)
                 if self.worker.draining and not self._attempts:
                     return self.disconnect("it drained")
@@ -106,18 +113,17 @@ class RemoteWorker:
 
 
 class WorkerPool:
-    """The workers of one term. A worker belongs for as long as its stream is open and its lease lasts."""
+    """The workers of one term. A worker belongs for as long as its stream is open and it is heard from."""
 
-    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._members: dict[str, RemoteWorker] = {}
-        self._lock = threading.Lock()
-        self._closed = False
-        self._registrations = WatchCache(store, WORKERS_PREFIX, self._registrations_changed)
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        threading.Thread(target=self._expire_leases, name="worker leases", daemon=True).start()
 
     def serve(self, requests: Iterator[WorkRequest], call: Call) -> Iterator[WorkResponse]:
-        name = next(requests).join
-        member = self._admit(name)
+        member = self._admit(next(requests).registration)
+        name = member.worker.name
         threading.Thread(target=member.listen, args=[requests], name=f"worker {name}", daemon=True).start()
         try:
             yield from member.replies(call)
@@ -128,31 +134,32 @@ class WorkerPool:
                     del self._members[name]
 
     def close(self) -> None:
-        self._registrations.close()
         with self._lock:
-            self._closed = True
+            self._closed.set()
             for member in self._members.values():
                 member.disconnect("this coordinator no longer leads")
 
-    def _admit(self, name: str) -> RemoteWorker:
-        if WORKERS_PREFIX + name not in self._registrations.entries:
-            self._registrations.refresh()
+    def _admit(self, registration: WorkerRegistration) -> RemoteWorker:
+        name = registration.name
+        if registration.build != build():
+            raise WrongState(f"the leader runs Samegrain {build()}, and so must its workers", "OTHER_RELEASE")
+        if not (name and registration.cores and registration.weight and registration.lease_ttl_s):
+            raise InvalidInput("a worker needs a name, cores, a weight and a lease", "INVALID_REGISTRATION")
         with self._lock:
-            entry = self._registrations.entries.get(WORKERS_PREFIX + name)
-            if entry is None or self._closed:
-                raise Unavailable("a worker can join only a leader in whose store it has registered", "NOT_REGISTERED")
-            fields = decode(entry)
-            if fields["release"] != build():
-                raise WrongState(f"the leader runs Samegrain {build()}, and so must its workers", "OTHER_RELEASE")
+            if self._closed.is_set():
+                raise Unavailable("this coordinator no longer leads", "NOT_LEADER")
             if name in self._members:
                 self._members[name].disconnect("it opened another stream")
-            member = self._members[name] = RemoteWorker(self._dispatcher, name, Registration(**fields))
+            member = self._members[name] = RemoteWorker(self._dispatcher, registration)
             self._dispatcher.join(member.worker, member)
         log.info("worker joined", worker=name, cores=member.worker.slots, weight=member.worker.weight)
         return member
 
-    def _registrations_changed(self, registrations: Snapshot, keys: set[str]) -> None:
-        with self._lock:
-            for key in keys - registrations.entries.keys():
-                if member := self._members.pop(key.removeprefix(WORKERS_PREFIX), None):
-                    member.disconnect("its lease ran out")
+    def _expire_leases(self) -> None:
+        """Silence is counted in ticks, not by the clock, so that a pause of this process is not held against them."""
+        while not self._closed.wait(POLL_S):
+            with self._lock:
+                for name, member in list(self._members.items()):
+                    member.silent_s += POLL_S
+                    if member.silent_s > member.lease_ttl_s:
+                        self._members.pop(name).disconnect("its lease ran out")
