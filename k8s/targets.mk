@@ -4,7 +4,7 @@ chart-check: install
 	scripts/install-helm
 	PATH="$$PATH:$(CURDIR)/.tools/helm/bin" $(BIN)/pytest k8s/test_chart.py --quiet
 
-e2e: install
+e2e:
 	k8s/e2e-kind
 
 # make e2e-run CONTEXT=name IMAGE=repository:tag [VALUES=file.yaml]

@@ -1,7 +1,9 @@
 """The chart, without a cluster: `make chart-check`. It is kept out of `make test` because it needs helm."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -37,7 +39,13 @@ VARIANTS = {
         clients: [{name: "Billing Team"}, {name: b, secret: own-name}]
         rules: [{principal: 'a"$(HOME)', action: "*", resource: schemas/*}]
     """,
-    "snapshot": "{restore: {step: snapshot}, etcd: {members: 3}, worker: {autoscaling: {enabled: true}}}",
+    "snapshot": "{restore: {step: snapshot, id: first}, etcd: {members: 3}, worker: {autoscaling: {enabled: true}}}",
+    "openshift": """
+        podSecurityContext: {runAsUser: null, runAsGroup: null, fsGroup: null}
+        image: {tag: 20270102}
+        etcd: {clusterState: existing}
+        router: {affinity: {nodeAffinity: {}}}
+    """,
     "ceilings": "restore: {step: ceilings}",
 }
 
@@ -123,10 +131,78 @@ def test_declared_text_reaches_its_job_as_text():
     assert json.loads(command[-1])["rules"][0]["principal"] == 'a"$$(HOME)'  # Kubernetes reads $$ as $
 
 
-def test_a_restore_stops_every_service():
-    for variant in ("snapshot", "ceilings"):
-        assert [each["spec"]["replicas"] for each in objects(variant, "Deployment")] == [0] * 4
-        assert not objects(variant, "HorizontalPodAutoscaler")
+def test_a_restore_stops_every_user_of_etcd_and_leaves_the_count_of_workers_to_their_autoscaler():
+    assert [each["spec"]["replicas"] for each in objects("ceilings", "Deployment")] == [0, 0, 0, 2]
+    assert [each["spec"].get("replicas") for each in objects("snapshot", "Deployment")] == [0, 0, 0, None]
+    assert objects("snapshot", "HorizontalPodAutoscaler")
+
+
+def test_a_restore_gives_every_member_one_new_token_and_refuses_to_use_it_twice(tmp_path):
+    pods = [pod for name, pod in pod_specs("snapshot") if "restore" in name]
+    assert ["--initial-cluster-token=sg-samegrain-first" in pod["initContainers"][1]["command"] for pod in pods] == [
+        True
+    ] * 3
+
+    def run(container):
+        script = re.sub(r"/(data|tmp)\b", rf"{tmp_path}/\1", container["command"][-1])
+        return subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
+
+    (tmp_path / "tmp/snapshot").mkdir(parents=True)
+    receive, swap = pods[0]["initContainers"][0], pods[0]["containers"][0]
+    assert run(receive).returncode == 0
+    (tmp_path / "data/restored/member").mkdir(parents=True)
+    assert run(swap).returncode == 0 and (tmp_path / "data/etcd/member").exists()
+    assert "a new restore.id" in run(receive).stderr
+
+
+def test_letting_an_etcd_member_join_again_restarts_no_other():
+    before, after = (
+        {
+            each["kind"]: each
+            for each in yaml.safe_load_all(helm("template", "sg", "-s", "templates/etcd.yaml", values=values).stdout)
+            if each
+        }
+        for values in ("{}", "etcd: {clusterState: existing}")
+    )
+    assert before["StatefulSet"] == after["StatefulSet"]
+    assert after["ConfigMap"]["data"] == {"ETCD_INITIAL_CLUSTER_STATE": "existing"}
+    [rule] = objects("production", "PrometheusRule")
+    [alert] = [each for each in rule["spec"]["groups"][0]["rules"] if each["alert"] == "SamegrainEtcdMemberDown"]
+    assert alert["expr"].endswith("< 3")
+
+
+def test_pods_are_spread_over_nodes_whether_or_not_those_have_zones():
+    for each in objects("openshift", "Deployment", "StatefulSet"):
+        pod = each["spec"]["template"]["spec"]
+        assert [spread["topologyKey"] for spread in pod["topologySpreadConstraints"]] == ["kubernetes.io/hostname"]
+        [term] = pod["affinity"]["podAntiAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"]
+        assert term["podAffinityTerm"] == {
+            "topologyKey": "topology.kubernetes.io/zone",
+            "labelSelector": each["spec"]["selector"],
+        }
+        assert ("nodeAffinity" in pod["affinity"]) == each["metadata"]["name"].endswith("router")
+
+
+def test_the_user_can_be_left_to_the_platform():
+    assert {pod["securityContext"]["runAsUser"] for _, pod in pod_specs("default")} == {10001}
+    assert not re.search(r"runAsUser|runAsGroup|fsGroup:|/etc/passwd", rendered("openshift"))
+
+
+def test_a_numeric_tag_is_written_out():
+    assert dict(pod_specs("openshift"))["sg-samegrain-idgen"]["containers"][0]["image"] == "samegrain:20270102"
+
+
+def test_the_secrets_of_cert_manager_have_the_label_that_removal_goes_by():
+    labels = [each["spec"]["secretTemplate"]["labels"] for each in objects("cert-manager", "Certificate")]
+    assert {each["app.kubernetes.io/instance"] for each in labels} == {"sg"}
+
+
+def test_make_e2e_names_a_missing_tool_before_it_builds_anything(tmp_path):
+    for name in ("make", "bash", "dirname"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    command = ["make", "--always-make", "e2e"]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | {"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert "make e2e needs docker" in done.stderr
 
 
 def test_the_longest_release_name_fits():
@@ -151,6 +227,9 @@ def test_alerts_and_panels_use_real_metrics_and_each_alert_is_explained():
     [
         ("coordinator: {replicas: 2}", "needs s3.url"),
         ("worker: {replica: 2}", "replica"),
+        ("restore: {step: snapshot}", "needs restore.id"),
+        ("restore: {step: snapshot, id: a;b}", "id"),
+        ("image: {tag: 1.10}", "tag"),
         ("etcd: {members: 2}", "members"),
         ("etcd: {external: {endpoints: ['a:1']}}", "tlsSecret"),
         ("clients: [{name: 'service:idgen'}]", "clients"),

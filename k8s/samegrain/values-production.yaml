@@ -1,4 +1,5 @@
 # For three or more nodes. Make the two Secrets named here first, and set `image` and `s3.url`.
+# `monitoring` needs the Prometheus Operator's CRDs, or the install fails; `worker.autoscaling` needs the metrics server.
 
 idgen:
   replicas: 3

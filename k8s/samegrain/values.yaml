@@ -43,6 +43,9 @@ superusers: [] # principals that need no rule, besides `admin`
 podAnnotations: {} # on the pods of the four roles
 serviceAccountAnnotations: {} # on the coordinator's account, for a cloud identity that may use the bucket
 
+# For every pod. On OpenShift, which assigns them, set all three to null.
+podSecurityContext: {runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001}
+
 # The one address that clients need.
 service:
   type: ClusterIP
@@ -69,7 +72,8 @@ maps: []
 
 etcd:
   members: 1 # or 3 or 5; fixed at install
-  image: quay.io/coreos/etcd:v3.5.21
+  clusterState: new # existing, while a member that has lost its volume joins again: see docs/kubernetes.md
+  image: quay.io/coreos/etcd:v3.5.34
   storage: {size: 8Gi, className: ""}
   resources:
     requests: {cpu: 50m, memory: 128Mi}
@@ -106,7 +110,8 @@ monitoring:
   dashboard: false # a ConfigMap for Grafana's sidecar
   labels: {}
 
-# For restoring etcd: see docs/kubernetes.md. Any step stops all four services.
+# For restoring etcd: see docs/kubernetes.md. Any step stops the services that use it.
 restore:
   step: "" # snapshot, then ceilings, then "" again
+  id: "" # a new one for each restore, such as jan-02a
   program: etcdctl # etcdutl from etcd 3.6 on

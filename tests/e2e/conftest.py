@@ -6,6 +6,7 @@ import pytest
 from tests.e2e.cluster import NAME, WAIT_S, Release
 
 VALUES = {
+    "etcd": {"members": 3},
     "clients": [{"name": "billing"}, {"name": "stranger"}],
     "rules": [
         {"principal": "billing", "action": "generate", "resource": "schemas/shop"},

@@ -4,6 +4,7 @@ import json
 import random
 import re
 import string
+import time
 from base64 import b64encode
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
@@ -42,6 +43,23 @@ def answered(call):
         return None
 
     return eventually(attempt, WAIT_S)[0]
+
+
+def etcdctl(release, *arguments):
+    certs = release.certs("etcd-client")
+    with release.forward(f"pod/{NAME}-etcd-0", 2379) as address:
+        tls = [f"--cacert={certs}/ca.crt", f"--cert={certs}/tls.crt", f"--key={certs}/tls.key"]
+        return run(program("etcdctl"), f"--endpoints=https://localhost:{address.split(':')[1]}", *tls, *arguments)
+
+
+def restore_members(release, snapshot, id, count):
+    release.upgrade(restore={"step": "snapshot", "id": id})
+    for pod in (f"{NAME}-restore-{number}-{id}" for number in range(count)):
+        wait = ["wait", f"pod/{pod}", f"--timeout={WAIT_S}s"]
+        release.kubectl(*wait, "--for=jsonpath={.status.initContainerStatuses[0].started}=true")
+        receive = ["sh", "-c", "cat >/tmp/part && mv /tmp/part /tmp/snapshot"]
+        release.kubectl("exec", "--stdin", pod, "--container=receive", "--", *receive, input=snapshot.read_bytes())
+        release.kubectl(*wait, "--for=jsonpath={.status.phase}=Succeeded")
 
 
 def test_a_fresh_install_passes_helm_test_and_no_pod_had_to_restart(release):
@@ -116,23 +134,20 @@ def test_restoring_old_backups_brings_the_data_back_and_repeats_no_id(release, t
         sg.datasets.create("backed-up")
         sg.dedupe(COMPANIES, id="id", dataset="backed-up", source="crm")
         records = sg.datasets.export("backed-up")
-        certs = release.certs("etcd-client")
-        with release.forward(f"pod/{NAME}-etcd-0", 2379) as address:
-            tls = [f"--cacert={certs}/ca.crt", f"--cert={certs}/tls.crt", f"--key={certs}/tls.key"]
-            endpoint = f"--endpoints=https://localhost:{address.split(':')[1]}"
-            run(program("etcdctl"), endpoint, *tls, "snapshot", "save", tmp_path / "etcd.snapshot")
+        etcdctl(release, "snapshot", "save", tmp_path / "etcd.snapshot")
         dump = release.kubectl(*postgresql, "pg_dump", "-U", "samegrain", "--format=custom", input=b"")
         sg.ids.create_schema("after-the-backup")
         sg.datasets.delete("backed-up")
         forgotten = sg.ids.sequence("shop", "restored").take(5_000_000)
 
-    release.upgrade(restore={"step": "snapshot"})
-    for pod in release.pods("restore"):
-        release.kubectl("wait", "--for=jsonpath={.status.initContainerStatuses[0].started}=true", f"pod/{pod}")
-        receive = ["sh", "-c", "cat >/tmp/part && mv /tmp/part /tmp/snapshot"]
-        snapshot = (tmp_path / "etcd.snapshot").read_bytes()
-        release.kubectl("exec", "--stdin", pod, "--container=receive", "--", *receive, input=snapshot)
-        release.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", f"pod/{pod}", f"--timeout={WAIT_S}s")
+    restore_members(release, tmp_path / "etcd.snapshot", "partial", 2)
+    release.values["restore"] = {"step": "ceilings"}
+    release.with_values("upgrade")
+    logs = ["logs", labelled("ceilings"), "--tail=5", "--ignore-errors"]
+    eventually(lambda: f"{NAME}-etcd-2." in release.kubectl(*logs, check=False).decode() or time.sleep(3), WAIT_S)
+    assert not release.get("jobs", labelled("ceilings"))["items"][0]["status"].get("succeeded")
+
+    restore_members(release, tmp_path / "etcd.snapshot", "whole", 3)
     restore = ["pg_restore", "-U", "samegrain", "-d", "samegrain", "--clean", "--if-exists", "--single-transaction"]
     release.kubectl(*postgresql, *restore, input=dump)
     release.upgrade(restore={"step": "ceilings"})
@@ -146,6 +161,35 @@ def test_restoring_old_backups_brings_the_data_back_and_repeats_no_id(release, t
         assert first > forgotten.max()
         # With sound clocks, time alone could give that. IDs must also lie past any ceiling that was forgotten.
         assert sg.ids.decode(int(first)).time > datetime.fromisoformat(raised["status"]["startTime"]) + LONGEST_LEAD
+
+
+def test_an_etcd_member_that_has_lost_its_volume_is_replaced_while_ids_flow(release, caller):
+    """The steps of docs/kubernetes.md."""
+    lost = f"{NAME}-etcd-2"
+
+    def members():
+        return {each.get("name"): each for each in json.loads(etcdctl(release, "member", "list", "-w=json"))["members"]}
+
+    def wipe():
+        old = release.get("pod", lost)["metadata"]["uid"]
+        release.kubectl("delete", "--wait=false", f"pvc/data-of-3-{lost}", f"pod/{lost}")
+        eventually(lambda: old not in release.kubectl("get", "pods", "--output=json").decode() or time.sleep(2), WAIT_S)
+
+    with release.meanwhile(caller, "draw_ids") as drawn:
+        before = members()[lost]
+        wipe()
+        restarts = "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.reason}=Error"
+        eventually(lambda: release.kubectl("wait", f"pod/{lost}", restarts, check=False) or time.sleep(2), WAIT_S)
+
+        release.values["etcd"] = {"members": 3, "clusterState": "existing"}
+        release.with_values("upgrade")
+        etcdctl(release, "member", "remove", f"{before['ID']:x}")
+        etcdctl(release, "member", "add", lost, f"--peer-urls={before['peerURLs'][0]}")
+        wipe()
+        release.settle()
+        release.upgrade(etcd={"members": 3})
+        assert members()[lost]["ID"] != before["ID"]
+    assert drawn["failures"] == []
 
 
 def test_a_caller_without_credentials_is_refused_everywhere(release):

@@ -166,3 +166,13 @@ def test_the_next_job_to_run_is_that_of_the_owner_with_the_fewest_running(store,
     for gate in gates.values():
         gate.set()
     assert begun.get(timeout=60) == "3"
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("bucket", "no such bucket"), ("scheme", "AWS_ALLOW_HTTP=true")])
+def test_a_bucket_that_cannot_be_used_is_explained(s3_url, tmp_path, monkeypatch, fault, cause):
+    if fault == "scheme":
+        monkeypatch.delenv("AWS_ALLOW_HTTP")
+    files = S3Files(f"{s3_url}{'-mistyped' if fault == 'bucket' else ''}/x", tmp_path)
+    for attempt in (lambda: files.add("1", "input", [b"rows"]), lambda: files.read("any"), files.listing):
+        with pytest.raises(WrongState, match=cause):
+            attempt()

@@ -84,13 +84,18 @@ class Etcd:
                 return member
         return None
 
-    def restore(self, snapshot):
-        """Replace every member's data with a file from `ctl("snapshot", "save", path)`."""
+    def restore(self, snapshot, only=None):
+        """Replace the data of every member, or of those named, with a file from `ctl("snapshot", "save", path)`."""
         self.kill()
-        for name in self._peers:
-            (self.folder / name).rename(self.folder / f"{name}-{secrets.token_hex(4)}")
-            self.ctl("snapshot", "restore", snapshot, *self._identity(name))
-        self.start()
+        token = secrets.token_hex(4)
+        for name in only or self._peers:
+            (self.folder / name).rename(self.folder / f"{name}-{token}")
+            self.ctl("snapshot", "restore", snapshot, f"--initial-cluster-token={token}", *self._identity(name))
+        if only:  # some will find no quorum
+            for member in self.members:
+                member.start().wait_until(member.listening)
+        else:
+            self.start()
 
     def ctl(self, *arguments, endpoints=None, check=True):
         """Run etcdctl."""

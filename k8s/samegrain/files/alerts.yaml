@@ -1,4 +1,5 @@
-# The chart fills in the label matchers that select its own release. docs/kubernetes.md says what to do about each alert.
+# The chart fills in the label matchers that select its own release, and the size of its etcd.
+# docs/kubernetes.md says what to do about each alert.
 groups:
   - name: samegrain
     rules:
@@ -53,6 +54,11 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations: {summary: "The certificate of {{ $labels.pod }} was not renewed in time."}
+      - alert: SamegrainEtcdMemberDown
+        expr: (sum(etcd_server_has_leader{SCOPE}) or vector(0)) < MEMBERS
+        for: 10m
+        labels: {severity: critical}
+        annotations: {summary: "A member of the bundled etcd is down, or has no leader."}
       - alert: SamegrainEtcdFilling
         expr: etcd_mvcc_db_total_size_in_bytes{SCOPE} / etcd_server_quota_backend_bytes{SCOPE} > 0.7
         for: 10m

@@ -9,7 +9,9 @@
 {{- end -}}
 
 {{- define "samegrain.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{- /* Helm reads a number in a values file as a float. */ -}}
+{{ .Values.image.repository }}:{{ ternary (int64 $tag) $tag (kindIs "float64" $tag) }}
 {{- end -}}
 
 {{/* Takes (list $ COMPONENT). An empty component selects the whole release. */}}

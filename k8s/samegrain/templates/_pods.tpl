@@ -9,9 +9,11 @@ imagePullSecrets:
 {{- end }}
 securityContext:
   runAsNonRoot: true
-  runAsUser: 10001
-  runAsGroup: 10001
-  fsGroup: 10001
+  {{- range $field, $id := .Values.podSecurityContext }}
+  {{- if $id }}
+  {{ $field }}: {{ int64 $id }}
+  {{- end }}
+  {{- end }}
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 {{- end -}}
@@ -32,19 +34,24 @@ resources:
   limits: {memory: 1Gi}
 {{- end -}}
 
-{{/* Takes (list $ COMPONENT). */}}
+{{/*
+Takes (list $ COMPONENT). Zones are spread by anti-affinity, because the scheduler leaves a node that lacks the label of
+one spread constraint out of them all.
+*/}}
 {{- define "samegrain.placement" -}}
-{{- with pick (get (first .).Values (last .)) "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- $own := get (first .).Values (last .) -}}
+{{- $peers := dict "matchLabels" (include "samegrain.selector" . | fromYaml) -}}
+{{- $zones := dict "weight" 100 "podAffinityTerm" (dict "topologyKey" "topology.kubernetes.io/zone" "labelSelector" $peers) -}}
+{{- $affinity := dict "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" (list $zones)) -}}
+{{- with pick $own "nodeSelector" "tolerations" "priorityClassName" }}
 {{- toYaml . }}
 {{ end -}}
+affinity: {{- merge (deepCopy ($own.affinity | default dict)) $affinity | toYaml | nindent 2 }}
 topologySpreadConstraints:
-  {{- range $key := list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-  - topologyKey: {{ $key }}
+  - topologyKey: kubernetes.io/hostname
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway
-    labelSelector:
-      matchLabels: {{- include "samegrain.selector" $ | nindent 8 }}
-  {{- end }}
+    labelSelector: {{- toYaml $peers | nindent 6 }}
 {{- end -}}
 
 {{/* Takes a `storage` value. */}}

@@ -1,5 +1,5 @@
 {{- with .Values.worker.autoscaling }}
-{{- if and .enabled (not $.Values.restore.step) }}
+{{- if .enabled }}
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 {{ include "samegrain.metadata" (list $ "worker") }}

@@ -75,6 +75,8 @@ kind: Certificate
 {{ include "samegrain.metadata" (append $component .) }}
 spec:
   secretName: {{ . }}
+  secretTemplate:
+    labels: {{- include "samegrain.selector" $component | nindent 6 }}
   commonName: {{ . }}
   isCA: true
   duration: 87600h0m0s
@@ -100,6 +102,8 @@ kind: Certificate
 {{ include "samegrain.metadata" (append $component .secret) }}
 spec:
   secretName: {{ .secret | quote }}
+  secretTemplate:
+    labels: {{- include "samegrain.selector" $component | nindent 6 }}
   commonName: {{ .name | quote }}
   duration: {{ mul $.Values.certificates.days 24 }}h0m0s
   privateKey: {algorithm: ECDSA, size: 256, encoding: PKCS8, rotationPolicy: Always}

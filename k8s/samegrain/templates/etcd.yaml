@@ -2,6 +2,13 @@
 {{- $name := include "samegrain.name" . }}
 {{- $component := list . "etcd" }}
 {{- $data := printf "data-of-%d" (int .Values.etcd.members) }}
+# Read only by a member that starts with an empty volume. It is apart from the pods, so that a change restarts none.
+apiVersion: v1
+kind: ConfigMap
+{{ include "samegrain.metadata" $component }}
+data:
+  ETCD_INITIAL_CLUSTER_STATE: {{ .Values.etcd.clusterState }}
+---
 apiVersion: v1
 kind: Service
 {{ include "samegrain.metadata" $component }}
@@ -53,6 +60,8 @@ spec:
             - --auto-compaction-retention=10m
             - --snapshot-count=10000
             - --logger=zap
+          envFrom:
+            - configMapRef: {name: {{ $name }}-etcd}
           env:
             - name: POD_NAME
               valueFrom:

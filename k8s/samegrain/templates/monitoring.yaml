@@ -15,12 +15,13 @@ spec:
     - {port: metrics, interval: 15s}
 {{- end }}
 {{- if .alerts }}
+{{- $members := ternary (int $.Values.etcd.members) 0 (empty $.Values.etcd.external.endpoints) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "samegrain.metadata" (list $ "") }}
     {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
-spec: {{- $.Files.Get "files/alerts.yaml" | replace "SCOPE" $scope | trim | nindent 2 }}
+spec: {{- $.Files.Get "files/alerts.yaml" | replace "SCOPE" $scope | replace "MEMBERS" (toString $members) | trim | nindent 2 }}
 {{- end }}
 {{- if .dashboard }}
 {{- $panels := list }}

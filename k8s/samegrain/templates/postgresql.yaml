@@ -1,6 +1,7 @@
 {{- if not .Values.postgresql.external.urlSecret }}
 {{- $name := include "samegrain.name" . }}
 {{- $component := list . "postgresql" }}
+{{- $user := int64 (.Values.podSecurityContext | default dict).runAsUser }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "samegrain.metadata" $component }}
@@ -10,9 +11,11 @@ data:
   pg_hba.conf: |
     local all all trust
     hostssl samegrain samegrain all cert
-  # initdb needs its user to have a name.
+  {{- with $user }}
+  # initdb needs its user to have a name. OpenShift gives one to the user that it assigns.
   passwd: |
-    postgres:x:10001:10001::/tmp:/bin/sh
+    postgres:x:{{ . }}:{{ . }}::/tmp:/bin/sh
+  {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -64,7 +67,9 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: certs, mountPath: /certs, readOnly: true}
             - {name: config, mountPath: /config, readOnly: true}
+            {{- if $user }}
             - {name: config, mountPath: /etc/passwd, subPath: passwd, readOnly: true}
+            {{- end }}
       volumes:
         - {name: tmp, emptyDir: {}}
         - name: config

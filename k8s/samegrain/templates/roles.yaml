@@ -42,7 +42,8 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "samegrain.metadata" $component }}
 spec:
-  {{- if $.Values.restore.step }}
+  {{- /* Workers use no store, so a restore leaves them, and the count that their autoscaler owns, alone. */}}
+  {{- if and $.Values.restore.step (ne $role "worker") }}
   replicas: 0
   {{- else if not (dig "autoscaling" "enabled" false $own) }}
   replicas: {{ $own.replicas }}

@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import grpc
 from etcd3aio._protobuf import rpc_pb2 as pb  # type: ignore[attr-defined]
 
-from samegrain.errors import Unavailable
+from samegrain.errors import Unavailable, WrongState
 from samegrain.store.contract import (
     Changes,
     Compacted,
@@ -88,6 +89,19 @@ class EtcdStore(Store):
         # It starts one revision early, because etcd reports no progress on a watch that starts in the future.
         request = pb.WatchCreateRequest(**self._span(prefix), start_revision=max(after, 1))
         return _EtcdWatch(self._members, request, self._prefix, after)
+
+    def check_members(self) -> None:
+        """Refuse unless every endpoint has a quorum, in one cluster with one history. A partial restore has not."""
+        request = pb.RangeRequest(key=self._key("any"))
+        advice = "Every member must be restored from one snapshot, with one new cluster token, and be running"
+        try:
+            replies = self._members.call_each(lambda member, **how: member.kv.Range(request, **how).header)
+        except Unavailable as error:
+            raise Unavailable(f"{error}. {advice}", error.reason) from None
+        for (one, earlier), (other, later) in pairwise(replies):
+            # These reads are linearizable, so within one history the revision cannot fall from one to the next.
+            if earlier.cluster_id != later.cluster_id or earlier.revision > later.revision:
+                raise WrongState(f"etcd at {one} and at {other} hold different stores. {advice}", "STORE_SPLIT")
 
     def close(self) -> None:
         self._members.close()

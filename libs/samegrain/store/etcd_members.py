@@ -98,6 +98,17 @@ class Members:
                 time.sleep(PAUSE_S)
         raise Unavailable("the store is closed", "STORE_CLOSED")
 
+    def call_each(self, send: Callable[..., Any]) -> list[tuple[str, Any]]:
+        """Each endpoint with its answer, asked in turn and ending with the first again. None may fail."""
+        answers = []
+        for member in (*self._members, self._members[0]):
+            try:
+                self._log_in(member, self._timeout_s)
+                answers.append((member.endpoint, send(member, timeout=self._timeout_s, metadata=member.metadata)))
+            except grpc.RpcError as error:
+                raise explain(error.details() or "", error.code(), member.endpoint) from None
+        return answers
+
     def avoid(self, member: Member) -> None:
         if self.current is member:
             self.current = self._members[(self._members.index(member) + 1) % len(self._members)]

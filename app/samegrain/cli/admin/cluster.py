@@ -70,15 +70,19 @@ def raise_ceilings(
     """After restoring the store from a backup, raise every ceiling past any ID made since.
 
     Stop every ID instance before the restore, and start them after this. It goes straight to the store, with the
-    settings and SAMEGRAIN_* variables of `samegrain serve idgen`, and trusts this machine's clock.
+    settings and SAMEGRAIN_* variables of `samegrain serve idgen`, and trusts this machine's clock. List every etcd
+    member: it refuses unless all of them answer and agree.
     """
     from samegrain.idgen import ledger_store
     from samegrain.local.process import open_store, read_config
     from samegrain.rpc.server.settings import ServerSettings, gather
+    from samegrain.store.etcd import EtcdStore
 
     flags = {"etcd": etcd, "store_certs": store_certs}
     settings = gather(ServerSettings, flags, read_config(config, "idgen") if config else {})
     with open_store(settings) as store:
+        if isinstance(store, EtcdStore):
+            store.check_members()
         wait_s = ledger_store.raise_ceilings(store)
     place = f"etcd at {','.join(settings.etcd)}" if settings.etcd else "the embedded store"
     print(f"Raised every ceiling in {place}. IDs can be made again in {wait_s:.0f} s.", file=sys.stderr)

@@ -10,20 +10,31 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from samegrain.er_coordinator.jobs.store.files import Files, explaining
-from samegrain.errors import Unavailable
+from samegrain.errors import Unavailable, WrongState
 from samegrain.jobs.bundles import Buffer
 
 RANGE_BYTES = 16 << 20
 
 
+# What obstore's errors say, and what to tell the operator.
+_CAUSES = {
+    "NoSuchBucket": "there is no such bucket: check the name in --job-files, and the endpoint",
+    "BadScheme": "its endpoint is not https://. For an http:// endpoint, also set AWS_ALLOW_HTTP=true",
+}
+
+
 @contextmanager
 def _explaining() -> Iterator[None]:
-    try:
-        with explaining():
+    with explaining():
+        try:
             yield
-    except BaseError as error:
-        cause = str(error).splitlines()[0]
-        raise Unavailable(f"The coordinator cannot use its bucket: {cause}", "JOB_FILES_UNAVAILABLE") from None
+        except (BaseError, FileNotFoundError) as error:
+            if cause := next((cause for sign, cause in _CAUSES.items() if sign in str(error)), None):
+                raise WrongState(f"The coordinator cannot use its bucket: {cause}.", "JOB_FILES_UNAVAILABLE") from None
+            if isinstance(error, FileNotFoundError):
+                raise
+            cause = str(error).splitlines()[0]
+            raise Unavailable(f"The coordinator cannot use its bucket: {cause}", "JOB_FILES_UNAVAILABLE") from None
 
 
 class S3Files(Files):
@@ -35,7 +46,11 @@ class S3Files(Files):
     def stream(self, name: str) -> Iterator[Buffer]:
         """In ranges, since one request would time out at the pace of a slow reader."""
         with _explaining():
-            size = obstore.head(self._store, name)["size"]
+            try:
+                size = obstore.head(self._store, name)["size"]
+            except FileNotFoundError:  # the answer to HEAD has no body, so a listing must tell if the bucket is there
+                obstore.list_with_delimiter(self._store, name)
+                raise
             for start in range(0, size, RANGE_BYTES):
                 yield memoryview(obstore.get_range(self._store, name, start=start, end=min(start + RANGE_BYTES, size)))
 
