@@ -13,6 +13,7 @@ from functools import partial
 from itertools import cycle
 from pathlib import Path
 
+import grpc
 import numpy as np
 
 from benchmarks.harness import PEER_PYTHON, SAMEGRAIN, SMALL, Table, benchmark, best_s, duration, run
@@ -21,6 +22,7 @@ from samegrain.client.ids.sequence import AsyncSequence
 from samegrain.local import start
 from samegrain.proto.v1.ids_pb2 import GenerateRequest
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
+from samegrain.rpc.auth.tokens import token_metadata
 from tests.support.etcd import Etcd
 from tests.support.services import Running, serve
 
@@ -43,7 +45,6 @@ print(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}", flush=True)
 server.start()
 sys.stdin.read()
 """
-from tests.support.services import plain_channel
 
 
 def peer_s(setup: str, statement: str, number: int) -> float:
@@ -77,7 +78,7 @@ def buffered(table: Table, clients: dict[str, Client]) -> None:
 
 
 def plain_call(address: str):
-    call = partial(IdServiceStub(plain_channel(address)).Generate, REQUEST)
+    call = partial(IdServiceStub(grpc.insecure_channel(address)).Generate, REQUEST, metadata=token_metadata(address))
     call()
     return call
 
@@ -102,8 +103,9 @@ def unbuffered(table: Table, sg: Client, address: str) -> None:
         table.row(f"one ID unbuffered, {how}, median", ours, peer, "within 1.3", ratio <= 1.3)
         table.time(f"one ID unbuffered, {how}, p99", np.percentile(times_s, 99), 1e-3)
     listed = partial(
-        IdServiceStub(plain_channel(address)).Generate,
+        IdServiceStub(grpc.insecure_channel(address)).Generate,
         GenerateRequest(schema="shop", sequence="list", count=100_000),
+        metadata=token_metadata(address),
     )
     table.time("100,000 IDs as a plain list", best_s(listed))
 

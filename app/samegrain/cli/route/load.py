@@ -53,9 +53,8 @@ def hot(
         return print("No pin or slot move would help.")
     if apply or stage:
         return print(make(sg, name, advice.proposal, stage=stage, confirm=confirm, expected=advice.version))
-    return print(
-        f"Proposed; --stage opens it, and --apply makes it at once. {describe_plan(sg.router.preview(name, advice.proposal).plan)}"
-    )
+    plan = sg.router.preview(name, advice.proposal).plan
+    return print(f"Proposed; --stage opens it, and --apply --confirm makes it at once. {describe_plan(plan)}")
 
 
 @app.command()
