@@ -37,6 +37,7 @@ class Process:
 class Simulation:
     def __init__(self, seed, issuer=Issuer, generator=Generator, restore_lead_ms=RESTORE_LEAD_MS):
         self.random = random = Random(seed)
+        self.seed = seed
         self.kinds, self.restore_lead_ms = (issuer, generator), restore_lead_ms
         self.layout = Layout(41, 1, random.choice([2, 2, 3, 4]), 6, epoch_ms=0)
         self.now_ms = 2 * YEAR_MS
@@ -137,7 +138,8 @@ class Simulation:
     def start(self, _):
         if len(self.processes) < 5:
             (issuer, generator), random = self.kinds, self.random
-            issuer = issuer(next(self.names), generator(self.layout, random, max_sequences=2), 0)
+            start = self.seed % self.layout.namespaces
+            issuer = issuer(next(self.names), generator(self.layout, random, max_sequences=2), 0, start=start)
             skew_ms = random.choice(self.skews_ms) if random.random() < 0.4 else 0
             self.processes.append(Process(issuer, self.now_ms, skew_ms))
             self.renew(self.processes[-1])

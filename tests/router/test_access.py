@@ -17,10 +17,11 @@ def calls(router, name):
     return {
         "route": [
             lambda: router.map(name).shard("k"),
+            lambda: router.map(name).write_shards("k"),
             lambda: router.route(name, ["k"]),
             lambda: router.report(name, ["k"]),
         ],
-        "describe": [lambda: router.preview(name, add=["z"]), lambda: router.load(name)],
+        "describe": [lambda: router.preview(name, add=["z"]), lambda: router.load(name), lambda: router.history(name)],
         "update": [
             lambda: router.add(name, "b", stage=True),
             lambda: router.abort(name),
@@ -50,6 +51,7 @@ def test_one_right_gives_only_its_own_calls_on_its_own_map(cluster, name, action
     assert not any(allowed(attempt) for attempts in calls(router, "other").values() for attempt in attempts)
     assert allowed(router.get, name) == (action in ("route", "describe"))
     assert not allowed(router.get, "other")
+    assert allowed(router.clients, name) == (action in ("describe", "update"))
     assert action != "describe" or router.maps() == [name]
 
 
