@@ -22,6 +22,7 @@ from samegrain.client.ids.sequence import AsyncSequence
 from samegrain.local import start
 from samegrain.proto.v1.ids_pb2 import GenerateRequest
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
+from samegrain.rpc.auth.tokens import token_metadata
 from tests.support.etcd import Etcd
 from tests.support.services import Running, serve
 
@@ -77,7 +78,7 @@ def buffered(table: Table, clients: dict[str, Client]) -> None:
 
 
 def plain_call(address: str):
-    call = partial(IdServiceStub(grpc.insecure_channel(address)).Generate, REQUEST)
+    call = partial(IdServiceStub(grpc.insecure_channel(address)).Generate, REQUEST, metadata=token_metadata(address))
     call()
     return call
 
@@ -104,6 +105,7 @@ def unbuffered(table: Table, sg: Client, address: str) -> None:
     listed = partial(
         IdServiceStub(grpc.insecure_channel(address)).Generate,
         GenerateRequest(schema="shop", sequence="list", count=100_000),
+        metadata=token_metadata(address),
     )
     table.time("100,000 IDs as a plain list", best_s(listed))
 

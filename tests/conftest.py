@@ -6,13 +6,14 @@ pytest_plugins = ["tests.support.services", "tests.support.etcd", "tests.support
 
 os.environ["SAMEGRAIN_WARM_UP"] = "false"  # most services in tests never run a kernel
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-for name in ("SAMEGRAIN_SERVER", "SAMEGRAIN_CERTS", "SAMEGRAIN_CONFIG"):
+for name in ("SAMEGRAIN_SERVER", "SAMEGRAIN_CERTS", "SAMEGRAIN_CONFIG", "KUBERNETES_SERVICE_HOST"):
     os.environ.pop(name, None)
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _never_the_real_home(tmp_path_factory):
     os.environ["SAMEGRAIN_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture(autouse=True)

@@ -68,8 +68,9 @@ def test_a_pair_scores_the_same_from_either_end(fitted):
     assert np.array_equal(alone(index, right, left), alone(index, left, right))
 
 
-def test_match_weights_settle_only_what_the_network_would(fitted, monkeypatch):
-    records, _, index = fitted
+def test_match_weights_settle_only_what_the_network_would(monkeypatch):
+    records, _ = people()
+    index = fit_index([records], Options(), RUNNER)
     monkeypatch.setattr("samegrain.matching.auto.learning.NETWORK_FIELDS", 0)
     hasty = fit_index([records], Options(), RUNNER)
     assert len(neighbours(hasty).left) < len(neighbours(index).left)

@@ -17,17 +17,18 @@ def calls(router, name):
     return {
         "route": [
             lambda: router.map(name).shard("k"),
+            lambda: router.map(name).write_shards("k"),
             lambda: router.route(name, ["k"]),
             lambda: router.report(name, ["k"]),
         ],
-        "describe": [lambda: router.preview(name, add=["z"]), lambda: router.load(name)],
+        "describe": [lambda: router.preview(name, add=["z"]), lambda: router.load(name), lambda: router.history(name)],
         "update": [
             lambda: router.add(name, "b", stage=True),
             lambda: router.abort(name),
             lambda: router.add(name, "b", stage=True),
             lambda: router.commit(name),
         ],
-        "delete": [lambda: router.delete(name)],
+        "delete": [lambda: router.delete(name, confirm=True)],
         "create": [lambda: router.create(name, ["a"], slot_count=64)],
     }
 
@@ -50,6 +51,7 @@ def test_one_right_gives_only_its_own_calls_on_its_own_map(cluster, name, action
     assert not any(allowed(attempt) for attempts in calls(router, "other").values() for attempt in attempts)
     assert allowed(router.get, name) == (action in ("route", "describe"))
     assert not allowed(router.get, "other")
+    assert allowed(router.clients, name) == (action in ("describe", "update"))
     assert action != "describe" or router.maps() == [name]
 
 
@@ -57,5 +59,5 @@ def test_the_right_to_route_is_enough_to_follow_changes(cluster, name):
     router = granted(cluster, "route", name)
     cluster.admin.router.create(name, ["a"], slot_count=64)
     eventually(lambda: allowed(router.map, name))
-    cluster.admin.router.isolate(name, "k", "own")
+    cluster.admin.router.isolate(name, "k", "own", confirm=True)
     eventually(lambda: router.map(name).shard("k") == "own")

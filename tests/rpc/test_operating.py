@@ -19,7 +19,7 @@ from samegrain.rpc.auth.certificates import Authority, hosts_of, write_credentia
 from samegrain.rpc.client.grpc_transport import MAX_MESSAGE_BYTES
 from tests.jobs.cluster import EXPLICIT, people
 from tests.support.probes import http, metric
-from tests.support.services import eventually, free_port, samegrain
+from tests.support.services import eventually, free_port, plain_channel, samegrain
 from tests.support.tls import Certs
 
 
@@ -47,7 +47,9 @@ def test_bad_settings_stop_a_service_at_start(tmp_path, flags, config, message):
     (tmp_path / "config.toml").write_text(config)
     assert (
         message
-        in samegrain("serve", "router", *flags, "--config", tmp_path / "config.toml", status=1, timeout=60).stderr
+        in samegrain(
+            "serve", "router", "--sqlite", *flags, "--config", tmp_path / "config.toml", status=1, timeout=60
+        ).stderr
     )
 
 
@@ -68,12 +70,17 @@ def test_flags_outrank_the_environment_which_outranks_the_file(tmp_path, launch)
     assert http(ports[3], "/livez")[0] == 200
     taken = f"127.0.0.1:{ports[4]}"
     for flags in (["--listen", taken], ["--listen", "127.0.0.1:0", "--metrics-listen", taken]):
-        assert f"cannot listen on {taken}" in samegrain("serve", "router", *flags, status=1, timeout=60).stderr
+        assert (
+            f"cannot listen on {taken}" in samegrain("serve", "router", "--sqlite", *flags, status=1, timeout=60).stderr
+        )
 
 
 def test_a_service_needs_its_own_certificate_and_a_ca_is_never_overwritten(tmp_path):
     certs = Certs(tmp_path)
-    assert "service:router" in samegrain("serve", "router", "--certs", certs.user("admin"), status=1, timeout=60).stderr
+    assert (
+        "service:router"
+        in samegrain("serve", "router", "--sqlite", "--certs", certs.user("admin"), status=1, timeout=60).stderr
+    )
     assert "already holds" in samegrain("certs", "init", "--dir", tmp_path, status=1).stderr
     assert "services' own" in samegrain("certs", "client", "service:worker", "--dir", tmp_path, status=1).stderr
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*.key")} == {0}
@@ -133,7 +140,7 @@ def test_an_instance_cut_off_from_the_store_refuses(tmp_path, launch, etcd):
 def test_health_metrics_reflection_and_the_drain(launch):
     port = free_port()
     router = launch("router", metrics_listen=f"127.0.0.1:{port}", drain_delay_s=4, log_level="debug")
-    with grpc.insecure_channel(router.address) as channel, connect(router.address) as sg:
+    with plain_channel(router.address) as channel, connect(router.address) as sg:
 
         def health(name):
             status = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=name)).status
@@ -177,7 +184,7 @@ def test_limits_answer_resource_exhausted_and_recover(launch):
         eventually(lambda: not failure_of(watch))
         with pytest.raises(LimitExceeded):
             sg.acl.allow("u" * MAX_MESSAGE_BYTES, "read", "jobs")
-    with grpc.insecure_channel(router.address) as channel:
+    with plain_channel(router.address) as channel:
         call = channel.unary_unary("/samegrain.proto.v1.AccessService/CreateRule").future(b"\xff\xff")
         assert call.code() is grpc.StatusCode.INVALID_ARGUMENT
 
@@ -209,7 +216,7 @@ def test_a_service_waits_for_its_store_at_start(launch, etcd):
 
 def test_plain_stubs_are_forwarded_past_a_member_that_died_and_is_still_listed(launch):
     entry, *idgens = launch("router"), *(launch("idgen", member_ttl_s=60) for _ in range(2))
-    with connect(entry.address) as sg, grpc.insecure_channel(entry.address) as channel:
+    with connect(entry.address) as sg, plain_channel(entry.address) as channel:
         eventually(lambda: len(sg.members()) == 3)
         idgens[0].kill()
         for name in "abcd":  # a write, which could not be repeated
@@ -230,7 +237,8 @@ def test_one_trace_spans_the_forwarder_the_coordinator_and_the_workers(launch):
     trace_service_pb2_grpc.add_TraceServiceServicer_to_server(Collector(), collector)
     endpoint = f"http://127.0.0.1:{collector.add_insecure_port('127.0.0.1:0')}"
     collector.start()
-    worker, coordinator, idgen = (launch(role, otlp_endpoint=endpoint) for role in ("worker", "coordinator", "idgen"))
+    coordinator, idgen = (launch(role, otlp_endpoint=endpoint) for role in ("coordinator", "idgen"))
+    worker = launch("worker", join=coordinator.address, otlp_endpoint=endpoint)
     assert worker.address and coordinator.address
     with connect(idgen.address) as sg:
         Client(sg.transport.at(idgen.address)).dedupe(people(20), **EXPLICIT)

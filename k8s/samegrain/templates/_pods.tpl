@@ -9,9 +9,11 @@ imagePullSecrets:
 {{- end }}
 securityContext:
   runAsNonRoot: true
-  runAsUser: 10001
-  runAsGroup: 10001
-  fsGroup: 10001
+  {{- range $field, $id := .Values.podSecurityContext }}
+  {{- if $id }}
+  {{ $field }}: {{ int64 $id }}
+  {{- end }}
+  {{- end }}
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 {{- end -}}
@@ -32,19 +34,24 @@ resources:
   limits: {memory: 1Gi}
 {{- end -}}
 
-{{/* Takes (list $ COMPONENT). */}}
+{{/*
+Takes (list $ COMPONENT). Zones are spread by anti-affinity, because the scheduler leaves a node that lacks the label of
+one spread constraint out of them all.
+*/}}
 {{- define "samegrain.placement" -}}
-{{- with pick (get (first .).Values (last .)) "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- $own := get (first .).Values (last .) -}}
+{{- $peers := dict "matchLabels" (include "samegrain.selector" . | fromYaml) -}}
+{{- $zones := dict "weight" 100 "podAffinityTerm" (dict "topologyKey" "topology.kubernetes.io/zone" "labelSelector" $peers) -}}
+{{- $affinity := dict "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" (list $zones)) -}}
+{{- with pick $own "nodeSelector" "tolerations" "priorityClassName" }}
 {{- toYaml . }}
 {{ end -}}
+affinity: {{- merge (deepCopy ($own.affinity | default dict)) $affinity | toYaml | nindent 2 }}
 topologySpreadConstraints:
-  {{- range $key := list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-  - topologyKey: {{ $key }}
+  - topologyKey: kubernetes.io/hostname
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway
-    labelSelector:
-      matchLabels: {{- include "samegrain.selector" $ | nindent 8 }}
-  {{- end }}
+    labelSelector: {{- toYaml $peers | nindent 6 }}
 {{- end -}}
 
 {{/* Takes a `storage` value. */}}
@@ -69,10 +76,13 @@ resources:
       - {key: tls.key, path: tls.key}
 {{- end -}}
 
-{{/* The next three give a container its settings and its way into etcd. The last takes (list $ ROLE CERTS_SECRET). */}}
+{{/*
+The next three give a container its settings and, unless it is a worker, its way into etcd. They take (list $ ROLE), and
+the last (list $ ROLE CERTS_SECRET).
+*/}}
 {{- define "samegrain.env" -}}
 - {name: SAMEGRAIN_CONFIG, value: /config/samegrain.toml}
-{{- with .Values.etcd.external.passwordSecret }}
+{{- with and (ne (last .) "worker") (first .).Values.etcd.external.passwordSecret }}
 - name: SAMEGRAIN_ETCD_PASSWORD
   valueFrom:
     secretKeyRef: {name: {{ . | quote }}, key: password}
@@ -83,7 +93,9 @@ resources:
 - {name: tmp, mountPath: /tmp}
 - {name: config, mountPath: /config, readOnly: true}
 - {name: own-certs, mountPath: /certs/own, readOnly: true}
+{{- if ne (last .) "worker" }}
 - {name: etcd-certs, mountPath: /certs/etcd, readOnly: true}
+{{- end }}
 {{- end -}}
 
 {{- define "samegrain.volumes" -}}
@@ -93,7 +105,9 @@ resources:
 - name: config
   configMap: {name: {{ $name }}-{{ index . 1 }}}
 {{ include "samegrain.certs" (list "own-certs" (last .)) }}
+{{- if ne (index . 1) "worker" }}
 {{ include "samegrain.certs" (list "etcd-certs" (ternary (printf "%s-etcd-client" $name) $external.tlsSecret (empty $external.endpoints))) }}
+{{- end }}
 {{- end -}}
 
 {{/* The spec of a pod that runs one command as `admin`. Takes (list $ COMMAND RESTART_POLICY). */}}
@@ -112,10 +126,10 @@ containers:
     {{- include "samegrain.choreResources" $root | nindent 4 }}
     command: {{ index . 1 | toJson | replace "$" "$$" }}
     env:
-      {{- include "samegrain.env" $root | nindent 6 }}
+      {{- include "samegrain.env" (list $root "idgen") | nindent 6 }}
       - {name: SAMEGRAIN_SERVER, value: "{{ $name }}:{{ $root.Values.service.port }}"}
       - {name: SAMEGRAIN_CERTS, value: /certs/own}
-    volumeMounts: {{- include "samegrain.mounts" $root | nindent 6 }}
+    volumeMounts: {{- include "samegrain.mounts" (list $root "idgen") | nindent 6 }}
 volumes: {{- include "samegrain.volumes" (list $root "idgen" (printf "%s-client-admin" $name)) | nindent 2 }}
 {{- end -}}
 
