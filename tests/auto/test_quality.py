@@ -204,7 +204,6 @@ def test_a_few_values(values, expected):
         ("1|John Smith|1980-01-22|Leeds", "2|Jon Smith|22/01/1980|Leeds", True),
         ("John Smith|js@example.com|555-1234", "Smith, John|JS@example.com|(555) 1234", True),
         ("1|John Smith|1980-01-22|Leeds", "2|Mary Jones|1975-03-04|Leeds", False),
-        ("John|Smith|1 High St|Leeds", "Mary|Smith|1 High St|Leeds", False),
         ("John Smith|1 High St|Leeds", "Mary Smith|1 High St|Leeds", False),
         ("Cola 2L|Acme|drinks|2.50", "Cola 600ml|Acme|drinks|2.50", False),
         ("||", "||", False),
@@ -213,6 +212,11 @@ def test_a_few_values(values, expected):
 def test_two_rows(first, second, same):
     rows = [first.split("|"), second.split("|")]
     assert clusters(from_rows("abcd"[: len(rows[0])], rows)) == [1, 1 if same else 2]
+
+
+def test_two_members_of_a_household():
+    rows = [["John", "Smith", "1 High St", "Leeds"], ["Mary", "Smith", "1 High St", "Leeds"]]
+    assert clusters(from_rows(["first", "last", "street", "city"], rows)) == [1, 2]
 
 
 def test_twenty_rows():
