@@ -137,6 +137,7 @@ def test_a_plan_predicts_what_keys_do(strategy, change):
         (["a"], {"slots": (0, 1)}, "position"),
         (["a"], {"strategy": "ring", "hash": "identity"}, "identity"),
         (["a"], {"strategy": "ring", "vnodes": 10**9}, "points"),
+        ([str(number) for number in range(41)], {"strategy": "ketama", "vnodes": 4}, "too few"),
         ([f"s{number}" for number in range(3000)], {}, "2,048 shards"),
     ],
 )

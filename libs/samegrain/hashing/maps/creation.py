@@ -112,7 +112,8 @@ def _with_defaults(draft: ShardMap) -> ShardMap:
         if name not in ("shards", "strategy", *defaults) and fixed.get(name) != value:
             raise invalid(f"the {strategy} strategy does not let you choose {name.replace('_', ' ')}")
     made = ShardMap(**{"strategy": strategy, **defaults, **fixed, **given})
-    if made.vnodes < {"ring": 1, "ketama": 4}.get(strategy, 0):
+    # In single precision, 4 vnodes can round down to no point for any shard.
+    if made.vnodes < {"ring": 1, "ketama": 5 if made.precision == "single" else 4}.get(strategy, 0):
         raise invalid(f"{made.vnodes} vnodes are too few to give a shard a point")
     if made.precision not in ("", "single", "exact"):
         raise invalid(f"the precision is single or exact, not {made.precision[:80]!r}")
