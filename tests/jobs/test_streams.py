@@ -67,6 +67,20 @@ def test_the_cache_stays_within_its_bound_and_drops_the_least_recently_used(join
     assert " ".join(story) == "+a a +b b a -b +c c -c +b ab +c abc"
 
 
+def test_a_worker_stays_while_a_result_takes_longer_than_its_lease_to_arrive(join, dispatcher):
+    requests, replies = join(lease_ttl_s=2)
+    tasks, results = [Task((), {}, 1, 1)], SimpleQueue()
+    order = PendingStage(Stage("stage", "kernel", {}, tasks), tasks, lambda *done: results.put(done), pytest.fail, {})
+    dispatcher.add(Batch("job", BALANCERS["round-robin"]([1])), order)
+    attempt, data = next(replies).assignment.attempt, bytes(gather(pack({})))
+    for at in range(10):
+        time.sleep(0.3)
+        requests.put(WorkRequest(outcome=TaskOutcome(attempt=attempt, data=data[at : at + 1])))
+    requests.put(WorkRequest(outcome=TaskOutcome(attempt=attempt, data=data[10:], last=True)))
+    assert results.get(timeout=10) and len(dispatcher.workers()) == 1
+    dispatcher.remove("job")
+
+
 def test_a_worker_stays_while_it_sends_heartbeats_and_leaves_when_it_falls_silent(join, dispatcher):
     requests, replies = join(lease_ttl_s=2)
     for _ in range(10):
