@@ -47,6 +47,17 @@ def test_a_restart_makes_a_new_token_which_an_open_client_takes_up(launch):
             sg.router.maps()
 
 
+def test_a_list_of_addresses_needs_only_one_that_answers(launch):
+    first, second = launch("router"), launch("router")
+    addresses = f"{first.address},{second.address.replace('127.0.0.1', 'localhost')}"
+    with connect(addresses) as sg:
+        sg.router.create("both", ["a"], slot_count=64)
+    first.kill()
+    with connect(addresses) as sg:
+        sg.router.create("second", ["a"], slot_count=64)  # a call that is not tried twice
+        assert "second" in sg.router.maps()
+
+
 def test_insecure_lets_anyone_in(launch):
     with grpc.insecure_channel(launch("router", insecure=True).address) as channel:
         assert RouterServiceStub(channel).ListMaps(router_pb2.ListMapsRequest()).maps == []

@@ -10,7 +10,7 @@ from pathlib import Path
 from samegrain.errors import SamegrainError, Unavailable
 from samegrain.proto.v1.cluster_pb2 import ListMembersRequest, ListMembersResponse, Member
 from samegrain.proto.v1.cluster_pb2_grpc import ClusterServiceStub
-from samegrain.rpc.client.channels import RotatingCredentials
+from samegrain.rpc.client.channels import RotatingCredentials, is_loopback
 from samegrain.rpc.client.grpc_transport import Channels, GrpcTransport
 from samegrain.rpc.client.picker import RoundRobinPicker
 from samegrain.rpc.transport import Transport
@@ -29,9 +29,10 @@ class Discovery(RoundRobinPicker):
 
     retry_for_s = FIRST_CONTACT_S  # a mistyped address should not look like a hang
 
-    def __init__(self, seed: str, channels: Channels) -> None:
+    def __init__(self, seeds: list[str], channels: Channels) -> None:
         super().__init__()
-        self._seed, self._channels = seed, channels
+        self._seeds, self._seed, self._channels = seeds, seeds[0], channels
+        self._seed_answers = False
         self._reached: dict[str, Member] = {}
         self._unreached: dict[str, tuple[float, float]] = {}  # instance -> first and next try
         self._closed = threading.Event()
@@ -44,11 +45,16 @@ class Discovery(RoundRobinPicker):
         try:
             return super().locate(service)
         except Unavailable:
+            if len(self._seeds) > 1 and not self._seed_answers:
+                answering = next(filter(self._ask, self._seeds), None)
+                self._seed, self._seed_answers = answering or self._seed, bool(answering)
             seed_failed = self._skipped_until_s.get(self._seed, 0) > time.monotonic()
             return next(iter(self._reached.copy()), self._seed) if seed_failed else self._seed
 
     def failed(self, address: str) -> None:
         self._skipped_until_s[address] = time.monotonic() + 2 * REFRESH_S
+        if address == self._seed:
+            self._seed_answers = False
         if self._reached.pop(address, None):
             self.follow(self._reached.copy().values())
 
@@ -64,7 +70,7 @@ class Discovery(RoundRobinPicker):
         return None
 
     def refresh(self) -> None:
-        listing = next(filter(None, map(self._ask, [*self._reached.copy(), self._seed])), None)
+        listing = next(filter(None, map(self._ask, [*self._reached.copy(), *self._seeds])), None)
         if listing is None:
             return
         live = {member.instance for member in listing.members}
@@ -100,4 +106,6 @@ def _refresh(discovery: "weakref.ref[Discovery]", closed: threading.Event) -> No
 def reach(address: str, certs: Path | None) -> Transport:
     channels = Channels(RotatingCredentials(certs) if certs else None)
     channels.to(address)  # refuses a malformed address now
-    return GrpcTransport(channels, Discovery(address, channels))
+    # Each local service has a token of its own, which no other may be sent, so they cannot share a channel.
+    apart = not certs and any(map(is_loopback, address.split(",")))
+    return GrpcTransport(channels, Discovery(address.split(",") if apart else [address], channels))
