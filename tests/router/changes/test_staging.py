@@ -1,6 +1,8 @@
 """Whatever is written at any point of a staged change can be read after it."""
 
 import random
+import subprocess
+import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -166,6 +168,27 @@ def test_staging_and_committing_wait_for_a_write_in_progress(server, name):
         assert operator.router.clients(name) == []
         with pytest.raises(WrongState, match="closed"):
             watched.write_shards("k")
+
+
+@pytest.mark.parametrize("last", ["pass", "watched.write_shard(2); sg.close()"])
+def test_a_client_that_exits_unclosed_leaves_no_lease_and_its_exit_handlers_can_write(launch, last):
+    program = f"""
+import atexit, sys
+from samegrain.client import connect
+@atexit.register
+def finish():
+    {last}
+sg = connect(sys.argv[1])
+watched = sg.router.map("m", max_age_s=600)
+watched.write_shard(1)
+"""
+    address = launch("router").address
+    with connect(address) as sg:
+        sg.router.create("m", ["a"], slot_count=64)
+        done = subprocess.run([sys.executable, "-c", program, address], capture_output=True, text=True, timeout=60)
+        assert (done.returncode, done.stderr) == (0, "")
+        sg.router.change("m", add=["b"], stage=True, wait_s=10)
+        sg.router.commit("m", wait_s=10)
 
 
 def test_a_commit_can_be_forced(sg, name):

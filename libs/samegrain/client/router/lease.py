@@ -28,7 +28,7 @@ class Lease:
         self._writes: Counter[int] = Counter()  # in progress, by version
         self._lock = threading.Lock()  # guards `_writes`, and is never held across a call to a router
         self._renewing = threading.Lock()
-        self._reported = 0
+        self._reported, self._exiting = 0, False
         self._since_s = self._until_s = float("-inf")  # when it has been held without a gap
 
     def require(self) -> None:
@@ -67,7 +67,7 @@ class Lease:
             with self._lock:
                 self._writes -= Counter([version])
 
-    def renew(self) -> None:
+    def renew(self, *, background: bool = False) -> None:
         """Does nothing if the lease is fresh and the router knows the oldest version in use."""
         if not self._renewing.acquire(timeout=CALL_TIMEOUT_S):
             raise Unavailable("an earlier call to a router has not been answered")
@@ -76,7 +76,7 @@ class Lease:
                 oldest = min([self._watch.version, *self._writes])
             asked_s = time.monotonic()
             due = oldest != self._reported or self._until_s - asked_s < self.lease_s * 2 / 3
-            if self._watch.closed or not due:
+            if self._watch.closed or not due or (self._exiting and background):
                 return
             request = pb.RenewClientRequest(map=self._name, client=self._client, version=oldest, lease_s=self.lease_s)
             latest = self._stub.RenewClient(request, timeout=CALL_TIMEOUT_S).version
@@ -90,8 +90,13 @@ class Lease:
         finally:
             self._renewing.release()
 
+    def release_at_exit(self) -> None:
+        """Only a write takes it again, since an exit handler that runs later may still have rows to write."""
+        self._exiting = True
+        self.release()
+
     def release(self) -> None:
-        """After the watch is closed. A write still in progress keeps the lease until it expires."""
+        """Once nothing renews it unasked. A write still in progress keeps the lease until it expires."""
         with self._renewing, suppress(SamegrainError, ValueError):  # ValueError is a closed channel
             self._until_s = float("-inf")
             if self._reported and not self._writes:

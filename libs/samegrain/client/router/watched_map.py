@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import random
 import time
@@ -225,7 +226,7 @@ class WatchedMap:
         with suppress(SamegrainError, ValueError):  # samples are not worth keeping; ValueError is a closed channel
             self.report()
         with suppress(SamegrainError, ValueError):  # once it has lapsed, the next write says why
-            self.lease.renew()
+            self.lease.renew(background=True)
 
     def _adopt(self, held: MapVersion | None) -> None:
         if held is None:
@@ -314,5 +315,12 @@ def _in_child() -> None:
         each._after_fork()
 
 
+def _at_exit() -> None:
+    for each in list(_OPEN):
+        if each._remote:  # an embedded client closes itself
+            each.lease.release_at_exit()
+
+
 _OPEN: weakref.WeakSet[WatchedMap] = weakref.WeakSet()
 os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
+atexit.register(_at_exit)
