@@ -133,6 +133,12 @@ def test_a_new_shard_needs_an_address_if_the_others_have_one(sg, name, edits):
         ("jdbc:postgresql://db/a?password=secret&ssl=true", "jdbc:postgresql://db/a?password=***&ssl=true"),
         ("Server=db;Pwd=secret;", "Server=db;Pwd=***;"),
         ("postgresql://app@db:5432/a", "postgresql://app@db:5432/a"),
+        ("scott/tiger@db:1521/x", "scott/***@db:1521/x"),
+        ("Server=db;Password=a b;User=app", "Server=db;Password=***;User=app"),
+        ("Server=db;Password=a b&c", "Server=db;Password=***"),
+        ("postgresql://h:5432/d?user=a@b", "postgresql://h:5432/d?user=a@b"),
+        ("postgresql://h:5432/d?user=a@b&password=c@d", "postgresql://h:5432/d?user=a@b&password=***"),
+        ("postgresql://app:123/a?b@db/a", "postgresql://app:***@db/a"),
         ("[::1]:7001", "[::1]:7001"),
     ],
 )

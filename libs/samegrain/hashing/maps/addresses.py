@@ -3,9 +3,15 @@
 import re
 
 # user:PASSWORD@host, with or without a scheme. The last @ ends it, since passwords are often left unescaped.
-_USER_INFO = re.compile(r"^((?:[\w+.:-]+://)?+[^:/\s]*:).*(?=@)")
-_PARAMETER = re.compile(r"""((?:password|passwd|pwd|secret|token)\s*=\s*)('[^']*'|"[^"]*"|\{[^}]*\}|[^\s&;]*)""", re.I)
+# In host:5432/db?user=a@b, though, the colon begins a port.
+_USER_INFO = re.compile(r"^((?:[\w+.:-]+://)?+[^:/\s]*:)(?!\d{1,5}/[\w.-]*\?\w+=).*(?=@)")
+_ORACLE = re.compile(r"^([\w$#.-]+/).*(?=@)")  # user/PASSWORD@host
+_NAMED = r"""((?:password|passwd|pwd|secret|token)\s*=\s*)(?:'[^']*'|"[^"]*"|\{[^}]*\}|%s)"""
+_PARAMETER = re.compile(_NAMED % r"[^\s&;]*", re.I)
+_UP_TO_SEMICOLON = re.compile(_NAMED % "[^;]*", re.I)
 
 
 def without_password(address: str) -> str:
-    return _USER_INFO.sub(r"\1***", _PARAMETER.sub(r"\1***", address))
+    for pattern in (_UP_TO_SEMICOLON if ";" in address else _PARAMETER, _ORACLE, _USER_INFO):
+        address = pattern.sub(r"\1***", address)
+    return address
