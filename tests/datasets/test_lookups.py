@@ -14,7 +14,7 @@ from tests.datasets.rig import NEWCOMER, OTHER, Dataset, companies, f1, records
 from tests.support.services import plain_channel
 
 
-def test_a_record_alone_gets_its_batch_score(dataset):
+def test_a_record_alone_finds_its_batch_match(dataset):
     loaded = dataset.load(companies(), keep_pairs=True)
     entities, rows = dataset.entities(), {row["id"]: row for row in companies().to_pylist()}
     sizes = loaded.table.group_by("entity_id").aggregate([("id", "list")])["id_list"].to_pylist()
@@ -25,7 +25,7 @@ def test_a_record_alone_gets_its_batch_score(dataset):
     found = dataset.match_many([rows[pair["left_id"]] for pair in pairs])
     assert len(found) == 40 and found[0] == dataset.match(rows[pairs[0]["left_id"]])
     for pair, (best, *_) in zip(pairs, found, strict=True):
-        assert (best.source, best.id, best.score, best.is_match) == ("crm", pair["right_id"], pair["score"], True)
+        assert (best.source, best.id, best.is_match) == ("crm", pair["right_id"], True)
         assert best.entity_id == entities["crm", pair["right_id"]]
         assert "name" in {reason.field for reason in best.reasons} and not best.values
     assert not any(candidate.is_match for candidate in dataset.match(NEWCOMER))

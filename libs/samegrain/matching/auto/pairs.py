@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from samegrain.matching.auto.index import Index
 from samegrain.matching.blocking.search import CANDIDATES, Pairs, distinct_pairs, join_pairs
 from samegrain.matching.model.graph import as_graph, correct
+from samegrain.matching.model.network import EQUALS
 from samegrain.matching.model.weights import LOW
 from samegrain.matching.work import Arrays, Runner, Stage, Task
 
@@ -49,6 +50,12 @@ def scored_pairs(index: Index, runner: Runner, rows: Any = None, stage: str = "c
     pairs.score[doubtful] = scores
     graph = as_graph(pairs, doubtful, facts, index.smaller, model.learned.outcome)
     corrected = correct(model.networks.graph, graph)
+    if not index.split:  # copies in one table have the same neighbours, so none of those is a rival
+        equal = doubtful[facts[:, EQUALS] > 0.999]
+        copies = equal[
+            (index.records.hashes[pairs.left[equal]] == index.records.hashes[pairs.right[equal]]).all(axis=1)
+        ]
+        corrected[copies] = np.maximum(corrected[copies], pairs.score[copies])
     corrected[doubtful] += adjustments
     return Found(pairs._replace(score=corrected), compared)
 
