@@ -124,12 +124,13 @@ def test_labels_correct_pairs_that_were_not_labelled():
     # To this user, colours and sizes of one line are the same product, which no model could have guessed.
     lines = [re.sub(r" (black|white|red|\d.*)$", "", title) for (title,) in catalogue(1500, random.Random(1))]
     truth = np.unique(lines, return_inverse=True)[1][entities]
-    before = run(records, review=60)
-    asked = [(row["left_row"], row["right_row"]) for row in before.review.to_pylist()]
-    labels = [(a + 1, b + 1, bool(truth[a] == truth[b])) for a, b in asked]
-    after = run(records, labels=labels, review=60)
+    before = after = run(records, review=30)
+    asked = []
+    for _ in range(3):
+        asked += [(row["left_row"], row["right_row"]) for row in after.review.to_pylist()]
+        after = run(records, labels=[(a + 1, b + 1, bool(truth[a] == truth[b])) for a, b in asked], review=30)
     assert f1(after.rows["cluster_id"], truth) > f1(before.rows["cluster_id"], truth) + 0.1
-    assert not {(row["left_row"], row["right_row"]) for row in after.review.to_pylist()} & set(asked)
+    assert len(set(asked)) == 90
 
 
 @pytest.mark.parametrize("make", [people, products])

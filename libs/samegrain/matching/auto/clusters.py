@@ -29,22 +29,26 @@ class Clusters(NamedTuple):
 
 def recluster(index: Index, pairs: Pairs, must: Any = None, never: Any = None, method: str = "cohesive") -> Clusters:
     """`must` and `never` are pairs of rows, shaped (pairs, 2), that outrank the model."""
-    model, matched = index.model, np.zeros(index.size, bool)
-    reaching = pairs.score >= model.cut_bits
-    matched[pairs.left[reaching]] = matched[pairs.right[reaching]] = True
-    matched[np.asarray(_NO_PAIRS if must is None else must, np.int64)] = True
-    pairs = pairs.take(matched[pairs.left] & matched[pairs.right] if method == "cohesive" else reaching)
-    sides: dict[str, Any] = {"n_left": index.split, "duplicates": model.duplicates} if index.split else {}
-    edges = pairs.left, pairs.right, probability(pairs.score)
-    labels, scores = cluster(method, index.size, *edges, cut=model.cut, must=must, never=never, reach=REACH, **sides)
-    if method == "cohesive" and len((across := _sample_across(index, pairs, labels)).left):
+    sides = {"n_left": index.split, "duplicates": index.model.duplicates} if index.split else {}
+
+    def clustered(method: str, pairs: Pairs, **more: Any) -> Clusters:
+        edges, settings = (pairs.left, pairs.right, probability(pairs.score)), {"never": never, **sides, **more}
+        return Clusters(*cluster(method, index.size, *edges, cut=index.model.cut, **settings))
+
+    matches = pairs.take(pairs.score >= index.model.cut_bits)
+    if method != "cohesive":
+        return clustered(method, matches, must=must)
+    matched = np.zeros(index.size, bool)
+    matched[matches.left] = matched[matches.right] = True
+    pairs = pairs.take(matched[pairs.left] & matched[pairs.right])
+    labels, scores = clustered(method, pairs, reach=REACH)
+    if len((across := _sample_across(index, pairs, labels)).left):
         merged = np.column_stack([np.arange(index.size), labels])[labels != np.arange(index.size)]
-        edges = across.left, across.right, probability(across.score)
-        labels, _ = cluster(method, index.size, *edges, cut=model.cut, must=merged, never=never, reach=1e-9, **sides)
-        inside = pairs.take(labels[pairs.left] == labels[pairs.right])
-        for ends in inside[:2]:
-            np.maximum.at(scores, ends, probability(inside.score))
-    return Clusters(labels, scores)
+        labels = clustered(method, across, must=merged, reach=1e-9).labels
+    elif must is None or not len(must):
+        return Clusters(labels, scores)
+    # Pairs that must match come last, so that they join whole clusters and do not dilute them.
+    return clustered("components", matches.take(labels[matches.left] == labels[matches.right]), must=must)
 
 
 def _sample_across(index: Index, pairs: Pairs, labels: NDArray[np.int64]) -> Pairs:
