@@ -67,7 +67,9 @@ class Daemon:
             self.process.wait()
 
     def freeze(self):
+        """Returns once every thread has stopped: until then it may still answer."""
         self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
