@@ -137,6 +137,15 @@ def test_a_restore_stops_every_user_of_etcd_and_leaves_the_count_of_workers_to_t
     assert objects("snapshot", "HorizontalPodAutoscaler")
 
 
+def test_a_restore_does_not_wait_for_workers_that_have_no_coordinator_to_join():
+    def probed(variant):
+        pods = [each["spec"]["template"]["spec"] for each in objects(variant, "Deployment")]
+        return ["readinessProbe" in pod["containers"][0] for pod in pods]
+
+    assert probed("default") == [True] * 4
+    assert probed("snapshot") == probed("ceilings") == [True, True, True, False]
+
+
 def test_a_restore_gives_every_member_one_new_token_and_refuses_to_use_it_twice(tmp_path):
     pods = [pod for name, pod in pod_specs("snapshot") if "restore" in name]
     assert ["--initial-cluster-token=sg-samegrain-first" in pod["initContainers"][1]["command"] for pod in pods] == [

@@ -11,6 +11,7 @@ from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
 from samegrain.rpc.auth.tokens import token_file
 from tests.jobs.cluster import EXPLICIT, people
 from tests.support.daemons import steady_port
+from tests.support.probes import http
 from tests.support.services import eventually, samegrain
 
 
@@ -72,3 +73,14 @@ def test_a_worker_opens_no_store_and_tries_each_address(shared_etcd, launch, tmp
     with connect(coordinator.address) as sg:
         assert sg.dedupe(people(20), **EXPLICIT).table.num_rows == 20
     assert list((tmp_path / "worker").iterdir()) == []
+
+
+def test_a_worker_is_ready_only_while_it_has_a_coordinator(launch):
+    address, port = f"127.0.0.1:{steady_port()}", steady_port()
+    worker = launch("worker", join=address, cores=1, metrics_listen=f"127.0.0.1:{port}")
+    eventually(lambda: "no stream to the leader" in worker.log())
+    assert (http(port, "/livez")[0], http(port, "/readyz")[0]) == (200, 503)
+    coordinator = launch("coordinator", listen=address)
+    eventually(lambda: http(port, "/readyz")[0] == 200)
+    coordinator.kill()
+    eventually(lambda: http(port, "/readyz")[0] == 503)

@@ -114,10 +114,13 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 10
             failureThreshold: 6
+          {{- /* A restore stops the coordinators, so `helm upgrade --wait` would never see a worker ready. */}}
+          {{- if not (and $.Values.restore.step (eq $role "worker")) }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 3
             timeoutSeconds: 5
+          {{- end }}
           volumeMounts:
             {{- include "samegrain.mounts" $component | nindent 12 }}
             {{- if and $usesDatabase (or $postgresql.tlsSecret (not $postgresql.urlSecret)) }}

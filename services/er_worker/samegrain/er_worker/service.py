@@ -6,7 +6,7 @@ from itertools import cycle
 
 from samegrain.er_worker.session import WorkerSession
 from samegrain.er_worker.settings import Settings
-from samegrain.errors import Cancelled, InvalidInput, SamegrainError, Unavailable
+from samegrain.errors import Cancelled, InvalidInput, SamegrainError
 from samegrain.jobs.cores import usable_cores
 from samegrain.jobs.warm_up import load_kernels
 from samegrain.logs import log
@@ -42,7 +42,6 @@ class Worker(Service):
         self._leaving = threading.Event()
         self._lock = threading.Lock()  # so that no session begins unseen by whoever should end it
         self._session: WorkerSession | None = None
-        self._no_leader = False
 
     def start(self) -> None:
         if self._settings.warm_up:
@@ -50,9 +49,8 @@ class Worker(Service):
         self._thread.start()
 
     def ready(self) -> bool:
-        """With no leader to join, it is as ready as it can be."""
         session = self._session
-        return bool(session and session.welcomed) or self._no_leader
+        return bool(session and session.welcomed)
 
     def drain(self) -> None:
         with self._lock:
@@ -87,12 +85,7 @@ class Worker(Service):
                 return
 
     def _find_leader(self, endpoint: str) -> str:
-        try:
-            address: str = self._stub(endpoint).FindLeader(FindLeaderRequest(), timeout=FIND_TIMEOUT_S).address
-        except Unavailable:
-            self._no_leader = True
-            raise
-        self._no_leader = False
+        address: str = self._stub(endpoint).FindLeader(FindLeaderRequest(), timeout=FIND_TIMEOUT_S).address
         return address
 
     def _begin_session(self, leader: str) -> WorkerSession | None:
