@@ -206,6 +206,16 @@ def test_the_secrets_of_cert_manager_have_the_label_that_removal_goes_by():
     assert {each["app.kubernetes.io/instance"] for each in labels} == {"sg"}
 
 
+def test_the_bundled_etcd_has_the_fixes_for_leases_and_stale_reads():
+    image = dict(pod_specs("default"))["sg-samegrain-etcd"]["containers"][0]["image"]
+    assert tuple(map(int, image.rpartition(":v")[2].split("."))) >= (3, 5, 28)
+
+
+def test_the_production_values_name_the_operator_whose_objects_they_render():
+    assert objects("production", "ServiceMonitor", "PrometheusRule")
+    assert "Prometheus Operator's CRDs" in VARIANTS["production"]
+
+
 def test_make_e2e_names_a_missing_tool_before_it_builds_anything(tmp_path):
     for name in ("make", "bash", "dirname"):
         (tmp_path / name).symlink_to(shutil.which(name))
