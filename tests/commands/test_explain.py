@@ -37,6 +37,16 @@ def test_each_reason_with_a_scorer(rows, options, together, reason):
     assert found.score == (pytest.approx(Levenshtein.normalized_similarity(left, right)) if right else None)
 
 
+@pytest.mark.parametrize("mode", [{}, {"scorer": "jaro", "threshold": 0.9}], ids=["automatic", "explicit"])
+def test_a_block_parts_the_same_rows_for_the_same_reason_in_both_modes(mode):
+    companies = read_table(ROOT / "examples/companies.csv")
+    table = pa.concat_tables([companies[:1], companies]).append_column("shelf", [["top"] + ["low"] * len(companies)])
+    options = Options(on=["name", "street", "phone"], block=["shelf"], keep_pairs=True, **mode)
+    found = explain([table], options, resolve([table], options, SerialRunner()), (0, 1))
+    assert not found.together
+    assert "they share no block" in found.reason
+
+
 @pytest.mark.parametrize("names", [["companies"], ["catalogue", "offers"]])
 def test_the_evidence_adds_up_to_the_score_that_the_run_gave(names):
     paths = [ROOT / f"examples/{name}.csv" for name in names]

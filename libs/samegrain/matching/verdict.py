@@ -49,7 +49,7 @@ def explain(tables: Sequence[pa.Table], options: Options, resolution: Resolution
         score, comparisons = _by_scorer(tables, options, names, rows)
         reaches = score is not None and score >= cut - TOLERANCE
     else:
-        found = explain_rows(tables, replace(options, recipe=resolution.recipe, labels=()), *rows)
+        found = explain_rows(tables, replace(options, recipe=resolution.recipe, on=(), labels=()), *rows)
         score, reaches = found.probability, found.matches
         comparisons = [Comparison(part.field, part.left, part.right, part.level, part.bits) for part in found.evidence]
         comparisons.append(Comparison("(prior)", "", "", "for a candidate pair", found.prior_bits))
@@ -68,9 +68,10 @@ def explain(tables: Sequence[pa.Table], options: Options, resolution: Resolution
         reason = "One of them has nothing in the compared columns, and an empty value matches nothing."
     elif not reaches:
         reason = "Their score is under the cut."
-    elif not _were_candidates(tables, options, resolution, rows):
-        cause = "they share no block" if options.scorer else "the search for candidates did not put them forward"
-        reason = f"Their score would reach the cut, but {cause}."
+    elif not _share_a_block(tables, options, rows):
+        reason = "Their score would reach the cut, but they share no block."
+    elif not options.scorer and not _were_candidates(resolution, rows):
+        reason = "Their score would reach the cut, but the search for candidates did not put them forward."
     else:
         reason = (
             f"Their score reaches the cut, but {options.clustering} clustering keeps them apart, for other records."
@@ -104,10 +105,12 @@ def _listed(tables: Sequence[pa.Table], options: Options, rows: Rows, together: 
     return sorted(rows) in np.sort(pairs).tolist()
 
 
-def _were_candidates(tables: Sequence[pa.Table], options: Options, resolution: Resolution, rows: Rows) -> bool:
-    if options.scorer:
-        passes = (block_keys(parse_block(block, tables), tables, options.raw) for block in options.block)
-        return not options.block or any(keys[rows[0]] == keys[rows[1]] != NO_KEY for keys in passes)
+def _share_a_block(tables: Sequence[pa.Table], options: Options, rows: Rows) -> bool:
+    passes = (block_keys(parse_block(block, tables), tables, options.raw) for block in options.block)
+    return not options.block or any(keys[rows[0]] == keys[rows[1]] != NO_KEY for keys in passes)
+
+
+def _were_candidates(resolution: Resolution, rows: Rows) -> bool:
     assert resolution.pairs is not None
     left, right = (resolution.pairs[name].to_numpy() for name in ("left_row", "right_row"))
     return bool(np.any((left == min(rows)) & (right == max(rows))))
