@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from samegrain.errors import InvalidInput, OutOfRange, Unavailable, WrongState
+from samegrain.idgen import renewer
 from samegrain.local import start
 from samegrain.local.roles import STORE_FILE
 from samegrain.store.sqlite import SqliteStore
@@ -130,7 +131,7 @@ def test_datacenters_never_collide(tmp_path):
 
 
 def test_raised_ceilings_stop_all_issuing_with_a_clear_error(monkeypatch):
-    monkeypatch.setattr("samegrain.idgen.renewer.EMBEDDED_MAX_WAIT_S", 0.1)
+    monkeypatch.setattr(renewer, "EMBEDDED", renewer.EMBEDDED._replace(max_wait_s=0.1))
     assert "no ID ledger" in samegrain("cluster", "raise-ceilings", status=1).stderr
     first_ids()
     assert "51 s" in samegrain("cluster", "raise-ceilings").stderr

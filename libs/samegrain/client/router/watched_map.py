@@ -49,7 +49,7 @@ class WatchedMap:
 
     def __init__(self, transport: Transport, name: str, *, report_load: bool, max_age_s: int) -> None:
         self.name, self._reporting = name, report_load
-        self._stub, self._remote = transport.stub(RouterServiceStub), not transport.embedded
+        self._stub = transport.stub(RouterServiceStub)
         self._sampler = Sampler(random.Random())
         self._locate: Callable[[Key], str] = self._gone
         self._view: tuple[Routing, DirectoryCache | None] | None = None
@@ -58,6 +58,8 @@ class WatchedMap:
         self.lease = Lease(self._stub, name, self.watch, max_age_s)
         self._forked = False
         _OPEN.add(self)
+        if not transport.embedded:  # which has no gRPC stream to pause, and closes itself at exit
+            _REMOTE.add(self)
 
     def shard(self, key: Key) -> str:
         """The name of the shard that owns the key. While a change is staged, that is still the old owner."""
@@ -300,13 +302,12 @@ class WatchedMap:
 
 
 def _before_fork() -> None:
-    for each in list(_OPEN):
-        if each._remote:
-            each.watch.pause()
+    for each in list(_REMOTE):
+        each.watch.pause()
 
 
 def _in_parent() -> None:
-    for each in list(_OPEN):
+    for each in list(_REMOTE):
         each.watch.paused = False
 
 
@@ -316,11 +317,11 @@ def _in_child() -> None:
 
 
 def _at_exit() -> None:
-    for each in list(_OPEN):
-        if each._remote:  # an embedded client closes itself
-            each.lease.release_at_exit()
+    for each in list(_REMOTE):
+        each.lease.release_at_exit()
 
 
 _OPEN: weakref.WeakSet[WatchedMap] = weakref.WeakSet()
+_REMOTE: weakref.WeakSet[WatchedMap] = weakref.WeakSet()
 os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
 atexit.register(_at_exit)

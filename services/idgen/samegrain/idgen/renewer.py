@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Hashable
 from random import Random
+from typing import NamedTuple
 
 from samegrain.errors import LimitExceeded, SamegrainError, Unavailable, WrongState
 from samegrain.idgen import ledger_store, metrics
@@ -19,12 +20,6 @@ from samegrain.store import Session, encode
 
 LEASE_TTL_S = 5
 ROUND_S = 1.0
-# Short, because embedded processes are many, may exit uncleanly, and have a local store.
-EMBEDDED_LEAD_MS = 400
-# How long a call may wait for the clock or a ceiling. In a cluster, a known problem fails the call at once, so
-# that the client tries another instance. An embedded caller has no other, and waits for a dead peer's lease to end.
-MAX_WAIT_S = 5.0
-EMBEDDED_MAX_WAIT_S = LEASE_TTL_S + 3.0
 PAUSE_S = 0.002
 
 BLOCKED_CAUSES = {
@@ -36,6 +31,19 @@ BLOCKED_CAUSES = {
 }
 
 
+class Timing(NamedTuple):
+    shortest_lead_ms: int
+    max_wait_s: float
+    """How long a call may wait for the clock or a ceiling."""
+    fails_over: bool
+    """A known problem fails a call at once, so that the client tries another instance."""
+
+
+IN_CLUSTER = Timing(SHORTEST_LEAD_MS, max_wait_s=5.0, fails_over=True)
+EMBEDDED = Timing(400, max_wait_s=LEASE_TTL_S + 3.0, fails_over=False)
+"""These processes are many, may exit uncleanly, and have a local store. A call outwaits a dead peer's lease."""
+
+
 def monotonic_ms() -> int:
     return time.monotonic_ns() // 1_000_000
 
@@ -44,9 +52,9 @@ class CeilingRenewer:
     def __init__(self, host: Host, layout: Layout, start: int) -> None:
         self.layout = layout
         self._host, self._shift = host, layout.time_shift
-        lead_ms = EMBEDDED_LEAD_MS if host.embedded else SHORTEST_LEAD_MS
+        self._timing = EMBEDDED if host.embedded else IN_CLUSTER
+        lead_ms = self._timing.shortest_lead_ms
         self._issuer = Issuer(host.instance, Generator(layout, Random()), monotonic_ms(), lead_ms, start)
-        self._max_wait_s = EMBEDDED_MAX_WAIT_S if host.embedded else MAX_WAIT_S
         self._lock = threading.Lock()  # guards the issuer, and is never held across a store call
         self._wake, self._stopped = threading.Event(), threading.Event()
         self._revision = 0
@@ -93,12 +101,12 @@ class CeilingRenewer:
                     # that alternates between instances would drive the sequence ahead of the clock.
                     time.sleep(0.001)
                 return runs
-            deadline_s = deadline_s or time.monotonic() + self._max_wait_s
+            deadline_s = deadline_s or time.monotonic() + self._timing.max_wait_s
             self._pause(time.monotonic() > deadline_s)
 
     def _pause(self, overdue: bool) -> None:
         if not self.serving():
-            if overdue or (self.problem and not self._host.embedded) or self._stopped.is_set():
+            if overdue or (self.problem and self._timing.fails_over) or self._stopped.is_set():
                 cause = "it is stopping" if self._stopped.is_set() else self.problem or "the store is slow to answer"
                 raise Unavailable(f"this ID instance holds no ceiling to issue under: {cause}", "NO_CEILING")
             self._wake.set()
