@@ -1,57 +1,38 @@
-"""Lines up the columns of two tables by what they hold. Headers only help."""
+"""Lines up the columns of two tables. Where one has a whole and the other its parts, the parts are joined."""
 
-import functools
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.columns.headers import roles
+from samegrain.matching.columns.likeness import HEADER_BONUS, LEAST_FIT, Sketch, fit, likeness, sketch
 from samegrain.matching.columns.names import find_column
 from samegrain.matching.columns.profiling import SAMPLE_ROWS, Column, profile, sample_of, why_idle
-from samegrain.matching.compare.fields import CODE, DATE, NAME, NUMBER, PHONE, TEXT, Alignment, Reading, sample_rows
-from samegrain.matching.normalise import fold_text
+from samegrain.matching.compare.fields import NAME, TEXT, Alignment, Reading, sample_rows
 
 if TYPE_CHECKING:
     from samegrain.matching.auto.index import Index
 
-LEAST_LIKENESS = 0.5
-HEADER_BONUS = 0.3
 MAX_PARTS = 5
-_BINS = 1 << 14
+LEAST_GAIN = 0.02
+"""In likeness, for which one more part is joined."""
+FIRST_PARTS = 4
+"""How many columns are tried as the first part of a whole."""
+LEAST_JOINED = 0.85
+"""The likeness at which parts are paired with a whole that none of them fits alone."""
 
-
-@dataclass(frozen=True)
-class _Sketch:
-    """Counts that add up when columns are joined."""
-
-    columns: tuple[Column, ...]
-    grams: NDArray[np.float64]
-    """Of 3-grams, in the even and in the odd rows."""
-    characters: NDArray[np.float64]
-    length: float
-
-    def __add__(self, other: "_Sketch") -> "_Sketch":
-        counts = self.grams + other.grams, self.characters + other.characters
-        return _Sketch(self.columns + other.columns, *counts, self.length + other.length + 1)
-
-    @functools.cached_property
-    def steadiness(self) -> float:
-        """How like itself the column is, which bounds how like another it can look."""
-        return max(_affinity(*self.grams), 0.25)
+RuledOut = Collection[tuple[str, str]]
+"""Fields and columns that are known not to hold the same thing."""
 
 
 def pair_columns(left: Sequence[Column], right: Sequence[Column]) -> list[tuple[Reading, Reading]]:
-    """The columns that hold the same thing. Where one table has a whole and the other its parts, these are joined."""
+    """The columns that hold the same thing."""
     return [(_reading(a, b, left), _reading(b, a, right)) for a, b in _match(left, right, join_left=True)]
 
 
-def align(table: pa.Table, index: "Index", ignore: Collection[str] = ()) -> Alignment:
+def align(table: pa.Table, index: "Index", ignore: Collection[str] = (), ruled_out: RuledOut = ()) -> Alignment:
     """How to read a new source into the fields of an index's model."""
     fields, sample = index.model.fields, sample_of(table)
     ignored = {table.column_names[find_column(table, name)] for name in ignore}
@@ -73,13 +54,13 @@ def align(table: pa.Table, index: "Index", ignore: Collection[str] = ()) -> Alig
         if column.kind == TEXT and any(field.kind == NAME for field in fields)
         for form in ("first-word", "last-word")
     ]
-    matched = _match(stored, columns, join_left=False)
+    matched = _match(stored, columns, join_left=False, ruled_out=ruled_out)
     if not matched:
         names = ", ".join(repr(field.name) for field in fields)
         raise InvalidInput(
             f"No column resembles any of the fields {names}. Name the columns after them.", "NOT_ALIGNED"
         )
-    return {field.columns[0].name: _reading(source, field, columns) for field, source in matched}
+    return {field.first.name: _reading(source, field, columns) for field, source in matched}
 
 
 def _spelled_as(sample: pa.Table, reading: Reading) -> Reading:
@@ -87,98 +68,88 @@ def _spelled_as(sample: pa.Table, reading: Reading) -> Reading:
     return reading if reading.form else profile(sample, reading).reading
 
 
-def _match(left: Sequence[Column], right: Sequence[Column], join_left: bool) -> list[tuple[_Sketch, _Sketch]]:
-    free = [[_sketch(column) for column in columns] for columns in (left, right)]
-    ranked = sorted(
-        ((_likeness(a, b) + _header_bonus(a, b), a, b) for a in free[0] for b in free[1]), key=lambda row: -row[0]
-    )
-    matched: list[list[_Sketch]] = []
-    for likeness, *pair in ranked:
-        if likeness >= LEAST_LIKENESS and all(
-            any(own is other for other in free[side]) for side, own in enumerate(pair)
-        ):
-            matched.append(pair)
-            free = [[other for other in free[side] if not _clash(own, other)] for side, own in enumerate(pair)]
-    if not matched and ranked:  # perhaps no part is much like the whole, and all of them together are
-        _, *pair = ranked[0]
-        free = [[other for other in free[side] if not _clash(own, other)] for side, own in enumerate(pair)]
-        return [(a, b) for a, b in _joined([pair], free, join_left) if _likeness(a, b) >= LEAST_LIKENESS]
-    return sorted(_joined(matched, free, join_left), key=lambda pair: left.index(pair[0].columns[0]))
+def _match(
+    left: Sequence[Column], right: Sequence[Column], join_left: bool, ruled_out: RuledOut = ()
+) -> list[list[Sketch]]:
+    free = [[sketch(column) for column in columns] for columns in (left, right)]
+    fits = {(a, b): fit(a, b) for a in free[0] for b in free[1] if (a.first.name, b.first.name) not in ruled_out}
+    matched: list[list[Sketch]] = []
+    for pair in sorted(fits, key=lambda pair: -fits[pair]):
+        if fits[pair] >= LEAST_FIT and all(own in free[side] for side, own in enumerate(pair)):
+            matched.append([*pair])
+            free = [_without(free[side], own) for side, own in enumerate(pair)]
+    sides = (0, 1) if join_left else (1,)
+    _join_parts(matched, free, sides)
+    for side in sides:
+        _pair_wholes(matched, free, side, fits)
+    return sorted(matched, key=lambda pair: left.index(pair[0].first))
 
 
-def _joined(matched: list[list[_Sketch]], free: list[list[_Sketch]], join_left: bool) -> list[tuple[_Sketch, _Sketch]]:
-    """Add free columns to the pairs for as long as that makes the two sides more alike."""
+def _join_parts(matched: list[list[Sketch]], free: list[list[Sketch]], sides: Iterable[int]) -> None:
+    """Move free columns into the pairs for as long as that makes the two sides more alike."""
     while True:
         joins = [
-            (_likeness(pair[side] + part, pair[1 - side]) - _likeness(*pair), pair, side, part)
+            (likeness(pair[side] + part, pair[1 - side]) - likeness(*pair), pair, side, part)
             for pair in matched
-            for side in ((0, 1) if join_left else (1,))
-            for part in free[side]
-            if len(pair[side].columns) < MAX_PARTS and len(pair[1 - side].columns) == 1
-            if pair[1 - side].columns[0].kind >= TEXT and not part.columns[0].reading.form.endswith("word")
-            if not pair[side].columns[0].reading.form.endswith("word")
+            for side in sides
+            if len(pair[side].columns) < MAX_PARTS and _is_whole(pair[1 - side]) and _is_part(pair[side])
+            for part in filter(_is_part, free[side])
         ]
         gain, pair, side, part = max(joins, key=lambda row: row[0], default=(0, [], 0, None))
-        if not part or gain < 0.02:
-            return [(a, b) for a, b in matched]
+        if not part or gain < LEAST_GAIN:
+            return
         pair[side] += part
-        free[side] = [other for other in free[side] if not _clash(part, other)]
+        free[side] = _without(free[side], part)
 
 
-def _clash(taken: _Sketch, other: _Sketch) -> bool:
+def _pair_wholes(
+    matched: list[list[Sketch]], free: list[list[Sketch]], side: int, fits: dict[tuple[Sketch, Sketch], float]
+) -> None:
+    """Free parts on `side` may together be more like a whole than its partner is, as two names are than a company."""
+    for pair in [*matched, *([whole, whole] for whole in free[1 - side])]:
+        whole, is_paired = pair[1 - side], pair[0] is not pair[1]
+        if not _is_whole(whole) or (not is_paired and whole not in free[1 - side]):
+            continue
+        least = LEAST_JOINED if matched else LEAST_FIT
+        if is_paired:  # what its header adds still counts
+            least = max(likeness(*pair), fits.get((pair[0], pair[1]), 0) - HEADER_BONUS / 3) + LEAST_GAIN
+        own = {part: fits.get((whole, part) if side else (part, whole), 0) for part in filter(_is_part, free[side])}
+        tried = []
+        for part in sorted((part for part in own if own[part] > 0), key=lambda part: -own[part])[:FIRST_PARTS]:
+            tried.append([whole, part] if side else [part, whole])
+            _join_parts(tried[-1:], [_without(columns, part) for columns in free], [side])
+        best = max((each for each in tried if len(each[side].columns) > 1), key=lambda p: likeness(*p), default=None)
+        if best and likeness(*best) >= least:
+            pair[:] = best
+            free[:] = [_without(columns, taken) for columns, taken in zip(free, best, strict=True)]
+            matched += [] if is_paired else [pair]
+
+
+def _is_whole(own: Sketch) -> bool:
+    return len(own.columns) == 1 and own.first.kind >= TEXT
+
+
+def _is_part(own: Sketch) -> bool:
+    return not own.first.reading.form.endswith("word")
+
+
+def _without(free: Iterable[Sketch], taken: Sketch) -> list[Sketch]:
+    return [own for own in free if not any(_clash(column.reading, own.first.reading) for column in taken.columns)]
+
+
+def _clash(a: Reading, b: Reading) -> bool:
     """A column is read once: whole, or as its first and its last word."""
-    a, b = taken.columns[0].reading, other.columns[0].reading
     return a.columns == b.columns and {a.form, b.form} != {"first-word", "last-word"}
 
 
-def _reading(own: _Sketch, other: _Sketch, order: Sequence[Column]) -> Reading:
+def _reading(own: Sketch, other: Sketch, order: Sequence[Column]) -> Reading:
     """Parts come in the table's order, after the one that the whole starts with."""
     if len(own.columns) == 1:
-        return own.columns[0].reading
-    starts = _sketch(_starts(other.columns[0]))
-    first = max(own.columns, key=lambda column: _likeness(_sketch(_starts(column)), starts))
+        return own.first.reading
+    starts = sketch(_starts(other.first))
+    first = max(own.columns, key=lambda column: likeness(sketch(_starts(column)), starts))
     return Reading((first.name, *(column.name for column in order if column in own.columns and column is not first)))
 
 
 def _starts(column: Column) -> Column:
     return Column(column.reading, column.kind, [value[:4] for value in column.values])
-
-
-def _sketch(column: Column) -> _Sketch:
-    gap = "" if column.kind in (CODE, PHONE, DATE, NUMBER) else " "
-    punctuation = r"[^\w.]+" if column.kind == NUMBER else r"[\W_]+"
-    values = [re.sub(punctuation, gap, value[:100]) for value in column.values if value]
-    grams, characters = np.zeros((2, _BINS)), np.zeros(_BINS)
-    for half in range(2):
-        points = np.frombuffer(f" {'  '.join(values[half::2])} ".encode("utf-32-le"), np.uint32).astype(np.int64)
-        hashes = ((points[:-2] * 1009 + points[1:-1]) * 9176 + points[2:]) % (_BINS - 3)
-        grams[half] = np.bincount(hashes[points[1:-1] != 32], minlength=_BINS)
-        characters += np.bincount(points[points != 32] % _BINS, minlength=_BINS)
-    rows = max(len(values), 1)
-    return _Sketch((column,), grams / rows, characters / rows, sum(map(len, values)) / rows)
-
-
-def _likeness(a: _Sketch, b: _Sketch) -> float:
-    grams = _affinity(a.grams.sum(axis=0), b.grams.sum(axis=0)) / np.sqrt(a.steadiness * b.steadiness)
-    lengths = min(a.length, b.length) / max(a.length, b.length, 1)
-    return float(_affinity(a.characters, b.characters) * (0.15 + 0.6 * grams + 0.25 * lengths))
-
-
-def _affinity(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
-    """Bhattacharyya's coefficient of two sets of counts."""
-    return float(np.sqrt(a * b).sum() / max(np.sqrt(a.sum() * b.sum()), 1e-9))
-
-
-def _header_bonus(a: _Sketch, b: _Sketch) -> float:
-    if b.columns[0].reading.form.endswith("word"):
-        return 0.0
-    names = [re.sub(r"[\W_]", "", fold_text(sketch.columns[0].name)) for sketch in (a, b)]
-    if re.fullmatch(r"(c|col|column|f|field|unnamed)?\d*", names[0]):
-        return 0.0
-    if names[0] == names[1]:
-        # A column that is all but empty has only its header to go by.
-        return HEADER_BONUS if _likeness(a, b) >= LEAST_LIKENESS - HEADER_BONUS else LEAST_LIKENESS
-    within = min(map(len, names)) >= 3 and (names[0] in names[1] or names[1] in names[0])
-    suggested = [roles(sketch.columns[0].name) for sketch in (a, b)]
-    alike = bool(suggested[0]) and suggested[0] == suggested[1]
-    return HEADER_BONUS / 3 * (within + alike)

@@ -1,4 +1,4 @@
-"""What a header suggests that its column holds. It is evidence for the network, never a decision."""
+"""What a header suggests that its column holds. It is evidence, for the network and for pairing columns."""
 
 import functools
 import re
@@ -37,9 +37,34 @@ _PATTERNS = {
 }
 ROLES = tuple(_PATTERNS)
 
+# What tells two headers apart. The network's roles leave some of this to the values, and are too broad elsewhere.
+_BROAD_ROLES = {"name", "maker", "contact", "identifier", "time", "amount", "variant", "remark", "bookkeeping"}
+_TOPICS = {
+    "email": r"e ?mail|\bmail\b|correo|courriel",
+    "phone": r"phone|\btel|mobil|\bcell|handy|電話|电话",
+    "fax": r"fax",
+    "tax number": r"\b(tax|tin|ein|vat|ssn|abn|nif|cpf|cnpj|ust)\b|taxid|social sec|steuer|fiscal",
+    "system event": r"creat|updat|modif|entered|import|sign ?up|signed|activity|log ?in|\bseen\b|sync|stamp|\bts\b",
+}
+_FILLERS = {"id", "no", "nr", "num", "number", "code", "name", "date", "value", "at", "by", "of", "on", "last", "ts"}
+
 
 @functools.lru_cache(1024)
 def roles(header: str) -> frozenset[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+|\d+", " ", header[:200])
-    words = romanise(fold_text(spaced))
-    return frozenset(role for role, pattern in _PATTERNS.items() if re.search(pattern, words))
+    return frozenset(role for role, pattern in _PATTERNS.items() if re.search(pattern, _spaced(header)))
+
+
+@functools.lru_cache(1024)
+def topics(header: str) -> frozenset[str]:
+    """Two headers that both have topics, and none in common, are unlikely to name the same thing."""
+    found = {topic for topic, pattern in _TOPICS.items() if re.search(pattern, _spaced(header))}
+    return frozenset(found or roles(header) - _BROAD_ROLES)
+
+
+@functools.lru_cache(1024)
+def telling_words(header: str) -> frozenset[str]:
+    return frozenset(_spaced(header).split()) - _FILLERS
+
+
+def _spaced(header: str) -> str:
+    return romanise(fold_text(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+|\d+", " ", header[:200])))
