@@ -2,6 +2,9 @@
 
 import pytest
 
+from samegrain.hashing.maps.shard_map import Shard
+from samegrain.proto.v1 import router_pb2 as pb
+from samegrain.proto.v1.router_pb2_grpc import RouterServiceStub
 from tests.support.services import eventually
 from tests.support.tls import allowed, secure_cluster
 
@@ -61,3 +64,31 @@ def test_the_right_to_route_is_enough_to_follow_changes(cluster, name):
     eventually(lambda: allowed(router.map, name))
     cluster.admin.router.isolate(name, "k", "own", confirm=True)
     eventually(lambda: router.map(name).shard("k") == "own")
+
+
+def test_passwords_in_addresses_go_only_to_those_who_may_route(cluster, name):
+    cluster.admin.router.create(name, [Shard("a", "postgresql://app:secret@db/a")], slot_count=64)
+    cluster.admin.acl.allow(name, "update", f"maps/{name}")
+    router = granted(cluster, "describe", name)
+    stub = cluster.client(name).transport.stub(RouterServiceStub)
+    eventually(lambda: allowed(router.get, name))
+    change = {"add": [{"name": "b", "address": "host=b password=secret"}]}
+    stage = pb.ChangeMapRequest(map=name, change=change, stage=True)
+    replies = [
+        stub.PreviewChange(pb.PreviewChangeRequest(map=name, change=change)),
+        stub.ChangeMap(stage),
+        stub.GetMap(pb.GetMapRequest(map=name)),
+        stub.PreviewChange(pb.PreviewChangeRequest(map=name)),
+        stub.AbortChange(pb.AbortChangeRequest(map=name)),
+        stub.ChangeMap(stage),
+        stub.CommitChange(pb.CommitChangeRequest(map=name)),
+    ]
+    for reply in replies:
+        assert "secret" not in str(reply)
+        assert "app:***@db/a" in str(reply)
+    assert not allowed(stub.GetMap, pb.GetMapRequest(map=name, to_route=True))
+
+    cluster.admin.acl.allow(name, "route", f"maps/{name}")
+    eventually(lambda: allowed(router.map, name))
+    addresses = [shard.address for shard in router.get(name).current.shards]
+    assert addresses == ["postgresql://app:secret@db/a", "host=b password=secret"]

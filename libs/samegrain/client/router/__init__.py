@@ -83,9 +83,9 @@ class Router:
         found = self._watched.get((name, report_load, max_age_s))
         if found and not found.deleted and not found.watch.closed:
             return found
-        # A caller who may only describe the map could fetch it, but not watch it, and would route by it for ever.
+        # A router of 0.1.0 ignores `to_route`. A caller who may only describe the map would route by it for ever.
         self._stub.RouteRange(message(pb.RouteRangeRequest, map=name))
-        reply = self._fetch(name)
+        reply = self._fetch(name, to_route=True)
         made = WatchedMap(self._transport, name, report_load=report_load, max_age_s=max_age_s)
         made.watch.offer_fetched(reply)
         with _lock:
@@ -316,8 +316,9 @@ class Router:
                 )
             time.sleep(POLL_S)
 
-    def _fetch(self, name: str) -> pb.GetMapResponse:
-        reply: pb.GetMapResponse = self._stub.GetMap(message(pb.GetMapRequest, map=name, min_version=self._seen(name)))
+    def _fetch(self, name: str, *, to_route: bool = False) -> pb.GetMapResponse:
+        request = message(pb.GetMapRequest, map=name, min_version=self._seen(name), to_route=to_route)
+        reply: pb.GetMapResponse = self._stub.GetMap(request)
         self._seen(name, reply.map.version)
         return reply
 

@@ -82,7 +82,7 @@ class Lease:
             latest = self._stub.RenewClient(request, timeout=CALL_TIMEOUT_S).version
             self._reported = oldest
             if latest > self._watch.version:
-                fetch = pb.GetMapRequest(map=self._name, min_version=latest)
+                fetch = pb.GetMapRequest(map=self._name, min_version=latest, to_route=True)
                 self._watch.offer_fetched(self._stub.GetMap(fetch, timeout=CALL_TIMEOUT_S))
             if time.monotonic() >= self._until_s:
                 self._since_s = asked_s

@@ -154,7 +154,7 @@ class WatchedMap:
 
         routing, owner = self._owner(key)
         if owner not in routing.shards:  # a directory answered by a version that the watch has yet to bring
-            self.watch.offer_fetched(self._stub.GetMap(pb.GetMapRequest(map=self.name)))
+            self.watch.offer_fetched(self._stub.GetMap(pb.GetMapRequest(map=self.name, to_route=True)))
         shard = routing.shards.get(owner) or self.describe(owner)
         if not shard.address:
             raise WrongState(f"shard {shard.name} has no address: see `samegrain route set --help`", "NO_ADDRESS")

@@ -287,19 +287,23 @@ class GetMapRequest(_message.Message):
 
     MAP_FIELD_NUMBER: _builtins.int
     MIN_VERSION_FIELD_NUMBER: _builtins.int
+    TO_ROUTE_FIELD_NUMBER: _builtins.int
     map: _builtins.str
     """The map's name."""
     min_version: _builtins.int
     """As in RouteRequest."""
+    to_route: _builtins.bool
+    """Refuse a caller who may not route, instead of answering with masked passwords."""
     def __init__(
         self,
         *,
         map: _builtins.str = ...,
         min_version: _builtins.int = ...,
+        to_route: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["map", b"map", "min_version", b"min_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["map", b"map", "min_version", b"min_version", "to_route", b"to_route"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -207,7 +207,9 @@ class Shard(_message.Message):
     name: _builtins.str
     """Up to 128 letters, digits and "_.:@-"."""
     address: _builtins.str
-    """Where its server is. It plays no part in placement."""
+    """Where its server is. It plays no part in placement. A caller who may not route by the map gets any password
+    in it as "***".
+    """
     weight: _builtins.float
     """Its size relative to the others; 1 by default."""
     dedicated: _builtins.bool

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 from samegrain.errors import Unavailable, WrongState
 from samegrain.hashing.load.advice import advise
 from samegrain.hashing.maps import changes, plans
+from samegrain.hashing.maps.addresses import without_password
 from samegrain.hashing.maps.creation import complete
 from samegrain.hashing.maps.shard_map import MapVersion, ShardMap
 from samegrain.hashing.messages import message, parsed
 from samegrain.hashing.routing import Routing
 from samegrain.proto.v1 import router_pb2 as pb
+from samegrain.proto.v1 import shard_map_pb2
 from samegrain.router import clients, metrics
 from samegrain.router.history import History
 from samegrain.router.load_tracker import FLUSH_EVERY_S, LoadTracker
@@ -36,6 +38,14 @@ CUT_OFF_AFTER_S = 5.0
 
 def _resource(request: Any) -> str:
     return f"maps/{request.map}"
+
+
+def _mask_passwords(request: Any, call: Call, *in_reply: shard_map_pb2.ShardMap) -> None:
+    """Only a caller who may route by a map connects to its shards."""
+    if not call.may("route", _resource(request)):
+        for shard_map in in_reply:
+            for shard in shard_map.shards:
+                shard.address = without_password(shard.address)
 
 
 class RouterService(Service):
@@ -89,9 +99,12 @@ class RouterService(Service):
 
     @rpc_within("maps/")
     def GetMap(self, request: pb.GetMapRequest, call: Call) -> pb.GetMapResponse:
-        call.require("route" if call.may("route", _resource(request)) else "describe", _resource(request))
+        routes = request.to_route or call.may("route", _resource(request))
+        call.require("route" if routes else "describe", _resource(request))
         found = self._maps.latest(request.map, request.min_version)
-        return pb.GetMapResponse(map=found.message, age_s=self._maps.age_s())
+        reply = pb.GetMapResponse(map=found.message, age_s=self._maps.age_s())
+        _mask_passwords(request, call, reply.map.current, reply.map.staged)
+        return reply
 
     @rpc("route", _resource)
     def Watch(self, request: pb.WatchRequest, call: Call) -> Iterator[pb.WatchResponse]:
@@ -164,7 +177,9 @@ class RouterService(Service):
             after = self._changed(routing, parsed(changes.Change, request.change))
         else:
             after = _staged(routing)
-        return message(pb.PreviewChangeResponse, plan=self._plan(routing, after), before=routing.held, after=after)
+        reply = message(pb.PreviewChangeResponse, plan=self._plan(routing, after), before=routing.held, after=after)
+        _mask_passwords(request, call, reply.before.current, reply.before.staged, reply.after)
+        return reply
 
     @rpc("update", _resource)
     def ChangeMap(self, request: pb.ChangeMapRequest, call: Call) -> pb.ChangeMapResponse:
@@ -186,7 +201,9 @@ class RouterService(Service):
         made = self._maps.update(request.map, request.expected_version, edit, kind, call.principal)
         edits = [field.name for field, _ in request.change.ListFields()]
         call.note(version=made.version, staged=request.stage, edits=edits, moved_share=round(plan.share, 4))
-        return message(pb.ChangeMapResponse, map=made, plan=plan)
+        reply = message(pb.ChangeMapResponse, map=made, plan=plan)
+        _mask_passwords(request, call, reply.map.current, reply.map.staged)
+        return reply
 
     @rpc("update", _resource)
     def CommitChange(self, request: pb.CommitChangeRequest, call: Call) -> pb.CommitChangeResponse:
@@ -202,7 +219,9 @@ class RouterService(Service):
 
         made = self._maps.update(request.map, request.expected_version, commit, "commit", call.principal)
         call.note(version=made.version, forced=request.force)
-        return message(pb.CommitChangeResponse, map=made)
+        reply = message(pb.CommitChangeResponse, map=made)
+        _mask_passwords(request, call, reply.map.current)
+        return reply
 
     @rpc("update", _resource)
     def AbortChange(self, request: pb.AbortChangeRequest, call: Call) -> pb.AbortChangeResponse:
@@ -212,7 +231,9 @@ class RouterService(Service):
 
         made = self._maps.update(request.map, request.expected_version, abort, "abort", call.principal)
         call.note(version=made.version)
-        return message(pb.AbortChangeResponse, map=made)
+        reply = message(pb.AbortChangeResponse, map=made)
+        _mask_passwords(request, call, reply.map.current)
+        return reply
 
     @rpc("describe", _resource)
     def GetHistory(self, request: pb.GetHistoryRequest, call: Call) -> pb.GetHistoryResponse:
