@@ -1,5 +1,7 @@
 """Every error that a caller can meet. `rpc/status.py` maps the classes to gRPC codes."""
 
+DATABASE_UNAVAILABLE = "DATABASE_UNAVAILABLE"
+
 
 class SamegrainError(Exception):
     """The message is for people and says what to do next; `reason` is stable, for programs."""

@@ -16,7 +16,8 @@ _given_out = set()
 
 def program(name):
     """Where scripts/install-servers puts it."""
-    folders = [ROOT / ".tools/servers/bin", os.environ["PATH"], *sorted(Path("/usr/lib/postgresql").glob("*/bin"))]
+    postgres = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
+    folders = [ROOT / ".tools/servers/bin", os.environ["PATH"], "/usr/sbin", *postgres]
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     assert found, f"{name} is not installed: run `make servers`"
     return found

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -13,24 +13,18 @@ import sqlalchemy as sa
 from sqlalchemy import exc
 
 from samegrain.database import migration
-from samegrain.errors import Conflict, Internal, InvalidInput, LimitExceeded, SamegrainError, Unavailable, WrongState
+from samegrain.errors import DATABASE_UNAVAILABLE, Conflict, Internal, InvalidInput, LimitExceeded, SamegrainError, Unavailable, WrongState
 from samegrain.store import sqlite
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects.postgresql import Insert
 
-POOL_SIZE = 4
+POOL_SIZE, POOL_WAIT_S = 4, 30.0
 MAX_CONNECTIONS = 12  # PostgreSQL allows 100 by default, among all replicas
-# A server that vanishes is noticed in about half a minute rather than in hours. The URL may override these.
-_POSTGRES_DEFAULTS = {
-    "application_name": "samegrain",
-    "client_encoding": "utf8",
-    "connect_timeout": "5",
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "keepalives_count": "3",
-    "tcp_user_timeout": "30000",
-}
+TRANSACTION_SILENCE_S, MIGRATION_SILENCE_S = 120.0, 3600.0
+"""How long PostgreSQL may be silent on a statement."""
+_POSTGRES_SCHEMES = ("postgres://", "postgresql://", "postgresql+psycopg://")
+_IDLE_TOO_LONG = "25P03"
 
 
 class Database:
@@ -52,7 +46,12 @@ class Database:
             hide_parameters=True,  # they are users' records
             **({"creator": self._open_file} if self.path else {}),
         )
+        if not self.path:
+            from samegrain.database.postgres import CircuitBreaker
+
+            CircuitBreaker(self._engine)
         self._migrated = False
+        self._free = threading.Semaphore(MAX_CONNECTIONS)
         with _registry_lock:
             _databases.add(self)
 
@@ -65,7 +64,7 @@ class Database:
     def glance(self) -> Iterator[sa.Connection]:
         """For a single SELECT, which needs no transaction and is spared its two round trips."""
         self._migrate()
-        with self._errors(), self._engine.connect() as connection:
+        with self._connection() as connection:
             yield connection if self.path else connection.execution_options(isolation_level="AUTOCOMMIT")
 
     def write(self) -> AbstractContextManager[sa.Connection]:
@@ -86,7 +85,7 @@ class Database:
     def scrub(self) -> None:
         """After deleting personal data: SQLite zeroes it in the file, and this removes it from the log too."""
         if self.path:
-            with self._errors(), self._engine.connect() as connection:
+            with self._connection() as connection:
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
                     raise Unavailable(f"the change is saved, but {self.path} is too busy to erase its log: try again")
 
@@ -98,17 +97,20 @@ class Database:
             with self._transaction(writing=False) as connection:
                 current = migration.is_current(connection, self._part)
             if not current:
-                with self._transaction(writing=True) as connection:
+                with self._transaction(writing=True, silence_s=MIGRATION_SILENCE_S) as connection:
                     migration.upgrade(connection, self._part)
             self._migrated = True
 
     @contextmanager
-    def _transaction(self, *, writing: bool) -> Iterator[sa.Connection]:
-        with self._errors(), self._engine.connect() as connection:
+    def _transaction(self, *, writing: bool, silence_s: float = TRANSACTION_SILENCE_S) -> Iterator[sa.Connection]:
+        with self._connection() as connection, ExitStack() as patience:
             if self.path:
                 # A writer takes the lock first. Upgrading from a read would fail without waiting.
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
             else:
+                from samegrain.database.postgres import allowing_silence
+
+                patience.enter_context(allowing_silence(silence_s))
                 level = "READ COMMITTED" if writing else "REPEATABLE READ"
                 connection.execution_options(isolation_level=level, postgresql_readonly=not writing).begin()
             yield connection
@@ -116,18 +118,22 @@ class Database:
                 connection.commit()
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _connection(self) -> Iterator[sa.Connection]:
         """The driver's own error is dropped, because its text can quote a record."""
+        # Callers wait here, since the pool wakes none of them when a new connection fails.
+        if not (free := self._free).acquire(timeout=POOL_WAIT_S):
+            raise Unavailable("every connection to the database is busy: try again", "STORAGE_BUSY")
         try:
-            yield
-        except exc.TimeoutError:
-            raise Unavailable("every connection to the database is busy: try again", "STORAGE_BUSY") from None
+            with self._engine.connect() as connection:
+                yield connection
         except exc.DBAPIError as error:
             raise self._explain(error.orig or error) from None
         except Exception as error:
             if isinstance(error, self._engine.dialect.loaded_dbapi.Error):  # from a cursor that was used directly
                 raise self._explain(error) from None
             raise
+        finally:
+            free.release()
 
     def _explain(self, error: BaseException) -> SamegrainError:
         driver, state = self._engine.dialect.loaded_dbapi, getattr(error, "sqlstate", None) or ""
@@ -135,13 +141,15 @@ class Database:
             return Conflict("another change to the same rows came first: try again")
         if self.path:
             return sqlite.explain(error, self.path)
+        from samegrain.database.postgres import STANDBY_STATES
+
         cause = str(error).partition("\n")[0]
         if state == "53100":
             return LimitExceeded("PostgreSQL's disk is full", "DISK_FULL")
         if state.startswith("54"):
             return LimitExceeded(f"a value is too large for PostgreSQL: {cause}", "VALUE_TOO_LARGE")
-        if isinstance(error, driver.OperationalError) or state == "25006":  # read-only: a standby, after a failover
-            return Unavailable(f"cannot use PostgreSQL: {cause}", "DATABASE_UNAVAILABLE")
+        if isinstance(error, driver.OperationalError) or state in (*STANDBY_STATES, _IDLE_TOO_LONG):
+            return Unavailable(f"cannot use PostgreSQL: {cause}", DATABASE_UNAVAILABLE)
         if state == "42501":
             return WrongState(f"PostgreSQL refused this service: {cause}", "DATABASE_REFUSED")
         if isinstance(error, driver.DataError):
@@ -167,16 +175,18 @@ class Database:
 
 def _parse(text: str) -> sa.URL:
     try:
+        if text.startswith(_POSTGRES_SCHEMES):
+            from samegrain.database.postgres import parse_url
+
+            return parse_url(text)
         url = sa.make_url(text)
     except (exc.ArgumentError, ValueError):
         url = sa.URL.create("")
-    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-        return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
     if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
         return url
     # The text is not repeated, since it may hold a password.
     raise InvalidInput(
-        "the database URL must be postgresql://USER:PASSWORD@HOST:PORT/NAME or sqlite:///PATH", "INVALID_SETTINGS"
+        "the database URL must be postgresql://USER:PASSWORD@HOST:PORT[,HOST:PORT]/NAME or sqlite:///PATH", "INVALID_SETTINGS"
     )
 
 
@@ -199,6 +209,7 @@ def _in_child() -> None:
         if database.path and _in_use(database):
             _in_use_at_fork.add(database.path)
         database._engine.dispose(close=False)
+        database._free = threading.Semaphore(MAX_CONNECTIONS)
 
 
 def _in_use(database: Database) -> bool:

@@ -11,8 +11,9 @@ from typing import Any
 import grpc
 from google.protobuf import descriptor_pool
 from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.descriptor_pb2 import MethodOptions
 
-from samegrain.errors import TimedOut, Unavailable
+from samegrain.errors import DATABASE_UNAVAILABLE, TimedOut, Unavailable
 from samegrain.rpc import status
 from samegrain.rpc.auth.tokens import numeric, token_metadata
 from samegrain.rpc.client.channels import CLOSED, SERVER_NAME, Channel, Method, RotatingCredentials
@@ -78,7 +79,10 @@ def is_repeatable(method: MethodDescriptor) -> bool:
 
 def _retryable_for(kind: str, path: str) -> Callable[[Unavailable], bool]:
     """Which failures of this RPC are worth another try. Without a member to send to, nothing was sent."""
-    if is_repeatable(descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))):
+    method = descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))
+    if method.GetOptions().idempotency_level == MethodOptions.NO_SIDE_EFFECTS and is_repeatable(method):
+        return lambda error: error.reason not in (CLOSED, DATABASE_UNAVAILABLE)  # a lookup fails fast
+    if is_repeatable(method):
         return lambda error: error.reason != CLOSED
     return lambda error: error.reason == NO_MEMBER and kind.startswith("unary")
 

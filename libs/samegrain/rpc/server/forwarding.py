@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 
-from samegrain.errors import Unavailable
+from samegrain.errors import DATABASE_UNAVAILABLE, Unavailable
 from samegrain.rpc.auth.authorizer import PRINCIPAL_HEADER, AuthorizedCall
 from samegrain.rpc.client.grpc_transport import is_repeatable
 from samegrain.rpc.client.picker import NO_MEMBER, RoundRobinPicker
@@ -58,8 +58,12 @@ class Forwarder:
 
         def forward(raw: Any, call: AuthorizedCall, here: Any = None) -> Any:
             retry_for_s = self._picker.retry_for_s
-            if repeatable:
-                return retry(lambda: send(find(), raw, call, here), retry_for_s, lambda _: call.active())
+            if repeatable:  # every member has the same database, so waiting for that is left to the client
+                return retry(
+                    lambda: send(find(), raw, call, here),
+                    retry_for_s,
+                    lambda error: error.reason != DATABASE_UNAVAILABLE and call.active(),
+                )
             return send(retry(find_alive, retry_for_s, lambda _: call.active()), raw, call, here)
 
         return forward
