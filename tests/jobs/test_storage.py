@@ -12,6 +12,7 @@ from hypothesis.extra import numpy as arrays
 
 from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.job import InMemoryJob
+from samegrain.er_coordinator.jobs.memory import MemoryBudget
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.er_coordinator.jobs.state import JobRecord
 from samegrain.er_coordinator.jobs.store.archive import Archive, SharedArchive, expired
@@ -155,7 +156,7 @@ def test_the_next_job_to_run_is_that_of_the_owner_with_the_fewest_running(store,
             raise WrongState("let go")
 
     archive = SharedArchive(JobStore(store, "jobs/"), LocalFiles(tmp_path), Settings(max_running_jobs=2))
-    queue = JobQueue("me", archive, Dispatcher(60), Held())
+    queue = JobQueue("me", archive, Dispatcher(60), Held(), MemoryBudget())
     for id, owner in zip(gates, ["ann", "ann", "ann", "bob"], strict=True):
         queue.enqueue(InMemoryJob(record(id, owner), [], Options()))
     assert {begun.get(timeout=60), begun.get(timeout=60)} == {"1", "2"}

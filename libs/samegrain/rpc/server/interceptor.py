@@ -20,7 +20,7 @@ from samegrain.rpc.auth.authorizer import AuthorizedCall, Authorizer
 from samegrain.rpc.context import current
 from samegrain.rpc.server.error_details import set_error
 from samegrain.rpc.server.forwarding import Forwarder, kind_of
-from samegrain.rpc.server.limits import BatchLock, ConcurrencyLimit
+from samegrain.rpc.server.limits import BatchLock, ConcurrencyLimit, may_queue
 from samegrain.rpc.server.settings import ServerSettings
 from samegrain.rpc.service import Needs, Service
 
@@ -48,6 +48,7 @@ class Interceptor:
             ConcurrencyLimit("calls", settings.max_calls),
             ConcurrencyLimit("streams", settings.max_streams),
         )
+        self._queued = ConcurrencyLimit("queued calls", settings.max_queued_calls)
         self._upload_wait_s = settings.upload_wait_s
         self._batch_lock = BatchLock()
 
@@ -57,7 +58,7 @@ class Interceptor:
         answer = self._dispatcher(method, service)
         authorizer, tracer = self._authorizer, self._tracer
         uploads, streams = method.client_streaming, method.server_streaming
-        limit = self._streams if uploads or streams else self._calls
+        limit = self._streams if uploads or streams else self._queued if may_queue(method) else self._calls
 
         def begin(call: AuthorizedCall, request: Any) -> Any:
             current.set(call)
@@ -124,7 +125,7 @@ class Interceptor:
             else:
                 request = first = parse(raw)
             call.admit(needs, first)
-            if not (uploads or streams) and len(raw) > BATCH_BYTES:
+            if not (uploads or streams or may_queue(method)) and len(raw) > BATCH_BYTES:
                 with self._batch_lock.take():
                     return handler(request, call).SerializeToString()
             answer = handler(request, call)
@@ -172,7 +173,7 @@ def _record(call: AuthorizedCall, method: str, error: errors.SamegrainError | No
     if isinstance(error, errors.PermissionDenied | errors.Unauthenticated):
         _REFUSALS.inc()
         log.audit(method=method, outcome=outcome, refused=str(error))
-    elif changes := call.changes():
+    elif (changes := call.changes()) or call.details:
         log.audit(method=method, outcome=outcome, changes=changes, **call.details)
     else:
         log.debug("call", method=method, outcome=outcome)

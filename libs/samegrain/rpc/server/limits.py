@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from google.protobuf.descriptor import MethodDescriptor
 from prometheus_client import Gauge
 
 from samegrain.errors import LimitExceeded
@@ -13,6 +14,11 @@ from samegrain.errors import LimitExceeded
 TURN_S = 0.25
 
 _ACTIVE = Gauge("samegrain_rpc_active", "Calls and streams in progress", ["kind"])
+
+
+def may_queue(method: MethodDescriptor) -> bool:
+    """Whether a call may wait long, for a load or an election. Such calls have a limit of their own, at every hop."""
+    return bool(method.containing_service.name == "DatasetService")
 
 
 class ConcurrencyLimit:

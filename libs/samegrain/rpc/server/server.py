@@ -89,7 +89,7 @@ class Server:
     ) -> None:
         self._role, self._settings = role, settings
         self._certificates = RotatingCredentials(settings.certs) if settings.certs else None
-        threads = settings.max_calls + settings.max_streams + SPARE_THREADS
+        threads = settings.max_calls + settings.max_queued_calls + settings.max_streams + SPARE_THREADS
         self._grpc = grpc.server(ThreadPoolExecutor(threads, "rpc"), options=_OPTIONS, maximum_concurrent_rpcs=threads)
         self.address, bound = self._bind()
         self._endpoint = _Endpoint(store, instance, settings, bound) if store else None

@@ -30,6 +30,7 @@ class ServerSettings(BaseModel, defer_build=True):
     member_ttl_s: int = Field(5, ge=2, description="how long a dead process stays listed")
     rules_max_age_s: float = Field(60, gt=0, description="refuse calls after this long cut off from the store")
     max_calls: int = Field(128, ge=1, description="calls being answered at once")
+    max_queued_calls: int = Field(512, ge=1, description="besides those, calls that may wait for a dataset's leader")
     max_streams: int = Field(1024, ge=1, description="streams open at once")
     upload_wait_s: float = Field(60, gt=0, description="end an upload that has sent nothing for this long")
     drain_delay_s: float = Field(0, ge=0, description="after SIGTERM, how long to go on serving while not ready")

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from samegrain.er_coordinator.coordinator import Coordinator
 from samegrain.er_coordinator.jobs.handler import JobHandler
+from samegrain.er_coordinator.jobs.memory import MemoryBudget
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.er_coordinator.jobs.settings import JobSettings
 from samegrain.er_coordinator.jobs.store.archive import SharedArchive
@@ -26,7 +27,9 @@ class EmbeddedCoordinator(Coordinator):
         # Apart from those of `samegrain up`, which shares the store and the home.
         records, files = JobStore(host.store, "jobs/embedded/"), LocalFiles(host.home / "jobs" / "embedded")
         archive = SharedArchive(records, files, settings)
-        self._queue = JobQueue(host.instance, archive, Dispatcher(settings.worker_wait_s), handler)
+        # Unless it is asked for there is no limit, since the process is its caller's own.
+        budget = MemoryBudget(settings.max_memory_mb << 20) if settings.max_memory_mb else MemoryBudget()
+        self._queue = JobQueue(host.instance, archive, Dispatcher(settings.worker_wait_s), handler, budget)
         self._workers: list[ThreadWorker] = []
         self._lock = threading.Lock()
 

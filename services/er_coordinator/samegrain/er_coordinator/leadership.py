@@ -9,6 +9,7 @@ from pathlib import Path
 from samegrain.er_coordinator import metrics
 from samegrain.er_coordinator.coordinator import Coordinator
 from samegrain.er_coordinator.jobs.handler import JobHandler
+from samegrain.er_coordinator.jobs.memory import MemoryBudget, machine_bytes
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.er_coordinator.jobs.settings import JobSettings
 from samegrain.er_coordinator.jobs.store.archive import Archive
@@ -73,7 +74,9 @@ class Term:
         records = JobStore(store, PREFIX, [self._fence, Unchanged(key, revision)])
         unfinished = [record for record in records.all() if not record.finished]
         archive = Archive(records, self._files, self._settings)
-        queue = JobQueue(self._host.instance, archive, Dispatcher(self._settings.worker_wait_s), self._handler)
+        dispatcher, limit_mb = Dispatcher(self._settings.worker_wait_s), self._settings.max_memory_mb
+        budget = MemoryBudget(limit_mb << 20 if limit_mb else machine_bytes())
+        queue = JobQueue(self._host.instance, archive, dispatcher, self._handler, budget)
         pool = WorkerPool(queue.dispatcher)
         with self._lock:
             if self._ended.is_set():

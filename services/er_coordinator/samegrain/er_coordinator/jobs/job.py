@@ -21,8 +21,9 @@ from samegrain.matching.resolution import Resolution
 from samegrain.proto.v1.jobs_pb2 import JobError
 
 
-def _fields(error: JobError) -> dict[str, str]:
-    return {"kind": error.kind, "reason": error.reason, "message": error.message}
+def _without_result(state: State, error: JobError) -> dict[str, Any]:
+    cause = {"kind": error.kind, "reason": error.reason, "message": error.message}
+    return {"state": state, "error": cause, "ended_s": time.time(), "files": {}, "checkpoints": (), "size": 0}
 
 
 class Job(ABC):
@@ -46,11 +47,17 @@ class Job(ABC):
 
     def end(self, state: State, error: JobError) -> None:
         """Without a result, so its input is dropped too."""
-        self.change(state=state, error=_fields(error), ended_s=time.time(), files={}, checkpoints=(), size=0)
+        self.change(**_without_result(state, error))
 
     def abandon(self, error: JobError) -> None:
-        """Fail it in memory only: the store is refusing writes, and its watchers must not wait for ever."""
-        self.record = dataclasses.replace(self.record, state=State.FAILED, error=_fields(error), ended_s=time.time())
+        """Fail it though the store refuses writes, so that its watchers do not wait for ever.
+
+        The store still has it as unfinished. Its inputs are deleted first, so that no later leader can run it.
+        """
+        self._delete_inputs()
+        with self._lock:
+            if not self.record.finished:
+                self.record = dataclasses.replace(self.record, **_without_result(State.FAILED, error))
         self.done.set()
 
     def succeed(self, resolution: Resolution, usage: Sequence[WorkerUsage], restored_tasks: int) -> None:
@@ -62,6 +69,9 @@ class Job(ABC):
 
     def remove(self) -> None:  # noqa: B027
         """Delete its record and its files."""
+
+    def _delete_inputs(self) -> None:  # noqa: B027
+        """Raises unless they are gone."""
 
     @abstractmethod
     def options(self) -> Options: ...
@@ -142,6 +152,10 @@ class StoredJob(Job):
             self.files.delete(self._sizes.copy().keys() - self.record.named_files())
         except SamegrainError as error:
             log.warning("files are left for the next sweep", job=self.id, reason=error.reason)
+
+    def _delete_inputs(self) -> None:
+        self._archive.records.confirm_lead()
+        self.files.delete(self.record.files.values())
 
     def _keep(self, resolution: Resolution, usage: Sequence[WorkerUsage]) -> dict[str, Any]:
         files = {

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from samegrain.balancing.usage import summarise
+from samegrain.er_coordinator.jobs import memory
 from samegrain.er_coordinator.jobs.checkpoints import Checkpoints, StoredCheckpoints
 from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.job import Job, StoredJob
@@ -22,11 +23,14 @@ from samegrain.proto.v1.jobs_pb2 import JobProgress
 from samegrain.rpc.context import Origin, current
 
 MAX_CRASHES = 5
+ABANDON_RETRY_S = 1.0
 
 
 class JobQueue:
-    def __init__(self, instance: str, archive: Archive, dispatcher: Dispatcher, handler: JobHandler) -> None:
-        self.archive, self.dispatcher, self.closed = archive, dispatcher, False
+    def __init__(
+        self, instance: str, archive: Archive, dispatcher: Dispatcher, handler: JobHandler, budget: memory.MemoryBudget
+    ) -> None:
+        self.archive, self.dispatcher, self.budget, self.closed = archive, dispatcher, budget, False
         self.waiting: list[Job] = []
         self.threads: dict[str, threading.Thread] = {}
         """Of the running jobs."""
@@ -36,6 +40,10 @@ class JobQueue:
         self._jobs: dict[str, Job] = {}
         self._runners: dict[str, JobRunner] = {}
         self._running_by_owner: Counter[str] = Counter()
+        self._loading: set[str] = set()
+        """The datasets that a running job loads."""
+        self._unrecorded: list[Job] = []
+        """Jobs that have failed, which the store has yet to be told."""
         self._uploading: set[str] = set()
         self._lock = threading.RLock()
         self._admitting = threading.RLock()
@@ -110,6 +118,7 @@ class JobQueue:
                 runner.abort(error)
             if queued := job in self.waiting:
                 self.waiting.remove(job)
+                self._start_next()
         if queued:
             self._release(job)
         else:
@@ -120,8 +129,18 @@ class JobQueue:
         self._jobs.pop(job.id, None)
         job.remove()
 
+    def release_memory(self, holder: object) -> None:
+        self.budget.release(holder)
+        with self._lock:
+            self._start_next()
+
     def sweep(self) -> None:
         self.archive.sweep(self._active, time.time())
+        while self._unrecorded:
+            if (job := self._unrecorded[0]).id in self._jobs:
+                self.archive.save(job.record)
+                self._release(job)
+            del self._unrecorded[0]
 
     def hand_over(self) -> None:
         """Save checkpoints, and mark the jobs as handed over, so that the next leader counts no crash."""
@@ -148,12 +167,23 @@ class JobQueue:
 
     def _start_next(self) -> None:
         """The oldest job of whoever has the fewest running, so that one owner's backlog holds up nobody else."""
-        while self.waiting and len(self.threads) < self._settings.max_running_jobs and not self.closed:
-            job = min(self.waiting, key=lambda job: self._running_by_owner[job.record.owner])
+        while len(self.threads) < self._settings.max_running_jobs and not self.closed:
+            job = min(self._startable(), key=lambda job: self._running_by_owner[job.record.owner], default=None)
+            if not job or not self.budget.try_claim(job.id, memory.USUAL_PER_FILE_BYTE * job.record.size):
+                return
             self.waiting.remove(job)
+            self._loading.add(job.record.dataset)
             self._running_by_owner[job.record.owner] += 1
             self.threads[job.id] = threading.Thread(target=self._run_to_end, args=[job], name="job", daemon=True)
             self.threads[job.id].start()
+
+    def _startable(self) -> Iterator[Job]:
+        """A dataset's loads run one at a time and in order. The rest wait here, and so take no running place."""
+        taken = set(self._loading)
+        for job in self.waiting:
+            if not job.record.dataset or job.record.dataset not in taken:
+                taken.add(job.record.dataset)
+                yield job
 
     def _run_to_end(self, job: Job) -> None:
         current.set(Origin(job.record.owner, job.record.origin))
@@ -166,20 +196,40 @@ class JobQueue:
         except SamegrainError as error:
             if not isinstance(error, NotLeader):
                 log.error("cannot record how a job ended", job=job.id, reason=error.reason)
-                job.abandon(describe(error))
+                self._abandon(job, error)
         finally:
             with self._lock:
                 if runner := self._runners.pop(job.id, None):
                     runner.close()
                 del self.threads[job.id]
+                self._loading.discard(job.record.dataset)
                 self._running_by_owner -= Counter([job.record.owner])
-                self._start_next()
+                self.release_memory(job.id)
+
+    def _abandon(self, job: Job, error: SamegrainError) -> None:
+        """It counts as running until it is certain never to run again, or until the next leader has it."""
+        if job.record.dataset and job.record.started_s:
+            advice = "This load will not run again, and `samegrain dataset versions` tells whether it was applied."
+            error = type(error)(f"{str(error).rstrip('.')}. {advice}", error.reason)
+        while not self.closed:
+            try:
+                job.abandon(describe(error))
+                self._unrecorded.append(job)
+                return
+            except SamegrainError:
+                time.sleep(ABANDON_RETRY_S)
 
     def _run(self, job: Job) -> None:
         if not (runner := self._begin(job)):
             return
         notes: list[str] = []
-        resolution = self._handler.resolve(job.record, job.tables(notes.append), job.options(), runner)
+        self.budget.require(job.id, memory.LEAST_PER_FILE_BYTE * job.record.size)
+        tables, options = job.tables(notes.append), job.options()
+        needed = memory.estimate_bytes(sum(map(len, tables)), sum(table.nbytes for table in tables))
+        self.budget.require(job.id, needed, exactly=True)
+        if options.scorer:  # nothing bounds its matches beforehand
+            runner.on_output = lambda size: self.budget.require(job.id, needed + memory.PER_MATCH_BYTE * size)
+        resolution = self._handler.resolve(job.record, tables, options, runner)
         resolution.summary["notes"][:0] = notes
         if not job.record.finished:
             usage = summarise(runner.spans, time.time() - job.record.started_s)

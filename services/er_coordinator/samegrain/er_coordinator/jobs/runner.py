@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from samegrain.balancing.balancers import BALANCERS
@@ -65,6 +65,9 @@ class JobRunner:
         self.spans: list[Span] = []
         self.restored_tasks = 0
         self.checkpoints = checkpoints
+        self.on_output: Callable[[int], object] = lambda _: None
+        """Is told the bytes of all the outputs that the job has taken so far, and may raise."""
+        self._output_bytes = 0
         self._record, self._dispatcher, self._max_buffered_bytes = record, dispatcher, max_buffered_bytes
         self._origin_s = time.monotonic() - (time.time() - record.started_s)
         self._changed = threading.Condition()
@@ -86,6 +89,8 @@ class JobRunner:
                         self._changed.wait()
                     self._check()
                     output = state.take(number)
+                self._output_bytes += size_of(output)
+                self.on_output(self._output_bytes)
                 yield output
         finally:
             self._dispatcher.remove(name)

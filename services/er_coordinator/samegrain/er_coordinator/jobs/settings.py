@@ -12,6 +12,12 @@ class JobSettings(BaseModel, defer_build=True):
     input_roots: list[Path] = Field([], description="folders whose files callers may name instead of uploading them")
     max_upload_mb: int = Field(4096, ge=1, description="the size of one job's inputs")
     max_buffered_mb: int = Field(8192, ge=1, description="task outputs waiting for one job to take them")
+    max_memory_mb: int | None = Field(
+        None,
+        ge=1,
+        description="refuse or hold back jobs that are expected to take the process past this "
+        "(default: 90% of the container's or the machine's memory)",
+    )
     max_running_jobs: int = Field(8, ge=1, description="jobs that share the workers at once")
     max_queued_jobs: int = Field(100, ge=1, description="jobs uploading or waiting for their turn")
     keep_jobs_hours: float = Field(168, gt=0, description="how long a finished job and its result are kept")

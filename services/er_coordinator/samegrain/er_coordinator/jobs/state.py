@@ -51,5 +51,9 @@ class JobRecord:
     def finished(self) -> bool:
         return self.state not in (State.QUEUED, State.RUNNING)
 
+    @property
+    def dataset(self) -> str:
+        return self.load.partition("/")[0]
+
     def named_files(self) -> set[str]:
         return {*self.files.values(), *(name for _, name in self.checkpoints)}

@@ -25,14 +25,19 @@ MAX_NAME_CHARS = 255
 MAX_PATH_CHARS = 4096
 
 
+def request_key(principal: str, request_id: str) -> str:
+    """Stands for both. It is empty without a request id."""
+    if len(request_id) > MAX_REQUEST_ID_CHARS:
+        raise InvalidInput(f"A request id has at most {MAX_REQUEST_ID_CHARS} characters.", "INVALID_OPTIONS")
+    return request_id and hashlib.sha256(json.dumps([principal, request_id]).encode()).hexdigest()
+
+
 def new_record(spec: JobSpec, options: Options, call: Call) -> JobRecord:
     """The job's record, without an id yet."""
     if len(spec.inputs) not in (1, 2):
         raise InvalidInput(
             "The first message's spec needs one input to deduplicate, or two to link.", "INVALID_OPTIONS"
         )
-    if len(spec.request_id) > MAX_REQUEST_ID_CHARS:
-        raise InvalidInput(f"A request id has at most {MAX_REQUEST_ID_CHARS} characters.", "INVALID_OPTIONS")
     balancer = choice_of(spec, "balancer_kind", "balancer")[:MAX_NAME_CHARS] or DEFAULT_BALANCER
     check_balancer(balancer, spec.whole_blocks)
     owner = call.principal
@@ -40,7 +45,7 @@ def new_record(spec: JobSpec, options: Options, call: Call) -> JobRecord:
         id="",
         owner=owner,
         origin=call.propagated_headers(),
-        request_key=spec.request_id and hashlib.sha256(json.dumps([owner, spec.request_id]).encode()).hexdigest(),
+        request_key=request_key(owner, spec.request_id),
         inputs=[
             {"name": (given.name or given.server_path or "the input")[-MAX_NAME_CHARS:], "arrow": given.arrow}
             for given in spec.inputs

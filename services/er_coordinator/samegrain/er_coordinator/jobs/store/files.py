@@ -55,7 +55,9 @@ def explaining() -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise WrongState(
-            "A file of this job is gone. Several coordinators must be given the same --job-files.", "JOB_FILE_MISSING"
+            "A file of this job is gone. Either it failed while the store was full, or the coordinators were not "
+            "given the same --job-files.",
+            "JOB_FILE_MISSING",
         ) from None
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

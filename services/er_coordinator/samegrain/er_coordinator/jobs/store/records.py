@@ -50,6 +50,8 @@ class JobStore:
         self._write(writes)
 
     def confirm_lead(self) -> None:
+        if self._closed.is_set():
+            raise NotLeader
         for key, revision in self._fence:
             if self._revision(key) != revision:
                 raise NotLeader
