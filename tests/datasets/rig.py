@@ -60,4 +60,5 @@ class Dataset:
         return {(row["source"], row["id"]): row["entity_id"] for row in self.export().to_pylist()}
 
     def events(self, after=0):
-        return [(("merged", "split", "removed")[e.kind - 1], e.entity_id, e.other_id) for e in self.feed(after)]
+        kinds = "merged", "split", "removed", "restored"
+        return [(kinds[event.kind - 1], event.entity_id, event.other_id) for event in self.feed(after)]

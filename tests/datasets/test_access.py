@@ -1,5 +1,7 @@
 """Each call needs its own right on the dataset, and a job needs its caller's."""
 
+import json
+
 import pytest
 
 from tests.datasets.rig import NEWCOMER, Dataset, companies, records
@@ -24,29 +26,40 @@ def granted(cluster, name, *rules):
     return Dataset(cluster.client(name))
 
 
-@pytest.mark.parametrize("action", ["describe", "match", "read", "update"])
+@pytest.mark.parametrize("action", ["describe", "match", "read", "resolve", "update", "erase"])
 def test_one_right_gives_only_its_own_calls(cluster, action, tmp_path):
     dataset = granted(cluster, f"only-{action}", ("create", "jobs"), ("*", "datasets/other"), (action, "datasets/d"))
     calls = {
-        "describe": [dataset.get],
+        "describe": [dataset.get, lambda: [*dataset.versions()]],
         "match": [lambda: dataset.match(NEWCOMER), lambda: dataset.follow([1])],
         "read": [
             dataset.export,
             dataset.events,
             dataset.decisions,
+            dataset.review,
             lambda: dataset.entity(KEY),
+            lambda: dataset.history(KEY),
+            lambda: dataset.explain(KEY, ("crm", "c0002")),
             lambda: dataset.dump(tmp_path / "d"),
         ],
         "update": [
             lambda: dataset.load(records(a=NEWCOMER)),
             lambda: dataset.load(records(b=NEWCOMER), dry_run=True),
-            lambda: dataset.resolve(NEWCOMER, source="web"),
             lambda: dataset.decide([(KEY, ("crm", "c0002"), False)]),
-            lambda: dataset.delete_records("crm", "a"),
-            dataset.retrain,
+            lambda: dataset.retrain(yes=True),
+            lambda: dataset.pair("crm", ["name=name"]),
+        ],
+        "resolve": [lambda: dataset.resolve(NEWCOMER, source="web")],
+        "erase": [
+            lambda: dataset.delete_records("crm", "c0050", missing_ok=True),
+            lambda: dataset.erase(("crm", "c0049")),
         ],
         "nothing given": [
             dataset.delete,
+            lambda: dataset.rollback(1),
+            lambda: dataset.load(records(a=NEWCOMER), snapshot=True, yes=True),
+            lambda: dataset.load(records(a=NEWCOMER), with_erased=True),
+            lambda: dataset.resolve(NEWCOMER, source="web", with_erased=True),
             lambda: dataset.match(NEWCOMER, with_values=True),
             lambda: dataset.sg.datasets.create("new"),
             lambda: dataset.sg.datasets.restore("new", __file__),
@@ -58,7 +71,7 @@ def test_one_right_gives_only_its_own_calls(cluster, action, tmp_path):
     }
     eventually(lambda: allowed(calls[action][0]))
     assert {right: {*map(allowed, own)} for right, own in calls.items()} == {
-        right: {right == action} for right in calls
+        right: {right == action or (right, action) == ("resolve", "update")} for right in calls
     }
     assert [each.name for each in dataset.sg.datasets.list()] == ["d", "other"][action != "describe" :]
 
@@ -79,3 +92,15 @@ def test_reasons_are_only_for_those_who_may_read(cluster):
     for dataset, explained in (guesser, False), (Dataset(cluster.admin), True):
         for candidates in dataset.match(row), dataset.resolve(row, source="web").candidates:
             assert {bool(each.reasons) for each in candidates} == {explained}
+
+
+def test_exports_and_dumps_are_audited(cluster, tmp_path):
+    reader = granted(cluster, "reader", ("read", "datasets/d"))
+    eventually(lambda: allowed(reader.export))
+    reader.dump(tmp_path / "d.dump")
+
+    def audited():
+        lines = [line for line in map(json.loads, cluster.log().splitlines()) if line.get("principal") == "reader"]
+        return {line["method"] for line in lines if line.get("copied") == "datasets/d" and line["records"] > 0}
+
+    eventually(lambda: audited() == {"DatasetService/ExportDataset", "DatasetService/DumpDataset"})

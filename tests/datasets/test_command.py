@@ -45,7 +45,13 @@ def test_it_asks_before_erasing_much(local, tmp_path):
     local.load(companies()[:100])
     write_table(companies()[:10], tmp_path / "few.csv")
     snapshot = "dedupe", tmp_path / "few.csv", *LOAD, "--snapshot"
-    for command in (snapshot, ("dataset", "delete", "d")):
+    for command in (
+        snapshot,
+        ("dataset", "delete", "d"),
+        ("dataset", "erase", "d", "crm:c0001"),
+        ("dataset", "rollback", "d", 1),
+        ("dataset", "retrain", "d", "--threshold", 0.999999),
+    ):
         assert "--yes" in samegrain(*command, stdin=DEVNULL, status=1).stderr
     keyboard, terminal = pty.openpty()
     for answer, status, left in (("n", 1, 100), ("y", 0, 10)):
@@ -64,3 +70,14 @@ def test_decisions_go_out_and_come_back_as_a_file(local, tmp_path):
     local.decide([(first, second, None) for first, second, _ in decided])
     samegrain("dataset", "decide", "d", "--file", tmp_path / "decisions.csv")
     assert local.decisions() == decided
+
+
+def test_a_filled_in_review_file_becomes_decisions(local, tmp_path):
+    local.load(companies()[:300])
+    local.load(companies()[:100], "erp")
+    samegrain("dataset", "review", "d", "--across-sources", "--pairs", 3, "-o", path := tmp_path / "review.csv")
+    pairs = read_table(path)
+    write_table(pairs.set_column(pairs.column_names.index("match"), "match", [["yes", "", ""]]), path)
+    samegrain("dataset", "decide", "d", "--file", path)
+    [(first, second, same)] = local.decisions()
+    assert same and [":".join(first), ":".join(second)] == [pairs[end][0].as_py() for end in ("left_id", "right_id")]

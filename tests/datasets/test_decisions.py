@@ -2,7 +2,7 @@
 
 import pytest
 
-from samegrain.errors import InvalidInput, NotFound, OutOfRange
+from samegrain.errors import InvalidInput, NotFound, OutOfRange, WrongState
 from samegrain.proto.v1 import datasets_pb2 as pb
 from tests.datasets.rig import NEWCOMER, OTHER, companies, counts, records
 
@@ -14,14 +14,14 @@ def test_merges_redirect_to_the_oldest_id_and_splits_leave_it_with_the_largest_p
     older = dataset.load(records(x=OTHER)).table["entity_id"][0].as_py()
     younger = dataset.load(records(a=NEWCOMER, b=NEWCOMER, c=NEWCOMER)).table["entity_id"][0].as_py()
 
-    assert counts(dataset.decide([(A, X, True)])) == {"merged": 1}
+    assert counts(dataset.decide([(A, X, True)])) == {"merged": 1, "moved": 3}
     assert [(f.state, f.entity_id) for f in dataset.follow([younger, older])] == [
         (pb.ENTITY_STATE_MERGED, older),
         (pb.ENTITY_STATE_CURRENT, older),
     ]
     assert dataset.entity(str(younger)).size == 4 and dataset.match(NEWCOMER)[0].entity_id == older
 
-    assert counts(dataset.decide([(X, A, None)])) == {"created": 1, "split": 1}
+    assert counts(dataset.decide([(X, A, None)])) == {"created": 1, "split": 1, "moved": 1}
     entities = dataset.entities()
     assert entities[A] == entities[B] == entities[C] == older and entities[X] > younger
 
@@ -44,7 +44,7 @@ def test_decisions_outlast_updates_loads_and_retraining_but_not_their_records(lo
     later = [
         lambda: local.load(records(a=NEWCOMER | {"city": "Reno"}, c=NEWCOMER)),
         lambda: local.delete_records("crm", ["c0001"]),
-        local.retrain,
+        lambda: local.retrain(yes=True),
         lambda: local.load(companies()[300:]),
     ]
     for change in later:
@@ -77,16 +77,19 @@ def test_contradictions_are_refused_by_name(local):
     assert local.entities()[A] != local.entities()[B]
 
 
-def test_retraining_keeps_ids(dataset):
+def test_retraining_keeps_ids_and_changes_them_only_with_consent(dataset):
     dataset.load(companies())
     before = dataset.entities()
     assert counts(dataset.retrain().change) == {"retrained": True} and dataset.entities() == before
 
     preview = dataset.retrain(threshold=0.999999, dry_run=True).change
     assert preview.split and dataset.entities() == before
-    assert dataset.retrain(threshold=0.999999).change == preview
+    with pytest.raises(WrongState, match=f"{preview.moved} of the 1,000 records another ID") as refusal:
+        dataset.retrain(threshold=0.999999)
+    assert refusal.value.reason == "IDS_WOULD_CHANGE" and dataset.entities() == before
+    assert dataset.retrain(threshold=0.999999, yes=True).change == preview
     assert set(before.values()) < set(dataset.entities().values())
-    dataset.retrain(threshold=None)
+    dataset.retrain(threshold=None, yes=True)
     assert dataset.entities() == before
     with pytest.raises(InvalidInput, match="not scorer"):
         dataset.retrain(scorer="jaro", threshold=0.9)

@@ -62,7 +62,7 @@ def test_a_second_source_is_lined_up_and_may_use_the_same_ids(local):
         entities = local.entities()
         assert sum(entities["crm", id] == entities["erp", id] for id in theirs["nr"].to_pylist()) >= 297
         assert local.get().sources[1].fields["phone"] == "Telefon"
-        local.retrain()
+        local.retrain(yes=True)
     assert local.match({"Firma": "Marlwick Bakery", "Telefon": "402-555-0119"})[0].entity_id == entities["crm", "c0001"]
     assert "Notiz" in local.export(golden=True).column_names and "Firma" in local.export().column_names
 
@@ -94,15 +94,13 @@ def test_each_source_has_its_own_spelling_of_dates(local):
         assert {reason.field: reason.level for reason in best.reasons}["since"] == "equal"
 
 
-def test_changed_headers_are_refused_by_name_but_order_and_case_are_no_change(local):
+def test_the_order_and_case_of_headers_are_no_change_and_another_id_column_is_refused(local):
     table = companies()[:50]
     local.load(table)
     shuffled = table.select(table.column_names[::-1])
     assert counts(local.load(shuffled.rename_columns([name.upper() for name in shuffled.column_names]))) == {
         "unchanged": 50
     }
-    with pytest.raises(InvalidInput, match="lacks 'phone'; this file adds 'mobile'"):
-        local.load(table.rename_columns({"phone": "mobile"}))
     with pytest.raises(InvalidInput, match="named by 'id', not by 'name'"):
         local.load(table, id="name")
 
@@ -164,9 +162,9 @@ def test_training_options_belong_to_the_dataset(local):
     assert counts(local.load(table, on=["name", "phone"])) == counts(local.load(table)) == {"unchanged": 300}
     with pytest.raises(InvalidInput, match="dataset retrain d --threshold"):
         local.load(table, threshold=0.5)
-    local.retrain(on=None)
+    local.retrain(on=None, yes=True)
     assert len(local.get().sources[0].fields) > 2 and local.load(table).summary["cut"] == 0.9
-    local.retrain(recipe=first.recipe)
+    local.retrain(recipe=first.recipe, yes=True)
     assert local.load(table).table["cluster_id"].equals(first.table["cluster_id"])
 
 

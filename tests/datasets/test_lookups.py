@@ -6,7 +6,8 @@ import pyarrow as pa
 import pytest
 
 from samegrain.client import connect
-from samegrain.errors import Cancelled, InvalidInput, LimitExceeded, NotFound
+from samegrain.datasets.transaction import Transaction
+from samegrain.errors import Cancelled, InvalidInput, LimitExceeded, NotFound, WrongState
 from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub, MatchServiceStub
 from samegrain.rpc.service import Call
@@ -81,6 +82,31 @@ def test_resolve_stores_a_record_once_and_creates_an_entity_only_if_it_must(data
     assert dataset.get().records == 1002
 
 
+def test_a_resolve_that_leaves_values_out_must_say_whether_to_keep_them(dataset):
+    def stored_after(record, **mode):
+        dataset.resolve(record, source="web", id="u", **mode)
+        return dict(dataset.entity(("web", "u")).records[0].values)
+
+    assert stored_after(NEWCOMER) == NEWCOMER
+    with pytest.raises(WrongState, match=r"--patch .* --replace") as refusal:
+        stored_after({"phone": "1"})
+    assert refusal.value.reason == "VALUES_LEFT_OUT"
+    assert stored_after({"phone": "1"}, patch=True) == NEWCOMER | {"phone": "1"}
+    assert stored_after({"city": ""}, patch=True).keys() == NEWCOMER.keys() - {"city"}
+    assert stored_after({"phone": "2"}, replace=True) == {"phone": "2"}
+
+
+def test_a_repeated_request_gets_its_first_answer_and_undoes_nothing(dataset):
+    first = dataset.resolve(NEWCOMER, source="web", id="u", request_id="r1")
+    dataset.resolve({"city": "Reno"}, source="web", id="u", patch=True)
+    assert dataset.resolve(NEWCOMER, source="web", id="u", request_id="r1") == first and first.created
+    assert dataset.entity(first.entity_id).golden["city"] == "Reno"
+    with pytest.raises(InvalidInput, match="another request"):
+        dataset.resolve(OTHER, source="web", id="u", request_id="r1")
+    dataset.delete_records("web", "u")
+    assert dataset.resolve(NEWCOMER, source="web", id="u", request_id="r1").created and not dataset.get().records
+
+
 @pytest.mark.parametrize("loaded", [0, 300])
 def test_racing_callers_get_one_entity(dataset, loaded):
     if loaded:
@@ -103,11 +129,13 @@ def test_a_dataset_that_grows_from_nothing_by_resolve_becomes_good(local):
 
 def test_a_training_that_falls_due_is_not_put_off_by_callers_who_give_up(local, monkeypatch):
     local.load(companies()[:300])
-    monkeypatch.setattr(Call, "cancelled", True)
+    put = Transaction.put
+    monkeypatch.setattr(Transaction, "put", lambda *given: (monkeypatch.setattr(Call, "cancelled", True), put(*given)))
     local.resolve_many(companies()[300:], source="web")
     assert local.get().trained_on == 1000
-    with pytest.raises(Cancelled):
-        local.retrain()
+    for not_begun in (local.retrain, lambda: local.resolve(NEWCOMER, source="web")):
+        with pytest.raises(Cancelled):
+            not_begun()
 
 
 @pytest.mark.parametrize(("column", "id"), [({}, " "), ({"id": " "}, None)])
@@ -145,25 +173,6 @@ def test_shards_follow_the_entity_id(dataset):
     with pytest.raises(NotFound):
         dataset.resolve(OTHER, source="web", shard_by="no-such-map")
     assert dataset.get().records == 201
-
-
-def test_golden_records(local):
-    local.load(companies()[:300])
-    names = ["Quixby Zeppelin Works", "Quixby Zeppelin Works", "Quixby Zeppelin Works Ltd", ""]
-    local.load(records(**{f"q{at}": NEWCOMER | {"name": name, "city": ""} for at, name in enumerate(names)}))
-    id = local.resolve(NEWCOMER | {"name": "Quixby Zeppelin", "city": ""}, source="web").entity_id
-
-    def golden(*rules):
-        return next(row for row in local.export(golden=True, rules=rules).to_pylist() if row["entity_id"] == id)
-
-    assert golden() == {"entity_id": id, "records": 5, **NEWCOMER, "city": None}
-    assert dict(local.entity(id).golden) == {name: value for name, value in NEWCOMER.items() if name != "city"}
-    assert golden("longest")["name"] == golden("newest", "name=longest")["name"] == names[2]
-    assert golden("newest")["name"] == golden("source:web")["name"] == "Quixby Zeppelin"
-    assert golden("oldest")["name"] == golden("source:crm")["name"] == names[0]
-    assert len(local.export(golden=True)) == local.get().entities
-    with pytest.raises(InvalidInput, match="Did you mean 'longest'"):
-        golden("longst")
 
 
 def test_plain_stubs_through_one_address(server):

@@ -46,9 +46,15 @@ def same(result, expected):
 
 
 class Cluster:
-    """On etcd if one is given, and otherwise on SQLite. Keywords are settings of its coordinators."""
+    """On etcd if one is given, and otherwise on SQLite. Keywords are settings of its coordinators.
 
-    def __init__(self, folder, etcd=None, coordinators=1, workers=1, pause_s=0, lease_s=60, **settings):
+    With `own_homes` they share no lock file, as on separate machines.
+    """
+
+    def __init__(
+        self, folder, etcd=None, coordinators=1, workers=1, pause_s=0, lease_s=60, own_homes=False, **settings
+    ):
+        self._own_homes = own_homes
         self.folder, self._settings, self._pause_s, self._lease_s = folder, settings, pause_s, lease_s
         self._closing = ExitStack()
         self._flags = {"home": folder / "home", **(etcd.flags() if etcd else {})}
@@ -71,6 +77,8 @@ class Cluster:
 
     def add_coordinator(self):
         defaults = {"lease_ttl_s": self._lease_s, "checkpoint_s": 0.1, "env": {"SAMEGRAIN_WARM_UP": "false"}}
+        if self._own_homes:
+            defaults |= {"home": self.folder / f"home{len(self.coordinators)}", "job_files": self.folder / "home/jobs"}
         self.coordinators.append(self._launch("coordinator", **defaults | self._settings))
         return self.coordinators[-1]
 

@@ -10,7 +10,7 @@ from samegrain.balancing.balancers import BALANCERS
 from samegrain.client.datasets import TrainingKeywords
 from samegrain.client.jobs.options import JobKeywords, RunKeywords
 from samegrain.client.router.options import Edits, MapOptions
-from samegrain.er_coordinator.datasets.loads import TRAINING_OPTIONS
+from samegrain.er_coordinator.datasets.writes.loads import TRAINING_OPTIONS
 from samegrain.errors import InvalidInput
 from samegrain.hashing.maps.changes import Change
 from samegrain.hashing.maps.shard_map import ShardMap

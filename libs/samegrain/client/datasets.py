@@ -5,8 +5,9 @@ from __future__ import annotations
 import builtins
 import json
 import os
+import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -17,7 +18,7 @@ from samegrain.hashing.messages import message
 from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub, MatchServiceStub
 from samegrain.rpc.paging import all_pages
-from samegrain.rpc.transport import Transport
+from samegrain.rpc.transport import Transport, retry
 from samegrain.tables.files import FilePath
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ RECORDS_AT_ONCE, IDS_AT_ONCE = 1000, 100_000
 PIECE_BYTES = 1 << 20
 WRITE_TIMEOUT_S = 3600.0
 """A write waits for any load of the same dataset."""
+RETRY_S = 15.0
 POLL_S = 0.2
 VERDICTS = {True: pb.VERDICT_SAME, False: pb.VERDICT_DIFFERENT, None: pb.VERDICT_FORGET}
 
@@ -49,6 +51,7 @@ class Datasets:
 
     def __init__(self, transport: Transport) -> None:
         self._stub, self._lookups = transport.stub(DatasetServiceStub), transport.stub(MatchServiceStub)
+        self._embedded = transport.embedded
 
     def create(self, name: str) -> pb.Dataset:
         """Create an empty dataset."""
@@ -100,29 +103,65 @@ class Datasets:
         return [result.candidates[:] for reply in replies for result in reply.results]
 
     def resolve(
-        self, name: str, record: Mapping[str, Any], *, source: str, id: object = None, shard_by: str = ""
+        self,
+        name: str,
+        record: Mapping[str, Any],
+        *,
+        source: str,
+        id: object = None,
+        shard_by: str = "",
+        patch: bool = False,
+        replace: bool = False,
+        with_erased: bool = False,
+        request_id: str = "",
     ) -> pb.ResolvedRecord:
-        """Store a record and give its entity, which is new only if nothing stored matches it."""
-        return self.resolve_many(name, [record], source=source, ids=[id], shard_by=shard_by)[0]
+        """Store a record and give its entity, which is new only if nothing stored matches it.
+
+        If it leaves out a value of the stored record with its id, say `patch` to keep that or `replace` to clear it.
+        A repeat with the same `request_id` changes nothing and gets the first answer.
+        """
+        return self.resolve_many(
+            name,
+            [record],
+            source=source,
+            ids=[id],
+            shard_by=shard_by,
+            patch=patch,
+            replace=replace,
+            with_erased=with_erased,
+            request_id=request_id,
+        )[0]
 
     def resolve_many(
-        self, name: str, records: Any, *, source: str, ids: Sequence[object] | None = None, shard_by: str = ""
+        self,
+        name: str,
+        records: Any,
+        *,
+        source: str,
+        ids: Sequence[object] | None = None,
+        shard_by: str = "",
+        patch: bool = False,
+        replace: bool = False,
+        with_erased: bool = False,
+        request_id: str = "",
     ) -> builtins.list[pb.ResolvedRecord]:
         """`resolve` of up to 10,000 records of a list, a frame or a file, as one write."""
         rows, ids = [*_records(records)], None if ids is None else [*_several(ids)]
         if ids is not None and len(ids) != len(rows):
             raise InvalidInput(f"There are {len(rows)} records, but {len(ids)} ids.", "INVALID_OPTIONS")
+        if patch and replace:
+            raise InvalidInput("Choose either patch or replace.", "INVALID_OPTIONS")
         given = [{"id": "" if ids is None else _text(ids[at]), "values": values} for at, values in enumerate(rows)]
-        request = message(pb.ResolveRequest, dataset=name, source=source, records=given, shard_by=shard_by)
-        return self._stub.Resolve(request, timeout=WRITE_TIMEOUT_S).results[:] if given else []
+        mode = pb.RESOLVE_MODE_PATCH if patch else pb.RESOLVE_MODE_REPLACE if replace else pb.RESOLVE_MODE_UNSPECIFIED
+        asked = {"dataset": name, "source": source, "shard_by": shard_by, "mode": mode, "with_erased": with_erased}
+        request = message(pb.ResolveRequest, records=given, **asked)
+        return self._once(self._stub.Resolve, request, request_id).results[:] if given else []
 
-    def entity(self, name: str, which: int | str | Key, *, shard_by: str = "") -> pb.GetEntityResponse:
+    def entity(
+        self, name: str, which: int | str | Key, *, shard_by: str = "", rules: Sequence[str] = ()
+    ) -> pb.GetEntityResponse:
         """An entity's records and golden record, by any ID that it has had or by one of its (source, id)."""
-        request = message(pb.GetEntityRequest, dataset=name, shard_by=shard_by)
-        if isinstance(which, tuple):
-            request.record.CopyFrom(_key(which))
-        else:
-            request.entity_id = _entity_id(which)
+        request = message(pb.GetEntityRequest, dataset=name, shard_by=shard_by, rules=_several(rules), **_which(which))
         return self._lookups.GetEntity(request)
 
     def follow(self, name: str, ids: Iterable[Any], *, shard_by: str = "") -> builtins.list[pb.FollowedId]:
@@ -134,20 +173,34 @@ class Datasets:
         return [result for request in requests for result in self._lookups.FollowIds(request).results]
 
     def delete_records(
-        self, name: str, source: str, ids: Iterable[object] = (), *, all: bool = False, missing_ok: bool = False
+        self,
+        name: str,
+        source: str,
+        ids: Iterable[object] = (),
+        *,
+        all: bool = False,
+        missing_ok: bool = False,
+        request_id: str = "",
     ) -> pb.DatasetChange:
-        """Erase records of a source, or `all` of it."""
+        """Delete records of a source, or `all` of it, for good."""
         texts = map(_text, _several(ids))
         request = message(
             pb.DeleteRecordsRequest, dataset=name, source=source, ids=texts, all=all, missing_ok=missing_ok
         )
-        return self._stub.DeleteRecords(request, timeout=WRITE_TIMEOUT_S).change
+        return self._once(self._stub.DeleteRecords, request, request_id).change
 
-    def decide(self, name: str, decisions: Iterable[tuple[Key, Key, bool | None]]) -> pb.DatasetChange:
+    def erase(self, name: str, which: int | str | Key, *, request_id: str = "") -> pb.DatasetChange:
+        """Delete all of an entity's records, and keep later loads and restores from bringing them back."""
+        request = message(pb.EraseEntityRequest, dataset=name, **_which(which))
+        return self._once(self._stub.EraseEntity, request, request_id).change
+
+    def decide(
+        self, name: str, decisions: Iterable[tuple[Key, Key, bool | None]], *, request_id: str = ""
+    ) -> pb.DatasetChange:
         """Each is two records and whether they are the same thing, or None to leave that to the model again."""
         given = [{"first": _key(a), "second": _key(b), "verdict": VERDICTS.get(same)} for a, b, same in decisions]
         request = message(pb.DecideRequest, dataset=name, decisions=given)
-        return self._stub.Decide(request, timeout=WRITE_TIMEOUT_S).change
+        return self._once(self._stub.Decide, request, request_id).change
 
     def decisions(self, name: str) -> builtins.list[tuple[Key, Key, bool]]:
         """The decisions, in the form that `decide` takes."""
@@ -158,26 +211,88 @@ class Datasets:
         ]
 
     def retrain(
-        self, name: str, *, dry_run: bool = False, **changes: Unpack[TrainingKeywords]
+        self,
+        name: str,
+        *,
+        dry_run: bool = False,
+        yes: bool = False,
+        keep_entities: bool = False,
+        **changes: Unpack[TrainingKeywords],
     ) -> pb.RetrainDatasetResponse:
-        """Learn the model again. Each option given replaces the dataset's own, and None removes one."""
+        """Learn the model again, and cluster the records again unless `keep_entities`. Changing an ID needs `yes`.
+
+        Each option given replaces the dataset's own, and None removes one.
+        """
         options: dict[str, Any] = {**changes}
         if isinstance(options.get("recipe"), os.PathLike):
             from samegrain.tables.files import read_text
 
             options["recipe"] = read_text(options["recipe"])
         text = json.dumps(options | ({"raw": False} if options.get("raw", False) is None else {}))
-        request = message(pb.RetrainDatasetRequest, dataset=name, options_json=text, dry_run=dry_run)
+        request = message(
+            pb.RetrainDatasetRequest,
+            dataset=name,
+            options_json=text,
+            dry_run=dry_run,
+            yes=yes,
+            keep_entities=keep_entities,
+        )
         return self._stub.RetrainDataset(request, timeout=WRITE_TIMEOUT_S)
 
-    def feed(self, name: str, after: int = 0, *, wait: bool = False) -> Iterator[pb.FeedEvent]:
-        """The merges, splits and removals after a position. With `wait`, it never ends."""
-        while (events := self._stub.ReadFeed(message(pb.ReadFeedRequest, dataset=name, after=after)).events) or wait:
+    def pair(
+        self, name: str, source: str, pairs: Sequence[str] = (), *, unpair: Sequence[str] = ()
+    ) -> pb.DatasetChange:
+        """Confirm or correct pairings, each COLUMN=HEADER, or undo those of some headers. No entity changes."""
+        request = message(
+            pb.PairColumnsRequest, dataset=name, source=source, pair=_several(pairs), unpair=_several(unpair)
+        )
+        return self._stub.PairColumns(request, timeout=WRITE_TIMEOUT_S).change
+
+    def versions(self, name: str) -> Iterator[pb.DatasetVersion]:
+        """What each write did, newest first."""
+        for page in all_pages(self._stub.ListVersions, message(pb.ListVersionsRequest, dataset=name)):
+            yield from page.versions
+
+    def rollback(
+        self, name: str, version: int, *, dry_run: bool = False, request_id: str = ""
+    ) -> pb.RollBackDatasetResponse:
+        """Make a new version with the records, IDs, decisions and model of an earlier one."""
+        request = message(pb.RollBackDatasetRequest, dataset=name, version=version, dry_run=dry_run)
+        return self._once(self._stub.RollBackDataset, request, request_id)
+
+    def history(self, name: str, which: int | str | Key) -> builtins.list[pb.RecordChange]:
+        """How an entity, and those that were merged into it, came to have their records. Oldest first."""
+        request = message(pb.ListEntityHistoryRequest, dataset=name, **_which(which))
+        return [change for page in all_pages(self._stub.ListEntityHistory, request) for change in page.changes]
+
+    def explain(self, name: str, first: Key, second: Key) -> pb.ExplainRecordsResponse:
+        """Why two stored records are, or are not, in one entity."""
+        return self._stub.ExplainRecords(
+            message(pb.ExplainRecordsRequest, dataset=name, first=_key(first), second=_key(second))
+        )
+
+    def review(self, name: str, count: int = 50, *, across_sources: bool = False) -> builtins.list[pb.DoubtfulPair]:
+        """The undecided pairs that the model is least sure of, for `decide`."""
+        request = message(pb.ReviewPairsRequest, dataset=name, count=count, across_sources=across_sources)
+        return self._stub.ReviewPairs(request, timeout=WRITE_TIMEOUT_S).pairs[:]
+
+    def feed(self, name: str, after: int = 0, *, wait: bool = False, shard_by: str = "") -> Iterator[pb.FeedEvent]:
+        """The merges, splits, removals and restorations after a position. With `wait`, it never ends."""
+        request = message(pb.ReadFeedRequest, dataset=name, after=after, shard_by=shard_by)
+        while (events := self._stub.ReadFeed(request).events) or wait:
             yield from events
-            after += len(events)
+            request.after += len(events)
             time.sleep(0 if events else POLL_S)
 
-    def export(self, name: str, *, golden: bool = False, rules: Sequence[str] = (), shard_by: str = "") -> pa.Table:
+    def export(
+        self,
+        name: str,
+        *,
+        golden: bool = False,
+        rules: Sequence[str] = (),
+        provenance: bool = False,
+        shard_by: str = "",
+    ) -> pa.Table:
         """Every record with its entity, or one golden record for each entity. A rule is RULE or COLUMN=RULE."""
         from samegrain.jobs.bundles import gather
         from samegrain.tables.formats.arrow_ipc import decode_table
@@ -188,23 +303,35 @@ class Datasets:
             golden=golden,
             rules=_several(rules),
             shard_by=shard_by,
+            provenance=provenance,
             format="arrow",
         )
         return decode_table(gather(reply.data for reply in self._stub.ExportDataset(request)))
 
     def dump(self, name: str, path: FilePath) -> None:
-        """Write all of a dataset to one file, for `restore`."""
+        """Write all of a dataset to one file that only its owner can read, for `restore`."""
         from samegrain.tables.destination import check_outputs, save
 
         check_outputs([path])
         replies = self._stub.DumpDataset(message(pb.DumpDatasetRequest, dataset=name))
-        save({path: lambda file: file.writelines(reply.data for reply in replies)})
+        save({path: lambda file: file.writelines(reply.data for reply in replies)}, private=True)
 
-    def restore(self, name: str, path: FilePath) -> pb.Dataset:
-        """Make a new dataset from a dump, with its IDs, redirects and decisions."""
+    def restore(self, name: str, path: FilePath, *, with_erased: bool = False) -> pb.Dataset:
+        """Make a new dataset from a dump. Records that were erased since are left out, unless `with_erased`."""
+        first = message(pb.RestoreDatasetRequest, dataset=name, with_erased=with_erased)
         with Path(path).expanduser().open("rb") as file:
             pieces = (pb.RestoreDatasetRequest(data=piece) for piece in iter(partial(file.read, PIECE_BYTES), b""))
-            return self._stub.RestoreDataset(chain([message(pb.RestoreDatasetRequest, dataset=name)], pieces)).dataset
+            return self._stub.RestoreDataset(chain([first], pieces)).dataset
+
+    def _once(self, method: Callable[..., Item], request: Any, request_id: str) -> Item:
+        """Send a write under a request id, and so again for as long as nothing answers."""
+        if self._embedded and not request_id:
+            return method(request)
+        request.MergeFrom(message(type(request), request_id=request_id or secrets.token_hex(16)))
+        retry_for_s = 0 if self._embedded else RETRY_S
+        return retry(
+            partial(method, request, timeout=WRITE_TIMEOUT_S), retry_for_s, lambda error: error.reason != "CLOSED"
+        )
 
 
 def _several(items: Any) -> Iterable[Any]:
@@ -243,6 +370,10 @@ def _key(key: Key) -> pb.RecordKey:
     if isinstance(key, str) or len(key) != 2:
         raise InvalidInput(f"Name a record as (source, id), not as {key!r:.80}.", "INVALID_OPTIONS")
     return message(pb.RecordKey, source=key[0], id=_text(key[1]))
+
+
+def _which(which: int | str | Key) -> dict[str, Any]:
+    return {"record": _key(which)} if isinstance(which, tuple) else {"entity_id": _entity_id(which)}
 
 
 def _entity_id(value: Any) -> int:

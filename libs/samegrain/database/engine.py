@@ -13,7 +13,16 @@ import sqlalchemy as sa
 from sqlalchemy import exc
 
 from samegrain.database import migration
-from samegrain.errors import DATABASE_UNAVAILABLE, Conflict, Internal, InvalidInput, LimitExceeded, SamegrainError, Unavailable, WrongState
+from samegrain.errors import (
+    DATABASE_UNAVAILABLE,
+    Conflict,
+    Internal,
+    InvalidInput,
+    LimitExceeded,
+    SamegrainError,
+    Unavailable,
+    WrongState,
+)
 from samegrain.store import sqlite
 
 if TYPE_CHECKING:
@@ -186,7 +195,8 @@ def _parse(text: str) -> sa.URL:
         return url
     # The text is not repeated, since it may hold a password.
     raise InvalidInput(
-        "the database URL must be postgresql://USER:PASSWORD@HOST:PORT[,HOST:PORT]/NAME or sqlite:///PATH", "INVALID_SETTINGS"
+        "the database URL must be postgresql://USER:PASSWORD@HOST:PORT[,HOST:PORT]/NAME or sqlite:///PATH",
+        "INVALID_SETTINGS",
     )
 
 

@@ -13,15 +13,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from samegrain.datasets.storage.sql import Storage
+from samegrain.datasets.storage.fence import Fence
+from samegrain.datasets.storage.sql import Receipt, Storage
 from samegrain.datasets.version import Version
-from samegrain.errors import Conflict, NotFound
+from samegrain.errors import Conflict, LimitExceeded, NotFound, Unavailable
 from samegrain.names import checked_name
 
 if TYPE_CHECKING:
     from samegrain.datasets.matcher import Matcher
 
-WAIT_S = 0.1
+WAIT_S, LOCK_POLL_S = 0.5, 0.01
+MOST_WRITERS, MOST_READERS = 256, 16
+"""That may wait for one dataset: for a write in progress, and for longer than WAIT_S while it is being opened."""
 
 
 @dataclass
@@ -32,6 +35,8 @@ class _Cached:
     used_s: float = 0
     following: threading.RLock = field(default_factory=threading.RLock)
     writing: threading.Lock = field(default_factory=threading.Lock)
+    writers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(MOST_WRITERS))
+    readers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(MOST_READERS))
 
 
 class DatasetCache:
@@ -43,7 +48,7 @@ class DatasetCache:
         etag, held = self._look_up(name)
         if (version := held.version) and version.manifest.etag == etag:
             return version
-        with held.following:
+        with _following(name, held):
             held.version = self.storage.read(name, held.version)
             return held.version
 
@@ -51,32 +56,38 @@ class DatasetCache:
         etag, held = self._look_up(name)
         if (matcher := held.matcher) and matcher.version.manifest.etag == etag:
             return matcher
-        from samegrain.datasets.matcher import open_matcher
+        from samegrain.datasets.transaction import open_matcher
 
-        with held.following:
+        with _following(name, held):
             held.version = version = self.storage.read(name, held.version)
             if not held.matcher or held.matcher.version.manifest.etag != version.manifest.etag:
-                held.matcher = open_matcher(version, held.matcher)
-                if held.matcher.version is not version:  # so that no process learns it again
+                opened = open_matcher(version, held.matcher)
+                if opened.version is not version:  # so that no process learns it again
                     with suppress(Conflict):
-                        self.commit(version, held.matcher)
+                        self.commit(version, opened, None)
+                held.matcher = opened
             return held.matcher
 
     @contextmanager
     def locked(self, name: str, check: Callable[[str], object]) -> Iterator[None]:
         """One writer at a time, among threads and among the processes that share a home. `check` may end the wait.
 
-        Between machines, only the leader edits, and `Storage.commit` refuses one that has lost the leadership.
+        Between machines, only the leader edits, and its `Fence` refuses one that has lost the leadership.
         """
         _, held = self._look_up(name)
-        while not held.writing.acquire(timeout=WAIT_S):
-            check("wait for another write")
+        if not held.writers.acquire(blocking=False):
+            raise LimitExceeded(f"{MOST_WRITERS} writes are waiting for {name!r}: call again later.", "OVERLOADED")
+        try:
+            while not held.writing.acquire(timeout=WAIT_S):
+                check("wait for another write")
+        finally:
+            held.writers.release()
         try:
             self._locks.mkdir(exist_ok=True)
             with (self._locks / f"{checked_name('dataset', name)}.lock").open("w") as file:
                 while not _try_lock(file.fileno()):
                     check("wait for another write")
-                    time.sleep(WAIT_S / 10)
+                    time.sleep(LOCK_POLL_S)
                 try:
                     yield
                 finally:
@@ -84,15 +95,15 @@ class DatasetCache:
         finally:
             held.writing.release()
 
-    def commit(self, old: Version, new: "Matcher") -> None:
+    def commit(self, old: Version, new: "Matcher", fence: Fence | None, receipt: Receipt | None = None) -> None:
         held = self._cached.setdefault(old.manifest.name, _Cached())
         # A reader that sees the new etag early waits here, rather than build what is already built.
         with held.following:
-            self.storage.commit(old, new.version)
+            self.storage.commit(old, new.version, fence, receipt)
             held.matcher, held.version = new, new.version
 
-    def delete(self, name: str) -> None:
-        self.storage.delete(name)
+    def delete(self, name: str, fence: Fence | None) -> None:
+        self.storage.delete(name, fence)
         self._cached.pop(name, None)
         self.storage.scrub()
 
@@ -107,6 +118,22 @@ class DatasetCache:
         if len(self._cached) > self._most_open:
             self._cached.pop(min(self._cached.copy().items(), key=lambda item: item[1].used_s)[0], None)
         return etag, held
+
+
+@contextmanager
+def _following(name: str, held: _Cached) -> Iterator[None]:
+    """Few callers wait long, so that one dataset's index does not take the call slots of all the others."""
+    if not held.following.acquire(timeout=WAIT_S):
+        if not held.readers.acquire(blocking=False):
+            raise Unavailable(f"The dataset {name!r} is being opened: call again.", "DATASET_OPENING")
+        try:
+            held.following.acquire()
+        finally:
+            held.readers.release()
+    try:
+        yield
+    finally:
+        held.following.release()
 
 
 def _try_lock(descriptor: int) -> bool:

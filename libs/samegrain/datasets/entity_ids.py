@@ -12,7 +12,7 @@ Ids = NDArray[np.int64]
 Draw = Callable[[int], Ids]
 """Returns that many new IDs."""
 
-MERGED, SPLIT, REMOVED = 1, 2, 3
+MERGED, SPLIT, REMOVED, RESTORED = 1, 2, 3, 4
 EVENT = np.dtype([("kind", "<i1"), ("entity", "<i8"), ("other", "<i8"), ("version", "<i8"), ("time_ms", "<i8")])
 _NO_HEIR = np.iinfo(np.int64).max
 
@@ -47,15 +47,41 @@ def inherit(before: Ids, labels: NDArray[Any], shrunk: Ids, draw: Draw) -> tuple
     return ids[clusters], ids[fresh], np.concatenate(events)
 
 
+def events_between(before: Ids, after: Ids) -> NDArray[Any]:
+    """The events of giving rows IDs that they have had, as a rollback does. 0 stands for no entity."""
+    moved = np.flatnonzero((before > 0) & (after > 0) & (before != after))
+    moves, sizes = np.unique(np.column_stack([before[moved], after[moved]]), axis=0, return_counts=True)
+    old, new = moves[np.lexsort((-sizes, moves[:, 0]))].T
+    ended = np.unique(before[(before > 0) & ~among(before, after)])
+    merged = (np.diff(old, prepend=0) != 0) & among(old, ended)
+    events = [
+        _events(RESTORED, np.unique(after[(after > 0) & ~among(after, before)]), 0),
+        _events(SPLIT, old[~merged], new[~merged]),
+        _events(MERGED, old[merged], new[merged]),
+        _events(REMOVED, np.setdiff1d(ended, old), 0),
+    ]
+    return np.concatenate(events)
+
+
+def fates(feed: NDArray[Any], ids: Ids) -> NDArray[np.int64]:
+    """For each ID, the place of the last event that merged, removed or restored it, or -1."""
+    places = np.flatnonzero(feed["kind"] != SPLIT)[::-1]
+    found = pc.fill_null(pc.index_in(ids, pa.array(feed["entity"][places])), -1).to_numpy()
+    return np.asarray(np.append(places, -1)[found])
+
+
+def ended_by(feed: NDArray[Any], ids: Ids, kind: int) -> NDArray[np.bool_]:
+    return np.asarray(np.append(feed["kind"], 0)[fates(feed, ids)] == kind)
+
+
 def follow(feed: NDArray[Any], ids: Ids) -> Ids:
-    """The ID at the end of each one's redirects. A redirect leads to an older ID, so there are no loops."""
-    merges = feed[feed["kind"] == MERGED]
-    absorbed, ids = pa.array(merges["entity"]), ids.copy()
+    """The ID at the end of each one's redirects. Each redirect was made after the one that leads to it."""
+    ids, passed, kinds = ids.copy(), np.full(len(ids), -1), np.append(feed["kind"], 0)
     while True:
-        found = pc.fill_null(pc.index_in(ids, absorbed), -1).to_numpy()
-        if (found < 0).all():
+        places = fates(feed, ids)
+        if not (onward := (kinds[places] == MERGED) & (places > passed)).any():
             return ids
-        ids[found >= 0] = merges["other"][found[found >= 0]]
+        ids[onward], passed[onward] = feed["other"][places[onward]], places[onward]
 
 
 def among(values: Ids, wanted: Ids) -> NDArray[np.bool_]:

@@ -1,55 +1,74 @@
 """A dataset version's manifest: its sources, its training options and its counts."""
 
-import json
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from samegrain.errors import NotFound
 from samegrain.matching.compare.fields import Reading
 from samegrain.matching.options import suggest
-from samegrain.versions import check_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of the manifest and of every part."""
-_STORED_ETAG, _STORED_MODEL_FORMAT = "stamp", "engine"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Source:
+def new_uid() -> str:
+    return secrets.token_hex(8)
+
+
+class _Frozen(BaseModel, frozen=True, extra="forbid", defer_build=True):
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Source(_Frozen, frozen=True):
     name: str
     id_column: str = ""
     columns: tuple[str, ...] = ()
     """Besides the id. Values are stored by their position here, so it only ever grows at the end."""
     from_file: bool = False
-    readings: Mapping[str, Reading] = field(default_factory=dict)
+    readings: Mapping[str, Reading] = {}
     """Where it keeps each of the dataset's columns, which are named by the first source to have them."""
-    alignment: Mapping[str, Reading] = field(default_factory=dict)
+    doubtful: tuple[str, ...] = ()
+    """The dataset's columns whose readings are unconfirmed guesses: compared, but not merged in golden records."""
+    alignment: Mapping[str, Reading] = {}
     """For each field of the model, the dataset's columns, and how this source spells dates and numbers."""
-    records: int = 0
+    records: NonNegativeInt = 0
+    trained_on: NonNegativeInt = 0
+    """Its records when the model was learned."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Manifest:
+class Manifest(_Frozen, frozen=True):
+    format: int = FORMAT_VERSION
     name: str
-    uid: str = field(default_factory=lambda: secrets.token_hex(8))
+    uid: str = Field(default_factory=new_uid)
     """Tells it from an earlier dataset of the same name."""
-    version: int = 0
+    lineage: str = Field(default_factory=new_uid, max_length=32)
+    """Shared with its dumps, and with every dataset that is restored from them."""
+    version: NonNegativeInt = 0
     etag: str = ""
-    written_ms: int = 0
+    written_ms: NonNegativeInt = 0
     sources: tuple[Source, ...] = ()
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = {}
     """The fields of `Options` that training takes."""
     shard_by: str = ""
-    trained_on: int = 0
+    trained_on: NonNegativeInt = 0
+    trained_rows: NonNegativeInt = 0
+    """The rows, empty ones included, when the model was learned."""
     model_format: int = 0
-    rebuilt: int = 0
+    model_version: NonNegativeInt = 0
+    """The version that stored the model."""
+    rebuilt: NonNegativeInt = 0
     """The version that last numbered the rows afresh."""
-    entities: int = 0
-    decisions: int = 0
-    events: int = 0
+    earliest: NonNegativeInt = 1
+    """The oldest version that it can be rolled back to."""
+    entities: NonNegativeInt = 0
+    decisions: NonNegativeInt = 0
+    events: NonNegativeInt = 0
+    erased: NonNegativeInt = 0
     jobs: tuple[str, ...] = ()
     """The latest loads, so that one that is replayed after a failover is not applied twice."""
 
@@ -61,9 +80,14 @@ class Manifest:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for source in self.sources for name in source.readings))
 
-    def next(self, **changes: Any) -> "Manifest":
-        now_ms = time.time_ns() // 1_000_000
-        return replace(self, version=self.version + 1, etag=secrets.token_hex(16), written_ms=now_ms, **changes)
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a rollback takes from the manifest of the version that it goes back to."""
+        kept = {name: getattr(self, name) for name in ("options", "shard_by", "trained_on", "model_format")}
+        return kept | {"sources": tuple(source.but(records=0) for source in self.sources)}
+
+    def next(self) -> "Manifest":
+        return self.but(version=self.version + 1, etag=secrets.token_hex(16), written_ms=time.time_ns() // 1_000_000)
 
     def source(self, name: str) -> Source | None:
         return next((source for source in self.sources if source.name == name), None)
@@ -75,21 +99,7 @@ class Manifest:
             raise NotFound(f"The dataset {self.name!r} has no source {name[:128]!r}. {hint}", "UNKNOWN_SOURCE")
         return names.index(name)
 
-    def to_json(self) -> str:
-        fields = {_STORED_ETAG if name == "etag" else name: value for name, value in asdict(self).items()}
-        fields[_STORED_MODEL_FORMAT] = fields.pop("model_format")
-        return json.dumps({"format": FORMAT_VERSION, **fields})
-
-    @classmethod
-    def from_json(cls, text: str | bytes) -> "Manifest":
-        fields = json.loads(text)
-        check_format("the dataset", fields.pop("format"), FORMAT_VERSION)
-        fields["etag"], model_format = fields.pop(_STORED_ETAG), fields.pop(_STORED_MODEL_FORMAT)
-        fields["model_format"] = model_format if isinstance(model_format, int) else 1  # which was named by a hash
-        return cls(**fields | {"sources": tuple(map(_source, fields["sources"])), "jobs": tuple(fields["jobs"])})
-
-
-def _source(fields: dict[str, Any]) -> Source:
-    for part in ("readings", "alignment"):
-        fields[part] = {name: Reading(tuple(columns), form) for name, (columns, form) in fields[part].items()}
-    return Source(columns=tuple(fields.pop("columns")), **fields)
+    def with_source(self, source: Source) -> tuple[Source, ...]:
+        """The sources, with this one in place of its namesake, or else at the end."""
+        others = tuple(source if each.name == source.name else each for each in self.sources)
+        return others if self.source(source.name) else (*others, source)

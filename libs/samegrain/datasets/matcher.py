@@ -1,19 +1,22 @@
 """A version with its model and index. The model is learned from the stored records, and the index built from them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
+from samegrain.datasets.linking import Links, dataset_pairs, learn_links, link_between, links_from_bytes, links_to_bytes
 from samegrain.datasets.manifest import Source
 from samegrain.datasets.pages import Rows
-from samegrain.datasets.sources import unified, unified_rows
+from samegrain.datasets.sources.reading import unified, unified_rows
 from samegrain.datasets.version import Version
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.index import Index
+from samegrain.matching.auto.pairs import Found
+from samegrain.matching.blocking.search import Pairs, join_pairs
 from samegrain.matching.columns.profiling import profile, sample_of
-from samegrain.matching.compare.fields import DATE, NUMBER, Reading
+from samegrain.matching.compare.fields import DATE, NUMBER, Reading, frozen
 from samegrain.matching.compare.records import Records, concatenate, encode
 from samegrain.matching.model.model import MODEL_FORMAT, Model
 from samegrain.matching.model.stored import model_from_bytes, model_to_bytes
@@ -32,22 +35,52 @@ class Matcher:
     version: Version
     index: Index | None
     """Its rows are the version's. An empty dataset has none."""
+    links: Links = field(default_factory=dict)
+
+    @property
+    def model(self) -> Model:
+        assert self.index, "an empty dataset has no model"
+        return self.index.model
+
+    def pairs(self, runner: Runner, rows: Rows, stage: str = "compare") -> Found:
+        """The scored pairs that these rows find."""
+        if not (self.index and len(rows)):
+            return Found(join_pairs([]), 0)
+        return dataset_pairs(self.index, self.links, self.version.sources, runner, rows, stage)
+
+    def search(self, queries: Records, source: int | None) -> Pairs:
+        """As `Index.search`. Queries of a known source are scored against other sources by the link models."""
+        assert self.index
+        pairs, sources = self.index.search(queries), self.version.sources
+        if source is None or not self.links:
+            return pairs
+        parts = [pairs.take(~np.isin(link_between(source, sources[pairs.right]), list(self.links)))]
+        for later, model in self.links.items():
+            if later >= source:
+                found = self.index.under(model).search(queries)
+                parts.append(found.take(link_between(source, sources[found.right]) == later))
+        pairs = join_pairs(parts)
+        return pairs.take(np.lexsort((pairs.right, -pairs.score, pairs.left)))
 
 
-def open_matcher(version: Version, earlier: Matcher | None) -> Matcher:
-    """Where `earlier` has the same model, only the rows that have changed are indexed.
+def is_outdated(version: Version) -> bool:
+    """Whether its model is of an older format, and has to be learned again."""
+    check_format("the dataset's model", version.manifest.model_format, MODEL_FORMAT)
+    return bool(version.model) and version.manifest.model_format < MODEL_FORMAT
 
-    A model of an older format is learned again, which makes a new version for the caller to commit.
-    """
+
+def reopened(version: Version, earlier: Matcher | None) -> Matcher:
+    """Where `earlier` has the same model and the same numbering, only the rows that have changed are indexed."""
     if not version.model:
         return Matcher(version, None)
-    check_format("the dataset's model", version.manifest.model_format, MODEL_FORMAT)
-    if version.manifest.model_format < MODEL_FORMAT:
-        return train(replace(version, manifest=version.manifest.next()), SerialRunner())
+    if is_outdated(version):
+        return train(version, SerialRunner())
     if earlier and earlier.index and earlier.version.model is version.model:
-        return Matcher(version, caught_up(earlier.index, version))
+        same_rows = earlier.version.manifest.rebuilt == version.manifest.rebuilt
+        index = caught_up(earlier.index, version) if same_rows else _built(earlier.model, version)
+        return Matcher(version, index, earlier.links)
     model = model_from_bytes(version.model)
-    return Matcher(version, _built(model, version))
+    return Matcher(version, _built(model, version), links_from_bytes(version.links, model))
 
 
 def caught_up(index: Index, version: Version) -> Index:
@@ -58,23 +91,34 @@ def caught_up(index: Index, version: Version) -> Index:
 
 
 def train(version: Version, runner: Runner) -> Matcher:
-    """Learn a model from all the records. Their entities stay as they are."""
-    manifest, rows = version.manifest, version.rows()
+    """Learn a model from all the records, as a part of this version. Their entities stay as they are."""
+    rows = version.rows()
+    manifest = version.manifest.but(
+        trained_on=len(rows),
+        trained_rows=len(version.entities),
+        model_format=MODEL_FORMAT,
+        model_version=version.manifest.version,
+    )
     if not len(rows):
-        return Matcher(replace(version, manifest=replace(manifest, trained_on=0), model=b""), None)
+        return Matcher(replace(version, manifest=manifest, model=b"", links=b""), None)
     table, own = unified_rows(version, rows)
     ends = (np.searchsorted(rows, version.decisions[end]) + 1 for end in ("first", "second"))
     labels = list(zip(*ends, version.decisions["same"].tolist(), strict=True))
     index = fit_index([table], Options(**manifest.options, labels=labels), runner)
     model, alone = index.model, len(own) == 1
     sources = tuple(
-        replace(source, alignment=model.alignments[0] if alone else alignment_of(model, own.get(source.name)))
+        source.but(
+            alignment=model.alignments[0] if alone else alignment_of(model, own.get(source.name)),
+            trained_on=source.records,
+        )
         for source in manifest.sources
     )
-    manifest = replace(manifest, sources=sources, trained_on=len(rows), model_format=MODEL_FORMAT)
-    version = replace(version, manifest=manifest, model=model_to_bytes(model))
-    reusable = len(rows) == len(version.entities) and all(source.alignment == model.alignments[0] for source in sources)
-    return Matcher(version, index if reusable else _built(model, version))
+    version = replace(version, manifest=manifest.but(sources=sources), model=model_to_bytes(model))
+    if len(rows) < len(version.entities) or any(source.alignment != model.alignments[0] for source in sources):
+        del index, table, own  # before another index is built
+        index = _built(model, version)
+    links = learn_links(version, index, runner)
+    return Matcher(replace(version, links=links_to_bytes(links)), index, links)
 
 
 def alignment_of(model: Model, table: pa.Table | None) -> Mapping[str, Reading]:
@@ -82,9 +126,9 @@ def alignment_of(model: Model, table: pa.Table | None) -> Mapping[str, Reading]:
     alignment = dict(model.alignments[0])
     if table is not None and len(table) >= SPELLING_ROWS:
         sample = sample_of(table)
-        for field in model.fields:
-            if field.kind in (DATE, NUMBER):
-                alignment[field.name] = profile(sample, Reading(alignment[field.name].columns)).reading
+        for name, kind in model.fields:
+            if kind in (DATE, NUMBER):
+                alignment[name] = profile(sample, Reading(alignment[name].columns)).reading
     return alignment
 
 
@@ -100,10 +144,18 @@ def _built(model: Model, version: Version) -> Index:
 
 
 def _encoded(model: Model, version: Version, rows: Rows) -> Records:
-    done = []
-    for start in range(0, len(rows), ENCODED_AT_ONCE):
-        parts = list(version.by_source(rows[start : start + ENCODED_AT_ONCE]))
+    """An empty row has no values, whatever it keeps for a rollback."""
+    live = version.entities[rows] != 0
+    done, filled = [], rows[live]
+    for start in range(0, len(filled), ENCODED_AT_ONCE):
+        parts = list(version.by_source(filled[start : start + ENCODED_AT_ONCE]))
         records = concatenate([encoded(model, source, table) for source, _, table in parts])
         order = np.concatenate([places for _, places, _ in parts])
         done.append(records if (np.diff(order) > 0).all() else records.take(np.argsort(order)))
-    return concatenate(done)
+    records = concatenate(done or [encode(model.fields, pa.table({"": pa.nulls(0)}), {}, model.raw)])
+    if live.all():
+        return records
+    shape = len(rows), len(model.fields)
+    lengths, hashes = np.zeros(shape, np.int64), np.zeros(shape, np.uint32)
+    lengths[live], hashes[live] = np.diff(records.starts).reshape(-1, shape[1]), records.hashes
+    return frozen(Records(records.text, np.append(0, np.cumsum(lengths)), hashes))

@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from samegrain.errors import InvalidInput
 
 PAGE_ROWS = 1024
 TEXT = pa.large_string()
@@ -22,6 +25,10 @@ class Pages:
 
     def __len__(self) -> int:
         return (len(self.pages) - 1) * PAGE_ROWS + len(self.pages[-1]) if self.pages else 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(page.nbytes for page in self.pages)
 
     def id(self, row: int) -> str:
         id: str = self.pages[row // PAGE_ROWS].column(0)[row % PAGE_ROWS].as_py()
@@ -76,6 +83,29 @@ def in_order(parts: Sequence[tuple[Rows, pa.Table]]) -> pa.Table:
     if len(parts) <= 1:
         return parts[0][1] if parts else pa.table({})
     return stacked([table for _, table in parts]).take(np.argsort(np.concatenate([places for places, _ in parts])))
+
+
+def without_repeats(records: pa.Table) -> tuple[pa.Table, Rows]:
+    """Each record once, and where each went. One may be given twice, but an id may not name two different ones."""
+    ids = records["id"]
+    first = pc.index_in(ids, ids.combine_chunks()).to_numpy()
+    if not len(repeats := np.flatnonzero(first != np.arange(len(first)))):
+        return records, first
+    if len(clashes := repeats[~equal_rows(records.take(repeats), records.take(first[repeats]))]):
+        raise InvalidInput(
+            f"The id {ids[clashes[0]].as_py()[:200]!r} names two different records, numbers {first[clashes[0]] + 1:,} "
+            f"and {clashes[0] + 1:,}. In a dataset each record of a source needs an id of its own.",
+            "REPEATED_ID",
+        )
+    kept = np.delete(np.arange(len(first)), repeats)
+    return records.take(kept), np.searchsorted(kept, first)
+
+
+def equal_rows(a: pa.Table, b: pa.Table) -> NDArray[np.bool_]:
+    same = np.ones(len(a), bool)
+    for left, right in zip(a.columns, b.columns, strict=True) if len(a) else ():
+        same &= pc.equal(pc.fill_null(left, ""), pc.fill_null(right, "")).to_numpy()
+    return same
 
 
 def _by_page(rows: Rows) -> Iterator[tuple[int, Rows]]:

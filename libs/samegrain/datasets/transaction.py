@@ -1,277 +1,309 @@
 """One write to a dataset, built in memory. A dry run or a failure drops it, and the database never sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from samegrain.datasets.entity_ids import EVENT, Draw, Ids, among, inherit
-from samegrain.datasets.manifest import Source
-from samegrain.datasets.matcher import Matcher, alignment_of, caught_up, train
-from samegrain.datasets.pages import Pages, Rows, as_page, named
-from samegrain.datasets.sources import unified
-from samegrain.datasets.version import DECISION, Version
+from samegrain.datasets import decisions
+from samegrain.datasets.clustering import cluster_all, cluster_near
+from samegrain.datasets.entity_ids import EVENT, Draw, Ids, inherit
+from samegrain.datasets.erasure import digests, is_erased, row_digests
+from samegrain.datasets.history import log
+from samegrain.datasets.linking import linked_sources
+from samegrain.datasets.manifest import Manifest, Source
+from samegrain.datasets.matcher import Matcher, alignment_of, is_outdated, reopened, train
+from samegrain.datasets.pages import Rows, as_page, equal_rows, named, without_repeats
+from samegrain.datasets.sources.reading import unified
+from samegrain.datasets.version import Version, renumbered
 from samegrain.errors import InvalidInput, LimitExceeded
-from samegrain.matching.auto.clusters import Clusters, recluster, recluster_rows
-from samegrain.matching.auto.pairs import scored_pairs
+from samegrain.logs import log as logger
+from samegrain.matching.auto.pairs import Found
 from samegrain.matching.blocking.search import join_pairs
-from samegrain.matching.clustering import cluster
+from samegrain.matching.pipeline import SerialRunner
 from samegrain.matching.work import Runner
-from samegrain.proto.v1.datasets_pb2 import DatasetChange
+from samegrain.proto.v1.datasets_pb2 import WRITE_KIND_LOAD, WRITE_KIND_RETRAIN, DatasetChange, WriteKind
 
-MAX_DECISIONS = 1_000_000
 FEW_RECORDS = 200
+LARGE_WRITE = 0.2
+"""A write that brings this share of the records trains again, at a cost in proportion to its own size."""
 _NO_ID = -1
 
 
-def outgrown(trained_on: int, rows: int, records: int) -> bool:
+def outgrown(manifest: Manifest, rows: int) -> bool:
     """Whether to train again: at each doubling, which in all costs two trainings of the final size, or halving.
 
     A model learned from few records is poor and quick to replace, so then a quarter more is enough. `rows` counts
-    those left empty by changes, which a training also clears away.
+    those left empty by changes.
     """
-    growth = trained_on if trained_on >= FEW_RECORDS else trained_on // 4
-    return rows >= trained_on + max(growth, 1) or 2 * records < trained_on
+    growth = manifest.trained_on if manifest.trained_on >= FEW_RECORDS else manifest.trained_on // 4
+    return rows >= manifest.trained_rows + max(growth, 1) or 2 * manifest.records < manifest.trained_on
+
+
+def open_matcher(version: Version, earlier: Matcher | None) -> Matcher:
+    """A model of an older format is learned again, which makes a new version for the caller to commit."""
+    if not is_outdated(version):
+        return reopened(version, earlier)
+    transaction = Transaction(Matcher(version, None), WRITE_KIND_RETRAIN)
+    transaction.retrain = True
+    transaction.settle(SerialRunner(), lambda _: np.empty(0, np.int64))
+    return transaction.matcher
 
 
 class Transaction:
-    """Make changes, then `settle` once. `version` and `index` are then the new ones."""
+    """Make changes to `version`, then `settle` once. `matcher` then has the new version."""
 
-    def __init__(self, base: Matcher) -> None:
-        self.version, self.index = base.version, base.index
+    def __init__(self, base: Matcher, kind: "WriteKind.ValueType") -> None:
+        self.matcher, self.version, self._base = base, base.version, base.version
         self.change = DatasetChange(version=base.version.manifest.version)
-        self.changed = self.retrain = False
+        self.changed = False
+        self.retrain = False
+        """Whether to learn the model again. By itself that changes no entity."""
+        self.recluster = False
+        """Whether to cluster all the records afresh."""
         self.rows: Rows = np.empty(0, np.int64)
-        """Of the records that `put` was given, in their order."""
+        """Of the records that `put` was given, in their order; -1 for one that was erased and is left out."""
         self.created: Ids = np.empty(0, np.int64)
         self.events: NDArray[Any] = np.empty(0, EVENT)
-        self.pairs, self.compared = join_pairs([]), 0
-        """What the new rows, or after a training all rows, were found to be like."""
+        self.found = Found(join_pairs([]), 0)
+        """What the new rows, or on reclustering all rows, were found to be like."""
         self.sources_with_deletions: set[str] = set()
-        """Sources of which records were deleted."""
-        self._touched: list[Ids] = [np.empty(0, np.int64)]
+        self.before_training: Callable[[Version], object] = lambda _: None
+        """It may refuse a training, by raising `LimitExceeded`."""
+        self._kind, self._source, self._next = kind, -1, base.version.manifest.next()
+        self._replaced: Rows = np.empty(0, np.int64)
+        """For each new row, the row that the record had before, or -1."""
+        self._fresh: Rows = np.empty(0, np.int64)
+        """The new rows whose compared values are new."""
+        self._opened: list[Ids] = [np.empty(0, np.int64)]
         """Entities that have lost a row, or that a decision concerns."""
+        self._training_due = self._finished = False
 
     def configure(self, **fields: Any) -> None:
         """Change fields of the manifest."""
-        if (manifest := replace(self.version.manifest, **fields)) != self.version.manifest:
-            self.version, self.changed = replace(self.version, manifest=manifest), True
+        if (manifest := self.version.manifest.but(**fields)) != self.version.manifest:
+            self._edit(manifest=manifest)
 
-    def put(self, source: Source, ids: pa.Array, values: Sequence[pa.Array]) -> None:
+    def put(self, source: Source, ids: pa.Array, values: Sequence[pa.Array], with_erased: bool = False) -> None:
         """Store records, in place of those with the same ids."""
-        records, places = _without_repeats(as_page(ids, values))
-        number = self._enter(source, records)
-        rows = self.version.find(number, records["id"].combine_chunks())
-        known = np.flatnonzero(rows >= 0)
-        stored = named(self.version.pages.take(rows[known]), source.columns)
-        unchanged = known[_equal(stored, named(records.take(known), source.columns))]
-        fresh, first_row = np.delete(np.arange(len(rows)), unchanged), len(self.version.entities)
-        self.change.unchanged, self.change.added = len(unchanged), len(rows) - len(known)
-        self.change.updated = len(known) - len(unchanged)
-        if len(fresh):
-            self._append(number, records.take(fresh) if len(unchanged) else records, rows[fresh])
-        rows[fresh] = first_row + np.arange(len(fresh))
+        records, places = without_repeats(as_page(ids, values))
+        self._source = number = self._enter(source, records)
+        version, ids = self.version, records["id"].combine_chunks()
+        latest = version.latest(number, ids)
+        rows = version.live(latest)
+        known, unknown = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
+        stored = named(version.pages.take(rows[known]), source.columns)
+        given = named(records.take(known), source.columns)
+        unchanged = known[equal_rows(stored, given)]
+        suppressed = unknown[self._suppressed(source, ids.take(unknown), with_erased)]
+        self.change.unchanged, self.change.suppressed = len(unchanged), len(suppressed)
+        if len(new := np.delete(np.arange(len(rows)), np.append(unchanged, suppressed))):
+            # A change that the model cannot see is no reason to cluster again.
+            compared = _compared_columns(version.manifest.sources[number])
+            fresh = ~np.isin(new, known[equal_rows(stored.select(compared), given.select(compared))])
+            before = rows[new][fresh]
+            self._opened.append(version.entities[before[before >= 0]])
+            self.append(number, records if len(new) == len(records) else records.take(new), latest[new])
+            rows[new] = len(version.entities) + np.arange(len(new))
+            self._fresh = np.append(self._fresh, rows[new][fresh])
         self.rows = rows[places]
 
-    def delete(self, rows: Rows) -> None:
-        if len(rows := np.unique(rows)):
-            decisions = self.version.decisions
-            lapsed = np.isin(decisions["first"], rows) | np.isin(decisions["second"], rows)
-            self.version = replace(self.version, decisions=decisions[~lapsed])
-            self._empty(rows)
-            self.change.deleted += len(rows)
-            self.sources_with_deletions |= {
-                self.version.manifest.sources[at].name for at in np.unique(self.version.sources[rows])
-            }
-
-    def decide(self, pairs: NDArray[np.int64], verdicts: Sequence[bool | None]) -> None:
-        """Whether each pair of rows is the same thing; None withdraws a decision. It replaces one made earlier."""
-        if len(twice := pairs[pairs[:, 0] == pairs[:, 1]]):
-            raise InvalidInput(f"A decision names {self._named(twice[0, 0])} twice.", "CONTRADICTORY_PAIRS")
-        before = {(first, second): same for first, second, same in self.version.decisions.tolist()}
-        given: dict[tuple[int, int], bool | None] = {}
-        for (first, second), verdict in zip(np.sort(pairs).tolist(), verdicts, strict=True):
-            if given.setdefault((first, second), verdict) != verdict:
-                raise InvalidInput(
-                    f"{self._named(first)} and {self._named(second)} are given two different verdicts. Keep one.",
-                    "CONTRADICTORY_PAIRS",
-                )
-        news = {pair: verdict for pair, verdict in given.items() if before.get(pair) != verdict}
-        if not news:
-            return
-        decisions = np.array([(*pair, same) for pair, same in (before | news).items() if same is not None], DECISION)
-        if len(decisions) > MAX_DECISIONS:
-            raise LimitExceeded(f"A dataset keeps at most {MAX_DECISIONS:,} decisions.", "TOO_MANY_DECISIONS")
-        self.version, self.changed = replace(self.version, decisions=decisions), True
-        self._check_decisions()
-        self._touched.append(self.version.entities[np.array(list(news)).ravel()])
-
-    def settle(self, runner: Runner, draw: Draw) -> None:
-        """Cluster what the changes have touched, and give each cluster its ID."""
-        if not (self.changed or self.retrain):
-            return
-        manifest = self.version.manifest.next()
-        self.retrain |= outgrown(manifest.trained_on, len(self.version.entities), manifest.records)
-        self.version = replace(
-            self.version, manifest=replace(manifest, rebuilt=manifest.version) if self.retrain else manifest
-        )
-        touched = np.unique(np.concatenate(self._touched))
-        rows, clusters = self._cluster_all(runner) if self.retrain else self._cluster_near(touched, runner)
-
-        version, change = self.version, self.change
-        ids, self.created, self.events = inherit(version.entities[rows], clusters.labels, touched[touched > 0], draw)
-        change.created = len(self.created)
-        self.events["version"], self.events["time_ms"] = manifest.version, manifest.written_ms
-        _, change.merged, change.split, change.removed = np.bincount(self.events["kind"], minlength=4).tolist()
-        change.version, change.retrained = manifest.version, self.retrain and self.index is not None
-        entities, scores = version.entities.copy(), version.scores.copy()
-        entities[rows], scores[rows] = ids, clusters.scores
-        manifest = replace(
-            version.manifest,
-            entities=manifest.entities + change.created - change.merged - change.removed,
-            decisions=len(version.decisions),
-            events=manifest.events + len(self.events),
-        )
-        feed = np.concatenate([version.feed, self.events]) if len(self.events) else version.feed
-        self.version, self.changed = (
-            replace(version, manifest=manifest, entities=entities, scores=scores, feed=feed),
-            True,
-        )
-
-    def _cluster_all(self, runner: Runner) -> tuple[Rows, Clusters]:
-        self.rows = np.searchsorted(self.version.rows(), self.rows)
-        trained = train(_compacted(self.version), runner)
-        self.version, self.index = trained.version, trained.index
-        rows = np.arange(len(self.version.entities))
-        if not self.index:
-            return rows, Clusters(rows, np.empty(0))
-        self.pairs, self.compared = scored_pairs(self.index, runner, rows)
-        return rows, recluster(self.index, self.pairs, *self.constraints())
-
-    def _cluster_near(self, touched: Ids, runner: Runner) -> tuple[Rows, Clusters]:
-        """The new rows, with the whole of each entity that is touched or has a row like one of them."""
-        entities = self.version.entities
-        new = np.arange(self.index.size if self.index else 0, len(entities))
-        if not self.index or not (len(new) or len(touched)):
-            return new, Clusters(new, np.empty(0))
-        self.index = caught_up(self.index, self.version)
-        self.pairs, self.compared = scored_pairs(self.index, runner, new[entities[new] != 0])
-        alike = self.pairs.take(self.pairs.score >= self.index.model.floor)
-        near = np.concatenate([touched, entities[new], entities[alike.left], entities[alike.right]])
-        rows = np.flatnonzero(among(entities, near[near != 0]))
-        return rows, recluster_rows(self.index, rows, runner, *self.constraints())[0]
-
-    def constraints(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        decisions = self.version.decisions
-        pairs = np.column_stack([decisions["first"], decisions["second"]]).astype(np.int64)
-        return pairs[decisions["same"]], pairs[~decisions["same"]]
-
-    def _check_decisions(self) -> None:
-        same, different = self.constraints()
-        rows = np.unique(np.concatenate([same, different]))
-        groups = cluster("components", len(rows), *join_pairs([]), cut=0, must=np.searchsorted(rows, same))[0]
-        ends = groups[np.searchsorted(rows, different)]
-        if len(joined := different[ends[:, 0] == ends[:, 1]]):
-            first, second = map(self._named, joined[0])
-            raise InvalidInput(
-                f"{first} and {second} would be decided different, and yet the same through other records. "
-                "Change or forget one of those decisions first.",
-                "CONTRADICTORY_PAIRS",
-            )
-
-    def _named(self, row: int) -> str:
-        return repr(f"{self.version.source_of(row)}:{self.version.pages.id(row)[:200]}")
-
-    def _enter(self, source: Source, records: pa.Table) -> int:
-        manifest = self.version.manifest
-        known = manifest.source(source.name)
-        if self.index and (not source.alignment or (source.from_file and not source.records)):
-            table = unified(source, named(records, source.columns))
-            source = replace(source, alignment=alignment_of(self.index.model, table))
-        # A column that the model has never seen is worth learning, but not at the price of a large training.
-        self.retrain |= manifest.records < FEW_RECORDS and not set(source.readings) <= set(manifest.columns)
-        self.configure(
-            sources=tuple(source if s is known else s for s in manifest.sources) + (() if known else (source,))
-        )
-        return self.version.manifest.source_number(source.name)
-
-    def _append(self, source: int, records: pa.Table, replaced: Rows) -> None:
-        """A record that replaces another takes over its entity and its decisions."""
-        version, updates = self.version, np.flatnonzero(replaced >= 0)
-        entities, decisions = np.full(len(records), _NO_ID), version.decisions
-        entities[updates] = version.entities[replaced[updates]]
-        if len(updates) and len(decisions):
+    def append(self, source: int, records: pa.Table, latest: Rows) -> None:
+        """New rows. Each takes over the decisions of its record's `latest` row, and its entity if it has one."""
+        version, replaced = self.version, self.version.live(latest)
+        updates, verdicts = np.flatnonzero(replaced >= 0), version.verdicts
+        entities, scores = np.full(len(records), _NO_ID), np.zeros(len(records))
+        entities[updates], scores[updates] = version.entities[replaced[updates]], version.scores[replaced[updates]]
+        if len(verdicts) and len(seen := np.flatnonzero(latest >= 0)):
             moved = np.arange(len(version.entities))
-            moved[replaced[updates]] = len(moved) + updates
-            decisions = _renumbered(decisions, moved)
-        self.version = replace(
-            version,
+            moved[latest[seen]] = len(moved) + seen
+            verdicts = renumbered(verdicts, moved)
+        self._edit(
             pages=version.pages.added(records),
             sources=np.append(version.sources, np.full(len(records), source, np.int16)),
             entities=np.append(version.entities, entities),
-            scores=np.append(version.scores, np.zeros(len(records))),
-            decisions=decisions,
+            scores=np.append(version.scores, scores),
+            verdicts=verdicts,
         )
+        self._replaced = np.append(self._replaced, replaced)
+        self.change.added += len(records) - len(updates)
+        self.change.updated += len(updates)
         self._count(source, len(records))
-        if len(updates):
-            self._empty(replaced[updates])
+        self._empty(replaced[updates])
+
+    def retire(self, rows: Rows) -> None:
+        """Take records out of the dataset, and keep their values for a rollback."""
+        self._opened.append(self.version.entities[rows])
+        self._empty(rows)
+        self.change.deleted += len(rows)
+
+    def delete(self, rows: Rows) -> None:
+        """For good: with every earlier row of these records, and their decisions. A row may be empty already."""
+        if not len(rows := np.unique(rows)):
+            return
+        version, every = self.version, [rows]
+        for number in np.unique(version.sources[rows]).tolist():
+            self.sources_with_deletions.add(version.manifest.sources[number].name)
+            ids = version.pages.take(rows[version.sources[rows] == number])["id"].combine_chunks()
+            every.append(version.ever(number, ids.drop_null())[0])
+        rows, verdicts = np.unique(np.concatenate(every)), version.verdicts
+        lapsed = np.isin(verdicts["first"], rows) | np.isin(verdicts["second"], rows)
+        self._edit(pages=version.pages.erased(rows), verdicts=verdicts[~lapsed])
+        self.retire(rows[version.entities[rows] != 0])
+
+    def erase(self, rows: Rows) -> None:
+        """Delete records, and keep them from coming back."""
+        self._edit(erased=np.union1d(self.version.erased, row_digests(self.version, rows)))
+        self.delete(rows)
+
+    def decide(self, pairs: NDArray[np.int64], verdicts: Sequence[bool | None]) -> None:
+        """Whether each pair of rows is the same thing; None withdraws a decision. It replaces one made earlier."""
+        if news := decisions.changed_by(self.version, pairs, verdicts):
+            self._edit(verdicts=decisions.recorded(self.version, news, self._next.version))
+            decisions.check(self.version)
+            self._opened.append(self.version.entities[np.array(list(news)).ravel()])
+
+    def keep_decisions(self, wanted: NDArray[Any]) -> None:
+        """Make these the decisions in force."""
+        news = dict.fromkeys(decisions.by_pair(self.version.decisions)) | decisions.by_pair(wanted)
+        self.decide(np.array(list(news), np.int64).reshape(-1, 2), list(news.values()))
+
+    def settle(self, runner: Runner, draw: Draw) -> None:
+        """Cluster what the changes have touched, and give each cluster its ID."""
+        if self._finished or not (self.changed or self.retrain):
+            return
+        self._advance()
+        self.adopt(self._trained(runner) or reopened(self.version, self.matcher))
+        version, opened = self.version, np.unique(np.concatenate(self._opened))
+        entities, scores, opened = version.entities.copy(), version.scores.copy(), opened[opened > 0]
+        rows, labels = np.empty(0, np.int64), np.empty(0, np.int64)
+        if self.matcher.index and (self.recluster or len(self._fresh) or len(opened)):
+            rows, (labels, best), self.found = (
+                cluster_all(self.matcher, runner)
+                if self.recluster
+                else cluster_near(self.matcher, self._fresh[entities[self._fresh] != 0], opened, runner)
+            )
+            scores[rows] = best
+        entities[rows], self.created, events = inherit(entities[rows], labels, opened, draw)
+        self.finish(entities, scores, events)
+        self.adopt(replace(self.matcher, version=self.version))
+
+    def finish(self, entities: Ids, scores: NDArray[np.float64], events: NDArray[Any]) -> None:
+        """Make the new version, with this entity and score for each row, and log it."""
+        self._advance()
+        version, change, manifest = self.version, self.change, self.version.manifest
+        events["version"], events["time_ms"] = manifest.version, manifest.written_ms
+        changes = self._changes(entities, scores)
+        change.version, change.created = manifest.version, len(self.created)
+        _, change.merged, change.split, change.removed, change.restored = np.bincount(events["kind"], None, 5).tolist()
+        stayed = changes[(changes["before"] != 0) & (changes["entity"] != 0)]
+        change.moved = int(np.count_nonzero(stayed["before"] != stayed["entity"]))
+        write = manifest.version, manifest.written_ms, self._kind, self._source
+        self._edit(
+            manifest=manifest.but(
+                entities=manifest.entities + change.created + change.restored - change.merged - change.removed,
+                decisions=len(version.decisions),
+                events=manifest.events + len(events),
+                erased=len(version.erased),
+            ),
+            entities=entities,
+            scores=scores,
+            feed=np.concatenate([version.feed, events]) if len(events) else version.feed,
+            changes=version.changes.added(changes),
+            writes=version.writes.added(np.array([(*write, *(getattr(change, n) for n in log.COUNTS))], log.WRITE)),
+        )
+        self.events, self._finished = events, True
+
+    def adopt(self, matcher: Matcher) -> None:
+        self.matcher, self.version = matcher, matcher.version
+
+    def entities_replaced(self) -> Ids:
+        """For each new row, the entity that its record had, or 0."""
+        entities, updates = np.zeros(len(self._replaced), np.int64), self._replaced >= 0
+        entities[updates] = self._base.entities[self._replaced[updates]]
+        return entities
+
+    def _edit(self, **fields: Any) -> None:
+        self.version, self.changed = replace(self.version, **fields), True
+
+    def _advance(self) -> None:
+        self.configure(version=self._next.version, etag=self._next.etag, written_ms=self._next.written_ms)
+
+    def _trained(self, runner: Runner) -> Matcher | None:
+        """With a new model, if one is asked for or due. A write does not fail for a training that was merely due."""
+        manifest = self.version.manifest
+        needed = self.retrain or not (self.matcher.index and self._base.manifest.records and manifest.records)
+        if self._kind == WRITE_KIND_LOAD and self._source in linked_sources(manifest):
+            source = manifest.sources[self._source]
+            self._training_due |= self._source not in self.matcher.links or source.records >= 2 * source.trained_on
+        self._training_due |= len(self._fresh) >= LARGE_WRITE * manifest.records > 0
+        if not (needed or self._training_due or outgrown(manifest, len(self.version.entities))):
+            return None
+        try:
+            self.before_training(self.version)
+            trained = train(self.version, runner)
+        except (InvalidInput, LimitExceeded) as error:
+            if needed:
+                raise
+            logger.warning("the model is kept as it was", dataset=manifest.name, reason=error.reason)
+            return None
+        self.change.retrained = trained.index is not None
+        return trained
+
+    def _changes(self, entities: Ids, scores: NDArray[np.float64]) -> NDArray[Any]:
+        base, size = self._base, len(self._base.entities)
+        old = np.flatnonzero(
+            (base.entities != entities[:size]) | ((base.scores != scores[:size]) & (base.entities != 0))
+        )
+        kinds = np.select(
+            [np.isin(old, self._replaced), entities[old] == 0, entities[old] != base.entities[old]],
+            [log.REPLACED, log.DELETED, log.MOVED],
+            log.RESCORED,
+        )
+        rows = np.append(old, np.arange(size, len(entities)))
+        return log.changes_of(
+            self._next.version,
+            kind=np.append(kinds, np.where(self._replaced < 0, log.ADDED, log.UPDATED)),
+            row=rows,
+            source=self.version.sources[rows],
+            before=np.append(base.entities[old], self.entities_replaced()),
+            entity=entities[rows],
+            score=scores[rows],
+        )
+
+    def _suppressed(self, source: Source, ids: pa.Array, with_erased: bool) -> NDArray[np.bool_]:
+        """Which of these ids were erased and stay out. `with_erased` lets them in, and drops their tombstones."""
+        if (found := is_erased(self.version, source.name, ids)).any() and with_erased:
+            lifted = digests(self.version.manifest.lineage, source.name, ids.filter(found))
+            self._edit(erased=np.setdiff1d(self.version.erased, lifted))
+        return found & (not with_erased)
+
+    def _enter(self, source: Source, records: pa.Table) -> int:
+        manifest, index = self.version.manifest, self.matcher.index
+        if index and (not source.alignment or (source.from_file and not source.records)):
+            source = source.but(alignment=alignment_of(index.model, unified(source, named(records, source.columns))))
+        # A column that the model has never seen is worth learning, but not at the price of a large training.
+        self._training_due |= manifest.records < FEW_RECORDS and not set(source.readings) <= set(manifest.columns)
+        self.configure(sources=manifest.with_source(source))
+        return self.version.manifest.source_number(source.name)
 
     def _empty(self, rows: Rows) -> None:
-        version, entities = self.version, self.version.entities.copy()
-        self._touched.append(entities[rows])
-        entities[rows] = 0
-        self.version = replace(version, pages=version.pages.erased(rows), entities=entities)
-        for source, count in zip(*np.unique(version.sources[rows], return_counts=True), strict=True):
-            self._count(source, -int(count))
+        if len(rows):
+            entities = self.version.entities.copy()
+            entities[rows] = 0
+            self._edit(entities=entities)
+            for source, count in zip(*np.unique(self.version.sources[rows], return_counts=True), strict=True):
+                self._count(source, -int(count))
 
     def _count(self, number: int, more: int) -> None:
-        sources = list(self.version.manifest.sources)
-        sources[number] = replace(sources[number], records=sources[number].records + more)
-        self.configure(sources=tuple(sources))
+        manifest = self.version.manifest
+        source = manifest.sources[number]
+        self.configure(sources=manifest.with_source(source.but(records=source.records + more)))
 
 
-def _compacted(version: Version) -> Version:
-    rows = version.rows()
-    if len(rows) == len(version.entities):
-        return version
-    return replace(
-        version,
-        pages=Pages().added(version.pages.take(rows)),
-        sources=version.sources[rows],
-        entities=version.entities[rows],
-        scores=version.scores[rows],
-        decisions=_renumbered(version.decisions, np.cumsum(version.entities != 0) - 1),
-    )
-
-
-def _renumbered(decisions: NDArray[Any], moved: Rows) -> NDArray[Any]:
-    decisions = decisions.copy()
-    decisions["first"], decisions["second"] = np.sort([moved[decisions["first"]], moved[decisions["second"]]], axis=0)
-    return decisions
-
-
-def _without_repeats(records: pa.Table) -> tuple[pa.Table, Rows]:
-    """Each record once, and where each went. One may be given twice, but an id may not name two different ones."""
-    ids = records["id"]
-    first = pc.index_in(ids, ids.combine_chunks()).to_numpy()
-    if not len(repeats := np.flatnonzero(first != np.arange(len(first)))):
-        return records, first
-    if len(clashes := repeats[~_equal(records.take(repeats), records.take(first[repeats]))]):
-        raise InvalidInput(
-            f"The id {ids[clashes[0]].as_py()[:200]!r} names two different records, numbers {first[clashes[0]] + 1:,} "
-            f"and {clashes[0] + 1:,}. In a dataset each record of a source needs an id of its own.",
-            "REPEATED_ID",
-        )
-    kept = np.delete(np.arange(len(first)), repeats)
-    return records.take(kept), np.searchsorted(kept, first)
-
-
-def _equal(a: pa.Table, b: pa.Table) -> NDArray[np.bool_]:
-    same = np.ones(len(a), bool)
-    for left, right in zip(a.columns, b.columns, strict=True) if len(a) else ():
-        same &= pc.equal(pc.fill_null(left, ""), pc.fill_null(right, "")).to_numpy()
-    return same
+def _compared_columns(source: Source) -> list[str]:
+    compared = {column for reading in source.alignment.values() for column in reading.columns}
+    return sorted({own for name, reading in source.readings.items() if name in compared for own in reading.columns})

@@ -70,6 +70,8 @@ class Options:
     """Report what a load would do, and store nothing."""
     yes: bool = False
     """Let a snapshot delete many records."""
+    with_erased: bool = False
+    """Load records that were erased, instead of leaving them out."""
     shard_by: str | None = None
     """The shard map that the coordinator routes each `entity_id` with. It adds `shard`."""
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 if TYPE_CHECKING:
     from google.protobuf.descriptor import ServiceDescriptor
 
+    from samegrain.errors import SamegrainError
     from samegrain.rpc.auth.rules import Action
     from samegrain.rpc.telemetry.tracing import Tracer
     from samegrain.rpc.transport import Transport
@@ -48,6 +49,8 @@ class Call:
 
     principal = "local"
     cancelled = False
+    interruption: SamegrainError | None = None
+    """Why it is no longer `active`, where that is known."""
 
     def may(self, action: Action, resource: str, owner: str | None = None) -> bool:
         """Whether the rules allow it. A resource's owner needs no rule, but a deny still wins."""
@@ -57,7 +60,7 @@ class Call:
         """Refuse unless `may`. Changes and refusals are audited, and a stream keeps needing what it required."""
 
     def note(self, **details: object) -> None:
-        """Say more in this call's audit line. Never record contents."""
+        """Say more in this call's audit line, which it then has even if it changes nothing. Never record contents."""
 
     def propagated_headers(self) -> Mapping[str, str]:
         """The headers for an `Origin`, should its work outlast it."""

@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,8 +41,12 @@ def check_outputs(outputs: Iterable[FilePath], inputs: Iterable[FilePath] = ()) 
             raise _refusal(output, "permission denied.")
 
 
-def save(writers: Mapping[FilePath, Writer]) -> None:
-    """Write temporary files, and rename them only once all are complete. "-" is standard output."""
+def save(writers: Mapping[FilePath, Writer], private: bool = False) -> None:
+    """Write temporary files, and rename them only once all are complete. "-" is standard output.
+
+    A `private` file is its owner's alone from the start, whatever it replaces.
+    """
+    create = partial(os.open, mode=0o600 if private else 0o666)
     drafts: dict[Path, Path] = {}
     streams: list[tuple[FilePath, Writer]] = []
     try:
@@ -52,8 +57,8 @@ def save(writers: Mapping[FilePath, Writer]) -> None:
                 continue
             target = _real(target)
             drafts[target] = draft = target.with_name(f".samegrain-{secrets.token_hex(8)}.tmp")
-            with _explaining(path), draft.open("xb") as file:
-                if target.exists():
+            with _explaining(path), open(draft, "xb", opener=create) as file:
+                if target.exists() and not private:
                     shutil.copymode(target, draft)
                 write(file)
                 file.flush()

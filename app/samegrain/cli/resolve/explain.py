@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from samegrain.cli.connection import connected
+from samegrain.cli.datasets.explain import explain_stored
 from samegrain.cli.progress import progress_bar, stopping_cleanly
 from samegrain.cli.resolve.options import Inputs, Matching, grouped
 from samegrain.client import Client
@@ -30,12 +31,16 @@ def explain(
     words: Annotated[list[str], Argument(metavar="FILE [RIGHT] ID ID", help="One file or two, then two records.")],
     matching: Matching,
     inputs: Inputs,
+    dataset: Annotated[str | None, Option(metavar="NAME", help="Instead of files: two of its SOURCE:ID.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with the values in full.")] = False,
 ) -> None:
     """Show why two records did or did not match, field by field.
 
     Give the options of the run. Without --id, a record is named by its row number, from 1.
     """
+    if dataset is not None:
+        explain_stored(sg, dataset, words, (matching, inputs) != (Matching(), Inputs()), as_json)
+        return
     from samegrain.matching import verdict
     from samegrain.matching.columns.names import find_rows
 

@@ -147,6 +147,7 @@ class Keeping:
     shard_by: Annotated[str | None, Option(metavar="MAP", help="Route each entity with this map; adds shard.")] = None
     snapshot: Annotated[bool, Option("--snapshot", help="Delete the source's records that the file lacks.")] = False
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before a snapshot deletes many.")] = False
+    with_erased: Annotated[bool, Option("--with-erased", help="Load records that were erased, too.")] = False
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would change in the dataset; store nothing.")] = False
 
 

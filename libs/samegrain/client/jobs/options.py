@@ -44,4 +44,5 @@ class JobKeywords(ReadKeywords, RunKeywords, total=False):
     snapshot: bool
     dry_run: bool
     yes: bool
+    with_erased: bool
     shard_by: str | None

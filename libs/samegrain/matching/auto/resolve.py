@@ -48,12 +48,12 @@ def conclude(
         rows,
         summary,
         pair_table(matches.left, matches.right, probability(matches.score)) if options.keep_pairs else None,
-        _doubtful(model, len(rows), pairs, decided, options.review) if options.review else None,
+        doubtful_pairs(model, len(rows), pairs, decided, options.review) if options.review else None,
         recipe.dumps(model),
     )
 
 
-def _doubtful(model: Model, rows: int, pairs: Pairs, decided: NDArray[np.int64], count: int) -> pa.Table:
+def doubtful_pairs(model: Model, rows: int, pairs: Pairs, decided: NDArray[np.int64], count: int) -> pa.Table:
     """The undecided pairs nearest the cut. A record comes up again only when no fresh one is left."""
     pairs = pairs.take(~np.isin(pair_numbers(pairs.left, pairs.right), pair_numbers(*decided.T)))
     order = np.argsort(np.abs(pairs.score - model.cut_bits), kind="stable")[: 10 * count]

@@ -22,6 +22,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _ResolveMode:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ResolveModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ResolveMode.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RESOLVE_MODE_UNSPECIFIED: _ResolveMode.ValueType  # 0
+    """The call is refused, with the reason VALUES_LEFT_OUT."""
+    RESOLVE_MODE_PATCH: _ResolveMode.ValueType  # 1
+    """It is kept."""
+    RESOLVE_MODE_REPLACE: _ResolveMode.ValueType  # 2
+    """It is cleared."""
+
+class ResolveMode(_ResolveMode, metaclass=_ResolveModeEnumTypeWrapper):
+    """What becomes of a stored value whose column a record leaves out. An empty value always clears it."""
+
+RESOLVE_MODE_UNSPECIFIED: ResolveMode.ValueType  # 0
+"""The call is refused, with the reason VALUES_LEFT_OUT."""
+RESOLVE_MODE_PATCH: ResolveMode.ValueType  # 1
+"""It is kept."""
+RESOLVE_MODE_REPLACE: ResolveMode.ValueType  # 2
+"""It is cleared."""
+Global___ResolveMode: _TypeAlias = ResolveMode  # noqa: Y015
+
 class _Verdict:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -49,6 +73,84 @@ VERDICT_FORGET: Verdict.ValueType  # 3
 """Withdraw the decision, and leave the pair to the model."""
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
+class _WriteKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _WriteKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WriteKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    WRITE_KIND_UNSPECIFIED: _WriteKind.ValueType  # 0
+    """Never sent."""
+    WRITE_KIND_LOAD: _WriteKind.ValueType  # 1
+    """A file was loaded."""
+    WRITE_KIND_RESOLVE: _WriteKind.ValueType  # 2
+    """Resolve."""
+    WRITE_KIND_DELETE: _WriteKind.ValueType  # 3
+    """DeleteRecords."""
+    WRITE_KIND_ERASE: _WriteKind.ValueType  # 4
+    """EraseEntity, or a restore that left erased records out."""
+    WRITE_KIND_DECIDE: _WriteKind.ValueType  # 5
+    """Decide."""
+    WRITE_KIND_RETRAIN: _WriteKind.ValueType  # 6
+    """RetrainDataset, or the first use after an upgrade."""
+    WRITE_KIND_PAIR: _WriteKind.ValueType  # 7
+    """PairColumns."""
+    WRITE_KIND_ROLLBACK: _WriteKind.ValueType  # 8
+    """RollBackDataset."""
+
+class WriteKind(_WriteKind, metaclass=_WriteKindEnumTypeWrapper): ...
+
+WRITE_KIND_UNSPECIFIED: WriteKind.ValueType  # 0
+"""Never sent."""
+WRITE_KIND_LOAD: WriteKind.ValueType  # 1
+"""A file was loaded."""
+WRITE_KIND_RESOLVE: WriteKind.ValueType  # 2
+"""Resolve."""
+WRITE_KIND_DELETE: WriteKind.ValueType  # 3
+"""DeleteRecords."""
+WRITE_KIND_ERASE: WriteKind.ValueType  # 4
+"""EraseEntity, or a restore that left erased records out."""
+WRITE_KIND_DECIDE: WriteKind.ValueType  # 5
+"""Decide."""
+WRITE_KIND_RETRAIN: WriteKind.ValueType  # 6
+"""RetrainDataset, or the first use after an upgrade."""
+WRITE_KIND_PAIR: WriteKind.ValueType  # 7
+"""PairColumns."""
+WRITE_KIND_ROLLBACK: WriteKind.ValueType  # 8
+"""RollBackDataset."""
+Global___WriteKind: _TypeAlias = WriteKind  # noqa: Y015
+
+class _RecordChangeKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RecordChangeKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RecordChangeKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RECORD_CHANGE_KIND_UNSPECIFIED: _RecordChangeKind.ValueType  # 0
+    """Never sent."""
+    RECORD_CHANGE_KIND_ADDED: _RecordChangeKind.ValueType  # 1
+    """The record was stored."""
+    RECORD_CHANGE_KIND_UPDATED: _RecordChangeKind.ValueType  # 2
+    """Its values changed, and perhaps its entity."""
+    RECORD_CHANGE_KIND_MOVED: _RecordChangeKind.ValueType  # 3
+    """Only its entity changed."""
+    RECORD_CHANGE_KIND_DELETED: _RecordChangeKind.ValueType  # 4
+    """It was deleted, or taken out by a rollback."""
+
+class RecordChangeKind(_RecordChangeKind, metaclass=_RecordChangeKindEnumTypeWrapper): ...
+
+RECORD_CHANGE_KIND_UNSPECIFIED: RecordChangeKind.ValueType  # 0
+"""Never sent."""
+RECORD_CHANGE_KIND_ADDED: RecordChangeKind.ValueType  # 1
+"""The record was stored."""
+RECORD_CHANGE_KIND_UPDATED: RecordChangeKind.ValueType  # 2
+"""Its values changed, and perhaps its entity."""
+RECORD_CHANGE_KIND_MOVED: RecordChangeKind.ValueType  # 3
+"""Only its entity changed."""
+RECORD_CHANGE_KIND_DELETED: RecordChangeKind.ValueType  # 4
+"""It was deleted, or taken out by a rollback."""
+Global___RecordChangeKind: _TypeAlias = RecordChangeKind  # noqa: Y015
+
 class _FeedEventKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -63,6 +165,8 @@ class _FeedEventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FeedEve
     """Some records of `entity_id` now belong to `other_id`."""
     FEED_EVENT_KIND_REMOVED: _FeedEventKind.ValueType  # 3
     """The last record of `entity_id` was deleted."""
+    FEED_EVENT_KIND_RESTORED: _FeedEventKind.ValueType  # 4
+    """After a rollback, `entity_id` stands for an entity again."""
 
 class FeedEventKind(_FeedEventKind, metaclass=_FeedEventKindEnumTypeWrapper): ...
 
@@ -74,6 +178,8 @@ FEED_EVENT_KIND_SPLIT: FeedEventKind.ValueType  # 2
 """Some records of `entity_id` now belong to `other_id`."""
 FEED_EVENT_KIND_REMOVED: FeedEventKind.ValueType  # 3
 """The last record of `entity_id` was deleted."""
+FEED_EVENT_KIND_RESTORED: FeedEventKind.ValueType  # 4
+"""After a rollback, `entity_id` stands for an entity again."""
 Global___FeedEventKind: _TypeAlias = FeedEventKind  # noqa: Y015
 
 class _EntityState:
@@ -122,6 +228,8 @@ class Dataset(_message.Message):
     DECISIONS_FIELD_NUMBER: _builtins.int
     FEED_POSITION_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    EARLIEST_VERSION_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """1 to 128 ASCII letters, digits, '_', '-' and '.', not starting with '-' or '.'."""
     version: _builtins.int
@@ -140,6 +248,10 @@ class Dataset(_message.Message):
     """How many are in force."""
     feed_position: _builtins.int
     """The position of the feed's last event."""
+    earliest_version: _builtins.int
+    """The oldest version that it can be rolled back to."""
+    erased: _builtins.int
+    """How many records were erased and are kept out."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___DatasetSource]:
         """In the order in which they were first seen."""
@@ -162,10 +274,12 @@ class Dataset(_message.Message):
         decisions: _builtins.int = ...,
         feed_position: _builtins.int = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
+        earliest_version: _builtins.int = ...,
+        erased: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decisions", b"decisions", "entities", b"entities", "feed_position", b"feed_position", "name", b"name", "options_json", b"options_json", "records", b"records", "shard_by", b"shard_by", "sources", b"sources", "trained_on", b"trained_on", "update_time", b"update_time", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decisions", b"decisions", "earliest_version", b"earliest_version", "entities", b"entities", "erased", b"erased", "feed_position", b"feed_position", "name", b"name", "options_json", b"options_json", "records", b"records", "shard_by", b"shard_by", "sources", b"sources", "trained_on", b"trained_on", "update_time", b"update_time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -200,6 +314,7 @@ class DatasetSource(_message.Message):
     COLUMNS_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
     FIELDS_FIELD_NUMBER: _builtins.int
+    PAIRINGS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Spelled as a dataset's name is."""
     id_column: _builtins.str
@@ -214,6 +329,10 @@ class DatasetSource(_message.Message):
     def fields(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """For each field of the model, the columns that this source keeps it in, joined by " + "."""
 
+    @_builtins.property
+    def pairings(self) -> _containers.RepeatedCompositeFieldContainer[Global___ColumnPairing]:
+        """The dataset's columns that it keeps under other headers."""
+
     def __init__(
         self,
         *,
@@ -222,14 +341,43 @@ class DatasetSource(_message.Message):
         columns: _abc.Iterable[_builtins.str] | None = ...,
         records: _builtins.int = ...,
         fields: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        pairings: _abc.Iterable[Global___ColumnPairing] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "fields", b"fields", "id_column", b"id_column", "name", b"name", "records", b"records"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "fields", b"fields", "id_column", b"id_column", "name", b"name", "pairings", b"pairings", "records", b"records"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DatasetSource: _TypeAlias = DatasetSource  # noqa: Y015
+
+@_typing.final
+class ColumnPairing(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COLUMN_FIELD_NUMBER: _builtins.int
+    READING_FIELD_NUMBER: _builtins.int
+    DOUBTFUL_FIELD_NUMBER: _builtins.int
+    column: _builtins.str
+    """The dataset's column."""
+    reading: _builtins.str
+    """The source's: a header, headers joined by " + ", first-word(HEADER) or last-word(HEADER)."""
+    doubtful: _builtins.bool
+    """A guess that is used to match records, but whose values stay out of `column` in golden records."""
+    def __init__(
+        self,
+        *,
+        column: _builtins.str = ...,
+        reading: _builtins.str = ...,
+        doubtful: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["column", b"column", "doubtful", b"doubtful", "reading", b"reading"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ColumnPairing: _TypeAlias = ColumnPairing  # noqa: Y015
 
 @_typing.final
 class RecordKey(_message.Message):
@@ -271,6 +419,9 @@ class DatasetChange(_message.Message):
     SPLIT_FIELD_NUMBER: _builtins.int
     REMOVED_FIELD_NUMBER: _builtins.int
     RETRAINED_FIELD_NUMBER: _builtins.int
+    MOVED_FIELD_NUMBER: _builtins.int
+    SUPPRESSED_FIELD_NUMBER: _builtins.int
+    RESTORED_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The dataset's version afterwards."""
     added: _builtins.int
@@ -280,7 +431,7 @@ class DatasetChange(_message.Message):
     unchanged: _builtins.int
     """Records that were given as they were already stored."""
     deleted: _builtins.int
-    """Records erased."""
+    """Records deleted, or taken out by a rollback."""
     created: _builtins.int
     """Entities that got a new ID."""
     merged: _builtins.int
@@ -291,6 +442,12 @@ class DatasetChange(_message.Message):
     """Entities that lost their last record."""
     retrained: _builtins.bool
     """Whether the model was learned again."""
+    moved: _builtins.int
+    """Records that were already stored, and now have another entity ID."""
+    suppressed: _builtins.int
+    """Records that were left out, since they had been erased."""
+    restored: _builtins.int
+    """Entities whose ID a rollback brought back."""
     def __init__(
         self,
         *,
@@ -304,10 +461,13 @@ class DatasetChange(_message.Message):
         split: _builtins.int = ...,
         removed: _builtins.int = ...,
         retrained: _builtins.bool = ...,
+        moved: _builtins.int = ...,
+        suppressed: _builtins.int = ...,
+        restored: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "created", b"created", "deleted", b"deleted", "merged", b"merged", "removed", b"removed", "retrained", b"retrained", "split", b"split", "unchanged", b"unchanged", "updated", b"updated", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "created", b"created", "deleted", b"deleted", "merged", b"merged", "moved", b"moved", "removed", b"removed", "restored", b"restored", "retrained", b"retrained", "split", b"split", "suppressed", b"suppressed", "unchanged", b"unchanged", "updated", b"updated", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -741,12 +901,12 @@ class ResolveRecord(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """Within the source: a stored record with this id is replaced. By default the value of the source's id column,
+    """Within the source: a stored record with this id is updated. By default the value of the source's id column,
     or else a hash of the values, so that sending a record twice stores it once.
     """
     @_builtins.property
     def values(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """By column. A column that is left out is stored as empty."""
+        """By column. See ResolveMode for a column that is left out."""
 
     def __init__(
         self,
@@ -770,12 +930,23 @@ class ResolveRequest(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
     SHARD_BY_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    WITH_ERASED_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     source: _builtins.str
     """What to store the records under."""
     shard_by: _builtins.str
     """As in MatchRequest."""
+    mode: Global___ResolveMode.ValueType
+    """For records that are already stored."""
+    request_id: _builtins.str
+    """Makes the call safe to repeat for a day: the same principal's repeat changes nothing and gets the first answer.
+    Up to 128 characters.
+    """
+    with_erased: _builtins.bool
+    """Store records that were erased, instead of refusing them. Needs `erase`."""
     @_builtins.property
     def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___ResolveRecord]:
         """Up to 10,000."""
@@ -787,10 +958,13 @@ class ResolveRequest(_message.Message):
         source: _builtins.str = ...,
         records: _abc.Iterable[Global___ResolveRecord] | None = ...,
         shard_by: _builtins.str = ...,
+        mode: Global___ResolveMode.ValueType = ...,
+        request_id: _builtins.str = ...,
+        with_erased: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "records", b"records", "shard_by", b"shard_by", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "mode", b"mode", "records", b"records", "request_id", b"request_id", "shard_by", b"shard_by", "source", b"source", "with_erased", b"with_erased"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -871,6 +1045,7 @@ class DeleteRecordsRequest(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     ALL_FIELD_NUMBER: _builtins.int
     MISSING_OK_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     source: _builtins.str
@@ -879,6 +1054,8 @@ class DeleteRecordsRequest(_message.Message):
     """Instead of `ids`: every record of the source."""
     missing_ok: _builtins.bool
     """Pass over ids that name no record, instead of refusing the whole call."""
+    request_id: _builtins.str
+    """As in ResolveRequest."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Their ids."""
@@ -891,10 +1068,11 @@ class DeleteRecordsRequest(_message.Message):
         ids: _abc.Iterable[_builtins.str] | None = ...,
         all: _builtins.bool = ...,
         missing_ok: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "dataset", b"dataset", "ids", b"ids", "missing_ok", b"missing_ok", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "dataset", b"dataset", "ids", b"ids", "missing_ok", b"missing_ok", "request_id", b"request_id", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -921,6 +1099,64 @@ class DeleteRecordsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteRecordsResponse: _TypeAlias = DeleteRecordsResponse  # noqa: Y015
+
+@_typing.final
+class EraseEntityRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATASET_FIELD_NUMBER: _builtins.int
+    ENTITY_ID_FIELD_NUMBER: _builtins.int
+    RECORD_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    dataset: _builtins.str
+    """Its name."""
+    entity_id: _builtins.int
+    """Any ID that it has had."""
+    request_id: _builtins.str
+    """As in ResolveRequest."""
+    @_builtins.property
+    def record(self) -> Global___RecordKey:
+        """One of its records."""
+
+    def __init__(
+        self,
+        *,
+        dataset: _builtins.str = ...,
+        entity_id: _builtins.int = ...,
+        record: Global___RecordKey | None = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["entity_id", b"entity_id", "record", b"record", "which", b"which"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "entity_id", b"entity_id", "record", b"record", "request_id", b"request_id", "which", b"which"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_which: _TypeAlias = _typing.Literal["entity_id", "record"]  # noqa: Y015
+    _WhichOneofArgType_which: _TypeAlias = _typing.Literal["which", b"which"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_which) -> _WhichOneofReturnType_which | None: ...
+
+Global___EraseEntityRequest: _TypeAlias = EraseEntityRequest  # noqa: Y015
+
+@_typing.final
+class EraseEntityResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def change(self) -> Global___DatasetChange:
+        """What erasing it did."""
+
+    def __init__(
+        self,
+        *,
+        change: Global___DatasetChange | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseEntityResponse: _TypeAlias = EraseEntityResponse  # noqa: Y015
 
 @_typing.final
 class Decision(_message.Message):
@@ -960,8 +1196,11 @@ class DecideRequest(_message.Message):
 
     DATASET_FIELD_NUMBER: _builtins.int
     DECISIONS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
+    request_id: _builtins.str
+    """As in ResolveRequest."""
     @_builtins.property
     def decisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Decision]:
         """All are refused if one contradicts a chain of others."""
@@ -971,10 +1210,11 @@ class DecideRequest(_message.Message):
         *,
         dataset: _builtins.str = ...,
         decisions: _abc.Iterable[Global___Decision] | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "decisions", b"decisions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "decisions", b"decisions", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1065,12 +1305,20 @@ class RetrainDatasetRequest(_message.Message):
     DRY_RUN_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     UPDATE_MASK_FIELD_NUMBER: _builtins.int
+    YES_FIELD_NUMBER: _builtins.int
+    KEEP_ENTITIES_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     options_json: _builtins.str
     """A JSON object with any of on, raw, threshold and recipe, which replace the dataset's. Null removes one."""
     dry_run: _builtins.bool
     """Report the change, and store nothing."""
+    yes: _builtins.bool
+    """Let records change their entity IDs. Without it, a retraining that would move any is refused, with the reason
+    IDS_WOULD_CHANGE and the counts.
+    """
+    keep_entities: _builtins.bool
+    """Only learn the model, for later writes, and leave every entity as it is."""
     @_builtins.property
     def options(self) -> _options_pb2.JobOptions:
         """Instead of `options_json`: any of on, raw, threshold and recipe."""
@@ -1087,10 +1335,12 @@ class RetrainDatasetRequest(_message.Message):
         dry_run: _builtins.bool = ...,
         options: _options_pb2.JobOptions | None = ...,
         update_mask: _field_mask_pb2.FieldMask | None = ...,
+        yes: _builtins.bool = ...,
+        keep_entities: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options", "update_mask", b"update_mask"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "dry_run", b"dry_run", "options", b"options", "options_json", b"options_json", "update_mask", b"update_mask"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "dry_run", b"dry_run", "keep_entities", b"keep_entities", "options", b"options", "options_json", b"options_json", "update_mask", b"update_mask", "yes", b"yes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1123,6 +1373,526 @@ class RetrainDatasetResponse(_message.Message):
 Global___RetrainDatasetResponse: _TypeAlias = RetrainDatasetResponse  # noqa: Y015
 
 @_typing.final
+class PairColumnsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATASET_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    PAIR_FIELD_NUMBER: _builtins.int
+    UNPAIR_FIELD_NUMBER: _builtins.int
+    dataset: _builtins.str
+    """Its name."""
+    source: _builtins.str
+    """Whose columns they are."""
+    @_builtins.property
+    def pair(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each is COLUMN=READING, as in ColumnPairing."""
+
+    @_builtins.property
+    def unpair(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Headers of the source that are to be columns of their own."""
+
+    def __init__(
+        self,
+        *,
+        dataset: _builtins.str = ...,
+        source: _builtins.str = ...,
+        pair: _abc.Iterable[_builtins.str] | None = ...,
+        unpair: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "pair", b"pair", "source", b"source", "unpair", b"unpair"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PairColumnsRequest: _TypeAlias = PairColumnsRequest  # noqa: Y015
+
+@_typing.final
+class PairColumnsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def change(self) -> Global___DatasetChange:
+        """What it did."""
+
+    def __init__(
+        self,
+        *,
+        change: Global___DatasetChange | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PairColumnsResponse: _TypeAlias = PairColumnsResponse  # noqa: Y015
+
+@_typing.final
+class RollBackDatasetRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATASET_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    dataset: _builtins.str
+    """Its name."""
+    version: _builtins.int
+    """The version to go back to."""
+    dry_run: _builtins.bool
+    """Report the change, and store nothing."""
+    request_id: _builtins.str
+    """As in ResolveRequest."""
+    def __init__(
+        self,
+        *,
+        dataset: _builtins.str = ...,
+        version: _builtins.int = ...,
+        dry_run: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "dry_run", b"dry_run", "request_id", b"request_id", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RollBackDatasetRequest: _TypeAlias = RollBackDatasetRequest  # noqa: Y015
+
+@_typing.final
+class RollBackDatasetResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGE_FIELD_NUMBER: _builtins.int
+    UNRECOVERABLE_FIELD_NUMBER: _builtins.int
+    unrecoverable: _builtins.int
+    """Records of that version which have been deleted since. Their values are gone, so they do not come back."""
+    @_builtins.property
+    def change(self) -> Global___DatasetChange:
+        """What it did, or would do."""
+
+    def __init__(
+        self,
+        *,
+        change: Global___DatasetChange | None = ...,
+        unrecoverable: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "unrecoverable", b"unrecoverable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RollBackDatasetResponse: _TypeAlias = RollBackDatasetResponse  # noqa: Y015
+
+@_typing.final
+class DatasetVersion(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    kind: Global___WriteKind.ValueType
+    """The write that made it."""
+    source: _builtins.str
+    """The source that it stored records under, if any."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When."""
+
+    @_builtins.property
+    def change(self) -> Global___DatasetChange:
+        """What it did, and the version's number."""
+
+    def __init__(
+        self,
+        *,
+        kind: Global___WriteKind.ValueType = ...,
+        source: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        change: Global___DatasetChange | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "kind", b"kind", "source", b"source", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DatasetVersion: _TypeAlias = DatasetVersion  # noqa: Y015
+
+@_typing.final
+class ListVersionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATASET_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    dataset: _builtins.str
+    """Its name."""
+    page_token: _builtins.str
+    """From the previous page."""
+    page_size: _builtins.int
+    """0 means 10,000, which is also the most."""
+    def __init__(
+        self,
+        *,
+        dataset: _builtins.str = ...,
+        page_token: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListVersionsRequest: _TypeAlias = ListVersionsRequest  # noqa: Y015
+
+@_typing.final
+class ListVersionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def versions(self) -> _containers.RepeatedCompositeFieldContainer[Global___DatasetVersion]:
+        """One page."""
+
+    def __init__(
+        self,
+        *,
+        versions: _abc.Iterable[Global___DatasetVersion] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListVersionsResponse: _TypeAlias = ListVersionsResponse  # noqa: Y015
+
+@_typing.final
+class RecordChange(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    RECORD_FIELD_NUMBER: _builtins.int
+    OLD_ENTITY_ID_FIELD_NUMBER: _builtins.int
+    NEW_ENTITY_ID_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    """Of the dataset, that the write made."""
+    cause: Global___WriteKind.ValueType
+    """That write, and its time. They are not set for what release 0.1.0 stored."""
+    kind: Global___RecordChangeKind.ValueType
+    """What happened."""
+    old_entity_id: _builtins.int
+    """Its entity before; 0 if it was added."""
+    new_entity_id: _builtins.int
+    """Its entity afterwards; 0 if it was deleted."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When."""
+
+    @_builtins.property
+    def record(self) -> Global___EntityRecord:
+        """To which record. Its id and values are empty if it has been deleted since."""
+
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+        cause: Global___WriteKind.ValueType = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        kind: Global___RecordChangeKind.ValueType = ...,
+        record: Global___EntityRecord | None = ...,
+        old_entity_id: _builtins.int = ...,
+        new_entity_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["record", b"record", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "kind", b"kind", "new_entity_id", b"new_entity_id", "old_entity_id", b"old_entity_id", "record", b"record", "time", b"time", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordChange: _TypeAlias = RecordChange  # noqa: Y015
+
+@_typing.final
+class ListEntityHistoryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATASET_FIELD_NUMBER: _builtins.int
+    ENTITY_ID_FIELD_NUMBER: _builtins.int
+    RECORD_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    dataset: _builtins.str
+    """Its name."""
+    entity_id: _builtins.int
+    """Any ID that it has had."""
+    page_token: _builtins.str
+    """From the previous page."""
+    page_size: _builtins.int
+    """0 means 1,000, which is also the most."""
+    @_builtins.property
+    def record(self) -> Global___RecordKey:
+        """One of its records."""
+
+    def __init__(
+        self,
+        *,
+        dataset: _builtins.str = ...,
+        entity_id: _builtins.int = ...,
+        record: Global___RecordKey | None = ...,
+        page_token: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["entity_id", b"entity_id", "record", b"record", "which", b"which"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "entity_id", b"entity_id", "page_size", b"page_size", "page_token", b"page_token", "record", b"record", "which", b"which"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_which: _TypeAlias = _typing.Literal["entity_id", "record"]  # noqa: Y015
+    _WhichOneofArgType_which: _TypeAlias = _typing.Literal["which", b"which"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_which) -> _WhichOneofReturnType_which | None: ...
+
+Global___ListEntityHistoryRequest: _TypeAlias = ListEntityHistoryRequest  # noqa: Y015
+
+@_typing.final
+class ListEntityHistoryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecordChange]:
+        """One page."""
+
+    def __init__(
+        self,
+        *,
+        changes: _abc.Iterable[Global___RecordChange] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEntityHistoryResponse: _TypeAlias = ListEntityHistoryResponse  # noqa: Y015
+
+@_typing.final
+class ExplainRecordsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATASET_FIELD_NUMBER: _builtins.int
+    FIRST_FIELD_NUMBER: _builtins.int
+    SECOND_FIELD_NUMBER: _builtins.int
+    dataset: _builtins.str
+    """Its name."""
+    @_builtins.property
+    def first(self) -> Global___RecordKey:
+        """One record."""
+
+    @_builtins.property
+    def second(self) -> Global___RecordKey:
+        """Another."""
+
+    def __init__(
+        self,
+        *,
+        dataset: _builtins.str = ...,
+        first: Global___RecordKey | None = ...,
+        second: Global___RecordKey | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "second", b"second"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "first", b"first", "second", b"second"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainRecordsRequest: _TypeAlias = ExplainRecordsRequest  # noqa: Y015
+
+@_typing.final
+class ExplainRecordsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOGETHER_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    FIRST_ENTITY_ID_FIELD_NUMBER: _builtins.int
+    SECOND_ENTITY_ID_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    COMPARISONS_FIELD_NUMBER: _builtins.int
+    together: _builtins.bool
+    """Whether they are in one entity."""
+    reason: _builtins.str
+    """Why, as a sentence."""
+    first_entity_id: _builtins.int
+    """The first record's entity."""
+    second_entity_id: _builtins.int
+    """The second's."""
+    score: _builtins.float
+    """0 to 1, by today's model."""
+    threshold: _builtins.float
+    """The least score that matches."""
+    @_builtins.property
+    def comparisons(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainedField]:
+        """Their bits add up to the score's log-odds."""
+
+    def __init__(
+        self,
+        *,
+        together: _builtins.bool = ...,
+        reason: _builtins.str = ...,
+        first_entity_id: _builtins.int = ...,
+        second_entity_id: _builtins.int = ...,
+        score: _builtins.float = ...,
+        threshold: _builtins.float = ...,
+        comparisons: _abc.Iterable[Global___ExplainedField] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comparisons", b"comparisons", "first_entity_id", b"first_entity_id", "reason", b"reason", "score", b"score", "second_entity_id", b"second_entity_id", "threshold", b"threshold", "together", b"together"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainRecordsResponse: _TypeAlias = ExplainRecordsResponse  # noqa: Y015
+
+@_typing.final
+class ExplainedField(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIELD_FIELD_NUMBER: _builtins.int
+    LEFT_FIELD_NUMBER: _builtins.int
+    RIGHT_FIELD_NUMBER: _builtins.int
+    AGREEMENT_FIELD_NUMBER: _builtins.int
+    BITS_FIELD_NUMBER: _builtins.int
+    field: _builtins.str
+    """A field of the model or, in brackets, something about the whole pair."""
+    left: _builtins.str
+    """The first record's value."""
+    right: _builtins.str
+    """The second's."""
+    agreement: _builtins.str
+    """As MatchReason's level."""
+    bits: _builtins.float
+    """As in MatchReason."""
+    def __init__(
+        self,
+        *,
+        field: _builtins.str = ...,
+        left: _builtins.str = ...,
+        right: _builtins.str = ...,
+        agreement: _builtins.str = ...,
+        bits: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreement", b"agreement", "bits", b"bits", "field", b"field", "left", b"left", "right", b"right"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainedField: _TypeAlias = ExplainedField  # noqa: Y015
+
+@_typing.final
+class ReviewPairsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATASET_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    ACROSS_SOURCES_FIELD_NUMBER: _builtins.int
+    dataset: _builtins.str
+    """Its name."""
+    count: _builtins.int
+    """The most pairs, up to 1,000; 0 for 50."""
+    across_sources: _builtins.bool
+    """Only pairs whose records are of different sources."""
+    def __init__(
+        self,
+        *,
+        dataset: _builtins.str = ...,
+        count: _builtins.int = ...,
+        across_sources: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["across_sources", b"across_sources", "count", b"count", "dataset", b"dataset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReviewPairsRequest: _TypeAlias = ReviewPairsRequest  # noqa: Y015
+
+@_typing.final
+class DoubtfulPair(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIRST_FIELD_NUMBER: _builtins.int
+    SECOND_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    TOGETHER_FIELD_NUMBER: _builtins.int
+    score: _builtins.float
+    """0 to 1."""
+    together: _builtins.bool
+    """Whether they are in one entity now."""
+    @_builtins.property
+    def first(self) -> Global___EntityRecord:
+        """One record, with its values under the dataset's columns."""
+
+    @_builtins.property
+    def second(self) -> Global___EntityRecord:
+        """The other."""
+
+    def __init__(
+        self,
+        *,
+        first: Global___EntityRecord | None = ...,
+        second: Global___EntityRecord | None = ...,
+        score: _builtins.float = ...,
+        together: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "second", b"second"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "score", b"score", "second", b"second", "together", b"together"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DoubtfulPair: _TypeAlias = DoubtfulPair  # noqa: Y015
+
+@_typing.final
+class ReviewPairsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAIRS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def pairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___DoubtfulPair]:
+        """The most doubtful first."""
+
+    def __init__(
+        self,
+        *,
+        pairs: _abc.Iterable[Global___DoubtfulPair] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pairs", b"pairs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReviewPairsResponse: _TypeAlias = ReviewPairsResponse  # noqa: Y015
+
+@_typing.final
 class FeedEvent(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1132,6 +1902,8 @@ class FeedEvent(_message.Message):
     OTHER_ID_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
+    OLD_SHARD_FIELD_NUMBER: _builtins.int
+    NEW_SHARD_FIELD_NUMBER: _builtins.int
     position: _builtins.int
     """From 1, without gaps."""
     kind: Global___FeedEventKind.ValueType
@@ -1139,9 +1911,13 @@ class FeedEvent(_message.Message):
     entity_id: _builtins.int
     """To which entity."""
     other_id: _builtins.int
-    """0 for a removal."""
+    """0 unless it is a merge or a split."""
     version: _builtins.int
     """Of the dataset, that the write made."""
+    old_shard: _builtins.str
+    """The shard of `entity_id`, which the records leave, on the map as it is now. Empty without a map."""
+    new_shard: _builtins.str
+    """The shard of `other_id`, which they go to. For a restored entity, only this is set, to its own."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """Of that write."""
@@ -1155,10 +1931,12 @@ class FeedEvent(_message.Message):
         other_id: _builtins.int = ...,
         version: _builtins.int = ...,
         time: _timestamp_pb2.Timestamp | None = ...,
+        old_shard: _builtins.str = ...,
+        new_shard: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entity_id", b"entity_id", "kind", b"kind", "other_id", b"other_id", "position", b"position", "time", b"time", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entity_id", b"entity_id", "kind", b"kind", "new_shard", b"new_shard", "old_shard", b"old_shard", "other_id", b"other_id", "position", b"position", "time", b"time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1171,22 +1949,26 @@ class ReadFeedRequest(_message.Message):
     DATASET_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    SHARD_BY_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     after: _builtins.int
     """The position of the last event that the caller has; 0 for all."""
     page_size: _builtins.int
     """0 means 10,000, which is also the most."""
+    shard_by: _builtins.str
+    """As in MatchRequest."""
     def __init__(
         self,
         *,
         dataset: _builtins.str = ...,
         after: _builtins.int = ...,
         page_size: _builtins.int = ...,
+        shard_by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "dataset", b"dataset", "page_size", b"page_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "dataset", b"dataset", "page_size", b"page_size", "shard_by", b"shard_by"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1224,6 +2006,7 @@ class ExportDatasetRequest(_message.Message):
     SHARD_BY_FIELD_NUMBER: _builtins.int
     FORMAT_FIELD_NUMBER: _builtins.int
     TABLE_FORMAT_FIELD_NUMBER: _builtins.int
+    PROVENANCE_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     golden: _builtins.bool
@@ -1234,10 +2017,13 @@ class ExportDatasetRequest(_message.Message):
     """csv (the default), tsv, jsonl, json, parquet, xlsx, or arrow for an IPC stream."""
     table_format: _options_pb2.TableFormat.ValueType
     """Instead of `format`."""
+    provenance: _builtins.bool
+    """For golden records: adds COLUMN_from, the SOURCE:ID of the record that each value came from."""
     @_builtins.property
     def rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """How a golden record chooses among values that are not empty: RULE for every column, or COLUMN=RULE.
-        A rule is most-frequent (the default), newest, oldest, longest or source:NAME.
+        """How a golden record chooses among values that are not empty: RULE for every column, COLUMN=RULE, or
+        COLUMN,COLUMN=RULE to take those columns from one record. A rule is most-frequent (the default), longest, newest,
+        oldest, newest:COLUMN[,COLUMN] or oldest:COLUMN[,COLUMN] to go by a timestamp, or source:NAME[,NAME] in rank.
         """
 
     def __init__(
@@ -1249,10 +2035,11 @@ class ExportDatasetRequest(_message.Message):
         shard_by: _builtins.str = ...,
         format: _builtins.str = ...,
         table_format: _options_pb2.TableFormat.ValueType = ...,
+        provenance: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "format", b"format", "golden", b"golden", "rules", b"rules", "shard_by", b"shard_by", "table_format", b"table_format"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "format", b"format", "golden", b"golden", "provenance", b"provenance", "rules", b"rules", "shard_by", b"shard_by", "table_format", b"table_format"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1324,19 +2111,23 @@ class RestoreDatasetRequest(_message.Message):
 
     DATASET_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    WITH_ERASED_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """In the first message: the name of the new dataset."""
     data: _builtins.bytes
     """The next piece of the dump. About 1 MB a message is best."""
+    with_erased: _builtins.bool
+    """In the first message: keep records that were erased after the dump was made. Needs `erase`."""
     def __init__(
         self,
         *,
         dataset: _builtins.str = ...,
         data: _builtins.bytes = ...,
+        with_erased: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "dataset", b"dataset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "dataset", b"dataset", "with_erased", b"with_erased"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1347,6 +2138,9 @@ class RestoreDatasetResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DATASET_FIELD_NUMBER: _builtins.int
+    SUPPRESSED_FIELD_NUMBER: _builtins.int
+    suppressed: _builtins.int
+    """Records of the dump that were left out, since they were erased after it was made."""
     @_builtins.property
     def dataset(self) -> Global___Dataset:
         """As it stands now."""
@@ -1355,10 +2149,11 @@ class RestoreDatasetResponse(_message.Message):
         self,
         *,
         dataset: Global___Dataset | None = ...,
+        suppressed: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "suppressed", b"suppressed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1452,6 +2247,7 @@ class GetEntityRequest(_message.Message):
     ENTITY_ID_FIELD_NUMBER: _builtins.int
     RECORD_FIELD_NUMBER: _builtins.int
     SHARD_BY_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     entity_id: _builtins.int
@@ -1462,6 +2258,10 @@ class GetEntityRequest(_message.Message):
     def record(self) -> Global___RecordKey:
         """One of its records."""
 
+    @_builtins.property
+    def rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For its golden record, as in ExportDatasetRequest."""
+
     def __init__(
         self,
         *,
@@ -1469,10 +2269,11 @@ class GetEntityRequest(_message.Message):
         entity_id: _builtins.int = ...,
         record: Global___RecordKey | None = ...,
         shard_by: _builtins.str = ...,
+        rules: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["entity_id", b"entity_id", "record", b"record", "which", b"which"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "entity_id", b"entity_id", "record", b"record", "shard_by", b"shard_by", "which", b"which"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "entity_id", b"entity_id", "record", b"record", "rules", b"rules", "shard_by", b"shard_by", "which", b"which"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_which: _TypeAlias = _typing.Literal["entity_id", "record"]  # noqa: Y015
     _WhichOneofArgType_which: _TypeAlias = _typing.Literal["which", b"which"]  # noqa: Y015
@@ -1554,11 +2355,33 @@ class GetEntityResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class GoldenFromEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___RecordKey: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___RecordKey | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ENTITY_ID_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
     GOLDEN_FIELD_NUMBER: _builtins.int
     SHARD_FIELD_NUMBER: _builtins.int
+    GOLDEN_FROM_FIELD_NUMBER: _builtins.int
     entity_id: _builtins.int
     """Its ID now."""
     size: _builtins.int
@@ -1571,7 +2394,11 @@ class GetEntityResponse(_message.Message):
 
     @_builtins.property
     def golden(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """The most frequent value of each column."""
+        """A value for each column, chosen by the rules."""
+
+    @_builtins.property
+    def golden_from(self) -> _containers.MessageMap[_builtins.str, Global___RecordKey]:
+        """The record that each value of `golden` came from."""
 
     def __init__(
         self,
@@ -1581,10 +2408,11 @@ class GetEntityResponse(_message.Message):
         records: _abc.Iterable[Global___EntityRecord] | None = ...,
         golden: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         shard: _builtins.str = ...,
+        golden_from: _abc.Mapping[_builtins.str, Global___RecordKey] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entity_id", b"entity_id", "golden", b"golden", "records", b"records", "shard", b"shard", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entity_id", b"entity_id", "golden", b"golden", "golden_from", b"golden_from", "records", b"records", "shard", b"shard", "size", b"size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -67,6 +67,11 @@ class DatasetServiceStub:
                 request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.DeleteRecordsRequest.SerializeToString,
                 response_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.DeleteRecordsResponse.FromString,
                 _registered_method=True)
+        self.EraseEntity = channel.unary_unary(
+                '/samegrain.proto.v1.DatasetService/EraseEntity',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.EraseEntityRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.EraseEntityResponse.FromString,
+                _registered_method=True)
         self.Decide = channel.unary_unary(
                 '/samegrain.proto.v1.DatasetService/Decide',
                 request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.DecideRequest.SerializeToString,
@@ -81,6 +86,36 @@ class DatasetServiceStub:
                 '/samegrain.proto.v1.DatasetService/RetrainDataset',
                 request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.RetrainDatasetRequest.SerializeToString,
                 response_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.RetrainDatasetResponse.FromString,
+                _registered_method=True)
+        self.PairColumns = channel.unary_unary(
+                '/samegrain.proto.v1.DatasetService/PairColumns',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.PairColumnsRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.PairColumnsResponse.FromString,
+                _registered_method=True)
+        self.RollBackDataset = channel.unary_unary(
+                '/samegrain.proto.v1.DatasetService/RollBackDataset',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.RollBackDatasetRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.RollBackDatasetResponse.FromString,
+                _registered_method=True)
+        self.ListVersions = channel.unary_unary(
+                '/samegrain.proto.v1.DatasetService/ListVersions',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListVersionsRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListVersionsResponse.FromString,
+                _registered_method=True)
+        self.ListEntityHistory = channel.unary_unary(
+                '/samegrain.proto.v1.DatasetService/ListEntityHistory',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListEntityHistoryRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListEntityHistoryResponse.FromString,
+                _registered_method=True)
+        self.ExplainRecords = channel.unary_unary(
+                '/samegrain.proto.v1.DatasetService/ExplainRecords',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ExplainRecordsRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ExplainRecordsResponse.FromString,
+                _registered_method=True)
+        self.ReviewPairs = channel.unary_unary(
+                '/samegrain.proto.v1.DatasetService/ReviewPairs',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ReviewPairsRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ReviewPairsResponse.FromString,
                 _registered_method=True)
         self.ReadFeed = channel.unary_unary(
                 '/samegrain.proto.v1.DatasetService/ReadFeed',
@@ -139,14 +174,21 @@ class DatasetServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Resolve(self, request, context):
-        """Store records and give each its entity, which is new only if no stored record matches. Needs `update`.
+        """Store records and give each its entity, which is new only if no stored record matches. Needs `resolve`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteRecords(self, request, context):
-        """Erase records, and the kept jobs that loaded their source. Needs `update`.
+        """Delete records with their earlier values, and the kept jobs that loaded their source. Needs `erase`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EraseEntity(self, request, context):
+        """Delete all of an entity's records, and keep later loads and restores from bringing them back. Needs `erase`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -167,7 +209,49 @@ class DatasetServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RetrainDataset(self, request, context):
-        """Learn the model again from all the records, and cluster them again, keeping IDs. Needs `update`.
+        """Learn the model again from all the records, and cluster them again. Needs `update`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PairColumns(self, request, context):
+        """Confirm, correct or undo how a source's columns are read. No entity changes. Needs `update`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RollBackDataset(self, request, context):
+        """Make a new version with the records, IDs, decisions and model of an earlier one. Needs `update` and `erase`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListVersions(self, request, context):
+        """What each write did, newest first. Needs `describe`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEntityHistory(self, request, context):
+        """How an entity came to have its records, oldest first. Needs `read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainRecords(self, request, context):
+        """Why two stored records are, or are not, in one entity. Needs `read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReviewPairs(self, request, context):
+        """The undecided pairs nearest the threshold, for a person to decide. Needs `read`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -234,6 +318,11 @@ def add_DatasetServiceServicer_to_server(servicer, server):
                     request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.DeleteRecordsRequest.FromString,
                     response_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.DeleteRecordsResponse.SerializeToString,
             ),
+            'EraseEntity': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseEntity,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.EraseEntityRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.EraseEntityResponse.SerializeToString,
+            ),
             'Decide': grpc.unary_unary_rpc_method_handler(
                     servicer.Decide,
                     request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.DecideRequest.FromString,
@@ -248,6 +337,36 @@ def add_DatasetServiceServicer_to_server(servicer, server):
                     servicer.RetrainDataset,
                     request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.RetrainDatasetRequest.FromString,
                     response_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.RetrainDatasetResponse.SerializeToString,
+            ),
+            'PairColumns': grpc.unary_unary_rpc_method_handler(
+                    servicer.PairColumns,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.PairColumnsRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.PairColumnsResponse.SerializeToString,
+            ),
+            'RollBackDataset': grpc.unary_unary_rpc_method_handler(
+                    servicer.RollBackDataset,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.RollBackDatasetRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.RollBackDatasetResponse.SerializeToString,
+            ),
+            'ListVersions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListVersions,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListVersionsRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListVersionsResponse.SerializeToString,
+            ),
+            'ListEntityHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEntityHistory,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListEntityHistoryRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListEntityHistoryResponse.SerializeToString,
+            ),
+            'ExplainRecords': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainRecords,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ExplainRecordsRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ExplainRecordsResponse.SerializeToString,
+            ),
+            'ReviewPairs': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReviewPairs,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ReviewPairsRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_datasets__pb2.ReviewPairsResponse.SerializeToString,
             ),
             'ReadFeed': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadFeed,
@@ -446,6 +565,33 @@ class DatasetService:
             _registered_method=True)
 
     @staticmethod
+    def EraseEntity(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.DatasetService/EraseEntity',
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.EraseEntityRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.EraseEntityResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Decide(request,
             target,
             options=(),
@@ -516,6 +662,168 @@ class DatasetService:
             '/samegrain.proto.v1.DatasetService/RetrainDataset',
             samegrain_dot_proto_dot_v1_dot_datasets__pb2.RetrainDatasetRequest.SerializeToString,
             samegrain_dot_proto_dot_v1_dot_datasets__pb2.RetrainDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PairColumns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.DatasetService/PairColumns',
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.PairColumnsRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.PairColumnsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RollBackDataset(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.DatasetService/RollBackDataset',
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.RollBackDatasetRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.RollBackDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListVersions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.DatasetService/ListVersions',
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListVersionsRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListVersionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEntityHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.DatasetService/ListEntityHistory',
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListEntityHistoryRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.ListEntityHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.DatasetService/ExplainRecords',
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.ExplainRecordsRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.ExplainRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReviewPairs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.DatasetService/ReviewPairs',
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.ReviewPairsRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_datasets__pb2.ReviewPairsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -28,15 +28,29 @@ class DatasetServiceStub:
     DeleteDataset: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.DeleteDatasetRequest, _datasets_pb2.DeleteDatasetResponse]
     """Erase a dataset, and the kept jobs that loaded it. Needs `delete`."""
     Resolve: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ResolveRequest, _datasets_pb2.ResolveResponse]
-    """Store records and give each its entity, which is new only if no stored record matches. Needs `update`."""
+    """Store records and give each its entity, which is new only if no stored record matches. Needs `resolve`."""
     DeleteRecords: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.DeleteRecordsRequest, _datasets_pb2.DeleteRecordsResponse]
-    """Erase records, and the kept jobs that loaded their source. Needs `update`."""
+    """Delete records with their earlier values, and the kept jobs that loaded their source. Needs `erase`."""
+    EraseEntity: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.EraseEntityRequest, _datasets_pb2.EraseEntityResponse]
+    """Delete all of an entity's records, and keep later loads and restores from bringing them back. Needs `erase`."""
     Decide: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.DecideRequest, _datasets_pb2.DecideResponse]
     """Say that records are, or are not, the same thing. Decisions outrank the model. Needs `update`."""
     ListDecisions: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ListDecisionsRequest, _datasets_pb2.ListDecisionsResponse]
     """Needs `read`."""
     RetrainDataset: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.RetrainDatasetRequest, _datasets_pb2.RetrainDatasetResponse]
-    """Learn the model again from all the records, and cluster them again, keeping IDs. Needs `update`."""
+    """Learn the model again from all the records, and cluster them again. Needs `update`."""
+    PairColumns: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.PairColumnsRequest, _datasets_pb2.PairColumnsResponse]
+    """Confirm, correct or undo how a source's columns are read. No entity changes. Needs `update`."""
+    RollBackDataset: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.RollBackDatasetRequest, _datasets_pb2.RollBackDatasetResponse]
+    """Make a new version with the records, IDs, decisions and model of an earlier one. Needs `update` and `erase`."""
+    ListVersions: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ListVersionsRequest, _datasets_pb2.ListVersionsResponse]
+    """What each write did, newest first. Needs `describe`."""
+    ListEntityHistory: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ListEntityHistoryRequest, _datasets_pb2.ListEntityHistoryResponse]
+    """How an entity came to have its records, oldest first. Needs `read`."""
+    ExplainRecords: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ExplainRecordsRequest, _datasets_pb2.ExplainRecordsResponse]
+    """Why two stored records are, or are not, in one entity. Needs `read`."""
+    ReviewPairs: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ReviewPairsRequest, _datasets_pb2.ReviewPairsResponse]
+    """The undecided pairs nearest the threshold, for a person to decide. Needs `read`."""
     ReadFeed: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ReadFeedRequest, _datasets_pb2.ReadFeedResponse]
     """Merges, splits and removals, in order, from a position. Needs `read`."""
     ExportDataset: _grpc.UnaryStreamMultiCallable[_datasets_pb2.ExportDatasetRequest, _datasets_pb2.ExportDatasetResponse]
@@ -90,7 +104,7 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _datasets_pb2.ResolveRequest,
         context: _grpc.ServicerContext,
     ) -> _datasets_pb2.ResolveResponse:
-        """Store records and give each its entity, which is new only if no stored record matches. Needs `update`."""
+        """Store records and give each its entity, which is new only if no stored record matches. Needs `resolve`."""
 
     @_abc_1.abstractmethod
     def DeleteRecords(
@@ -98,7 +112,15 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _datasets_pb2.DeleteRecordsRequest,
         context: _grpc.ServicerContext,
     ) -> _datasets_pb2.DeleteRecordsResponse:
-        """Erase records, and the kept jobs that loaded their source. Needs `update`."""
+        """Delete records with their earlier values, and the kept jobs that loaded their source. Needs `erase`."""
+
+    @_abc_1.abstractmethod
+    def EraseEntity(
+        self,
+        request: _datasets_pb2.EraseEntityRequest,
+        context: _grpc.ServicerContext,
+    ) -> _datasets_pb2.EraseEntityResponse:
+        """Delete all of an entity's records, and keep later loads and restores from bringing them back. Needs `erase`."""
 
     @_abc_1.abstractmethod
     def Decide(
@@ -122,7 +144,55 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _datasets_pb2.RetrainDatasetRequest,
         context: _grpc.ServicerContext,
     ) -> _datasets_pb2.RetrainDatasetResponse:
-        """Learn the model again from all the records, and cluster them again, keeping IDs. Needs `update`."""
+        """Learn the model again from all the records, and cluster them again. Needs `update`."""
+
+    @_abc_1.abstractmethod
+    def PairColumns(
+        self,
+        request: _datasets_pb2.PairColumnsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _datasets_pb2.PairColumnsResponse:
+        """Confirm, correct or undo how a source's columns are read. No entity changes. Needs `update`."""
+
+    @_abc_1.abstractmethod
+    def RollBackDataset(
+        self,
+        request: _datasets_pb2.RollBackDatasetRequest,
+        context: _grpc.ServicerContext,
+    ) -> _datasets_pb2.RollBackDatasetResponse:
+        """Make a new version with the records, IDs, decisions and model of an earlier one. Needs `update` and `erase`."""
+
+    @_abc_1.abstractmethod
+    def ListVersions(
+        self,
+        request: _datasets_pb2.ListVersionsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _datasets_pb2.ListVersionsResponse:
+        """What each write did, newest first. Needs `describe`."""
+
+    @_abc_1.abstractmethod
+    def ListEntityHistory(
+        self,
+        request: _datasets_pb2.ListEntityHistoryRequest,
+        context: _grpc.ServicerContext,
+    ) -> _datasets_pb2.ListEntityHistoryResponse:
+        """How an entity came to have its records, oldest first. Needs `read`."""
+
+    @_abc_1.abstractmethod
+    def ExplainRecords(
+        self,
+        request: _datasets_pb2.ExplainRecordsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _datasets_pb2.ExplainRecordsResponse:
+        """Why two stored records are, or are not, in one entity. Needs `read`."""
+
+    @_abc_1.abstractmethod
+    def ReviewPairs(
+        self,
+        request: _datasets_pb2.ReviewPairsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _datasets_pb2.ReviewPairsResponse:
+        """The undecided pairs nearest the threshold, for a person to decide. Needs `read`."""
 
     @_abc_1.abstractmethod
     def ReadFeed(

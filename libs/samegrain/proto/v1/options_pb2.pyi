@@ -193,6 +193,7 @@ class JobOptions(_message.Message):
     DRY_RUN_FIELD_NUMBER: _builtins.int
     YES_FIELD_NUMBER: _builtins.int
     SHARD_BY_FIELD_NUMBER: _builtins.int
+    WITH_ERASED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The column that names each record. It is never compared. Without it, a record is named by its row, from 1."""
     scorer: Global___Scorer.ValueType
@@ -223,6 +224,8 @@ class JobOptions(_message.Message):
     """Let a snapshot delete many records."""
     shard_by: _builtins.str
     """The shard map to route each entity with. It adds `shard` to the result."""
+    with_erased: _builtins.bool
+    """Load records that were erased, instead of leaving them out."""
     @_builtins.property
     def on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The columns to compare; by default all."""
@@ -266,10 +269,11 @@ class JobOptions(_message.Message):
         dry_run: _builtins.bool = ...,
         yes: _builtins.bool = ...,
         shard_by: _builtins.str | None = ...,
+        with_erased: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_dataset", b"_dataset", "_id", b"_id", "_recipe", b"_recipe", "_shard_by", b"_shard_by", "_source", b"_source", "_threshold", b"_threshold", "dataset", b"dataset", "id", b"id", "recipe", b"recipe", "shard_by", b"shard_by", "source", b"source", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset", b"_dataset", "_id", b"_id", "_recipe", b"_recipe", "_shard_by", b"_shard_by", "_source", b"_source", "_threshold", b"_threshold", "block", b"block", "clustering", b"clustering", "dataset", b"dataset", "dry_run", b"dry_run", "duplicates", b"duplicates", "id", b"id", "keep_pairs", b"keep_pairs", "labels", b"labels", "must_match", b"must_match", "never_match", b"never_match", "on", b"on", "raw", b"raw", "recipe", b"recipe", "review", b"review", "scorer", b"scorer", "shard_by", b"shard_by", "snapshot", b"snapshot", "source", b"source", "threshold", b"threshold", "yes", b"yes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset", b"_dataset", "_id", b"_id", "_recipe", b"_recipe", "_shard_by", b"_shard_by", "_source", b"_source", "_threshold", b"_threshold", "block", b"block", "clustering", b"clustering", "dataset", b"dataset", "dry_run", b"dry_run", "duplicates", b"duplicates", "id", b"id", "keep_pairs", b"keep_pairs", "labels", b"labels", "must_match", b"must_match", "never_match", b"never_match", "on", b"on", "raw", b"raw", "recipe", b"recipe", "review", b"review", "scorer", b"scorer", "shard_by", b"shard_by", "snapshot", b"snapshot", "source", b"source", "threshold", b"threshold", "with_erased", b"with_erased", "yes", b"yes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dataset: _TypeAlias = _typing.Literal["dataset"]  # noqa: Y015
     _WhichOneofArgType__dataset: _TypeAlias = _typing.Literal["_dataset", b"_dataset"]  # noqa: Y015

@@ -48,7 +48,6 @@ class Authorizer:
 class AuthorizedCall(Call):
     principal = identity.ANONYMOUS
     span: "Span | None" = None
-    interruption: SamegrainError | None = None
     details: Mapping[str, object] = {}
     _request_id = ""
     _expires_s = math.inf

@@ -7,9 +7,11 @@ from typing import Literal, get_args
 
 from samegrain.errors import InvalidInput
 
-Action = Literal["create", "update", "delete", "describe", "read", "generate", "route", "match", "work"]
+Action = Literal[
+    "create", "update", "delete", "describe", "read", "generate", "route", "match", "resolve", "erase", "work"
+]
 
-CHANGES = frozenset({"create", "update", "delete"})
+CHANGES = frozenset({"create", "update", "delete", "resolve", "erase"})
 GRANTABLE = tuple(action for action in get_args(Action) if action != "work")
 ACTIONS: dict[str, tuple[Action, ...]] = {
     "schemas/S": ("create", "delete", "describe"),
@@ -17,7 +19,7 @@ ACTIONS: dict[str, tuple[Action, ...]] = {
     "maps/M": ("create", "update", "delete", "describe", "route"),
     "jobs": ("create",),
     "jobs/J": ("describe", "read", "update", "delete"),
-    "datasets/D": ("create", "update", "delete", "describe", "read", "match"),
+    "datasets/D": ("create", "update", "delete", "describe", "read", "match", "resolve", "erase"),
     "cluster": ("describe",),
     "rules": ("create", "delete", "describe"),
 }
@@ -60,6 +62,11 @@ class Rule:
         parts = [names.get(at) or part if part.isupper() else part for at, part in enumerate(form.split("/"))]
         return self.covers("/".join(parts))
 
+    def concerns(self, action: str) -> bool:
+        """Whoever may update may resolve, and whoever may not update may not erase."""
+        within_update = action == "resolve" or (action == "erase" and self.deny)
+        return _matches(self.action, action) or (within_update and _matches(self.action, "update"))
+
     def covers(self, resource: str) -> bool:
         """A kind covers its members and a member its parts: `schemas/shop` covers that schema's sequences."""
         if self.resource.endswith("*"):
@@ -83,7 +90,7 @@ class Rules:
         return [
             rule
             for rule in self.all
-            if _matches(rule.principal, principal) and (action is None or _matches(rule.action, action))
+            if _matches(rule.principal, principal) and (action is None or rule.concerns(action))
         ]
 
     def allow(self, principal: str, action: str, resource: str, owner: str | None = None) -> bool:

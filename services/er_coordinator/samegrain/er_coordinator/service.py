@@ -2,13 +2,10 @@
 
 import itertools
 import secrets
-import tempfile
-import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -22,11 +19,11 @@ from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.job import InMemoryJob, Job, StoredJob
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.er_coordinator.jobs.state import JobRecord, State
-from samegrain.er_coordinator.jobs.store.files import explaining
 from samegrain.er_coordinator.jobs.store.records import NotLeader
 from samegrain.er_coordinator.settings import Settings
+from samegrain.er_coordinator.spool import Spool
 from samegrain.errors import InvalidInput, WrongState
-from samegrain.jobs.bundles import PIECE_BYTES, pieces
+from samegrain.jobs.bundles import pieces
 from samegrain.jobs.failures import revive
 from samegrain.jobs.messages import options_of
 from samegrain.matching.options import Options
@@ -41,7 +38,6 @@ if TYPE_CHECKING:
 
 WATCH_S = 0.1
 DEFAULT_PAGE, LARGEST_PAGE = 100, 1000
-RENDERS_AT_ONCE = 2
 
 
 def services(host: Host, settings: Settings) -> list[Service]:
@@ -55,10 +51,11 @@ def services(host: Host, settings: Settings) -> list[Service]:
 
         coordinator = ClusterCoordinator(host, settings, handler)
         for_workers = [WorkerService(coordinator)]
+    spool = Spool(host.home)
     return [
-        DatasetService(handler, coordinator),
+        DatasetService(handler, coordinator, spool),
         MatchService(handler),
-        JobService(host, settings, coordinator, handler),
+        JobService(host, settings, coordinator, handler, spool),
         *for_workers,
     ]
 
@@ -81,9 +78,11 @@ class WorkerService(Service):
 class JobService(Service):
     descriptor = pb.DESCRIPTOR.services_by_name["JobService"]
 
-    def __init__(self, host: Host, settings: Settings, coordinator: Coordinator, handler: JobHandler) -> None:
+    def __init__(
+        self, host: Host, settings: Settings, coordinator: Coordinator, handler: JobHandler, spool: Spool
+    ) -> None:
         self._host, self._settings, self._coordinator, self._handler = host, settings, coordinator, handler
-        self._rendering = threading.Semaphore(RENDERS_AT_ONCE)
+        self._spool = spool
 
     def start(self) -> None:
         self._coordinator.start()
@@ -176,21 +175,9 @@ class JobService(Service):
             raise revive(pb.JobError(**record.error))
         if record.state != State.SUCCEEDED or not isinstance(job, StoredJob):
             raise WrongState(f"Job {job.id} is still {record.state}: wait for it to finish.", "JOB_NOT_FINISHED")
-        for piece in pieces(results.stored(job, request) or self._rendered(job, request, call)):
+        rendered = self._spool.stream(lambda file: file.write(results.rendered(job, request)), call)
+        for piece in pieces(results.stored(job, request) or rendered):
             yield pb.FetchResultResponse(data=piece)
-
-    def _rendered(self, job: StoredJob, request: pb.FetchResultRequest, call: Call) -> Iterator[bytes]:
-        """A few at a time, and through a temporary file, so that a slow reader holds no memory or semaphore."""
-        with explaining(), tempfile.TemporaryFile(dir=self._host.home) as file:
-            while not self._rendering.acquire(timeout=WATCH_S):
-                if not call.active():
-                    return
-            try:
-                file.write(results.rendered(job, request))
-            finally:
-                self._rendering.release()
-            file.seek(0)
-            yield from iter(partial(file.read, PIECE_BYTES), b"")
 
     @rpc_within("jobs/")
     def CancelJob(self, request: pb.CancelJobRequest, call: Call) -> pb.CancelJobResponse:

@@ -53,6 +53,8 @@ class DatasetJobHandler(JobHandler):
 
         checked_name("source", options.source or "")
         call.require("update", f"datasets/{checked_name('dataset', options.dataset)}")
+        if (options.snapshot and not options.dry_run) or options.with_erased:
+            call.require("erase", f"datasets/{options.dataset}")
         self.writer.storage.etag(options.dataset)
         if options.shard_by is not None:
             call.require("route", f"maps/{options.shard_by}")
@@ -63,7 +65,7 @@ class DatasetJobHandler(JobHandler):
             return super().resolve(job, tables, options, runner)
         if len(tables) != 1:
             raise InvalidInput(_ONE_AT_A_TIME, "INVALID_OPTIONS")
-        from samegrain.er_coordinator.datasets.loads import Load
+        from samegrain.er_coordinator.datasets.writes.loads import Load
 
         return Load(self.writer, job.id, tables[0], options, runner).run()
 
@@ -72,7 +74,7 @@ def _problem(options: Options) -> str | None:
     if options.dataset is None:
         flags = [
             name
-            for name in ("source", "shard_by", "snapshot", "dry_run", "yes")
+            for name in ("source", "shard_by", "snapshot", "dry_run", "yes", "with_erased")
             if getattr(options, name) not in (None, False)
         ]
         return f"--{flags[0].replace('_', '-')} applies to a dataset: add --dataset NAME." if flags else None

@@ -24,6 +24,8 @@ class WriteRunner:
     workers: Runner | None = None
     finishes: bool = False
     """Whether it ignores cancellation once it holds the write lock."""
+    job: str = ""
+    """Whose claim on memory a training raises. Without a job, the write has a claim of its own."""
     whole_blocks: bool = False
 
     def begun(self) -> "WriteRunner":
@@ -42,9 +44,9 @@ class WriteRunner:
                 yield output
 
 
-def for_job(workers: Runner) -> WriteRunner:
+def for_job(job: str, workers: Runner) -> WriteRunner:
     # A stage without tasks shows in the job's progress, and raises like any other.
-    return WriteRunner(workers.slots, lambda name: list(workers.run(Stage(name, "", {}, []))), workers)
+    return WriteRunner(workers.slots, lambda name: list(workers.run(Stage(name, "", {}, []))), workers, job=job)
 
 
 def for_call(call: Call, finishes: bool = True) -> WriteRunner:
@@ -54,4 +56,4 @@ def for_call(call: Call, finishes: bool = True) -> WriteRunner:
 
 def _require_active(call: Call, doing: str) -> None:
     if not call.active():
-        raise Cancelled(f"The call ended early, at the step {doing!r}, and changed nothing.")
+        raise call.interruption or Cancelled(f"The call ended early, at the step {doing!r}, and changed nothing.")

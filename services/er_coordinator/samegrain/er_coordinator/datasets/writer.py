@@ -1,9 +1,12 @@
 """Commits transactions to datasets, for RPCs and jobs alike. It also supplies new entity IDs and shard lookups."""
 
+import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,18 +15,25 @@ from samegrain.client.router import Router
 from samegrain.database import Database
 from samegrain.datasets.cache import DatasetCache
 from samegrain.datasets.entity_ids import Ids
+from samegrain.datasets.history.retention import expired_until, without_history
 from samegrain.datasets.manifest import Manifest
+from samegrain.datasets.storage.fence import Fence
 from samegrain.datasets.storage.sql import Storage
+from samegrain.datasets.version import Version
+from samegrain.er_coordinator.datasets.requests import RequestId
 from samegrain.er_coordinator.datasets.runners import WriteRunner, for_call
 from samegrain.er_coordinator.datasets.settings import DatasetSettings
+from samegrain.er_coordinator.jobs.memory import estimate_bytes
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.errors import Conflict, NotFound, WrongState
 from samegrain.ids import PLATFORM_SCHEMA
 from samegrain.logs import log
+from samegrain.proto.v1.datasets_pb2 import WriteKind
 from samegrain.rpc.service import Call, Host
 from samegrain.store.sqlite import SqliteStore
 
 if TYPE_CHECKING:
+    from samegrain.datasets.matcher import Matcher
     from samegrain.datasets.transaction import Transaction
 
 Answer = TypeVar("Answer")
@@ -40,11 +50,14 @@ class DatasetWriter:
             raise WrongState(
                 "Coordinators on etcd must share their datasets: start them with --database.", "NO_DATABASE"
             )
-        self.storage = Storage(Database("datasets", url, host.home))
+        self._database = Database("datasets", url, host.home)
+        self.storage = Storage(self._database)
         self.cache = DatasetCache(self.storage, host.home / "locks", settings.max_open_datasets)
         self.ids = IdClient(host.transport)
         self.draw = self.ids.sequence(PLATFORM_SCHEMA, "entities").take
-        self._transport, self._router, self._queue = host.transport, Router(host.transport), queue
+        self._host, self._settings, self._router, self._queue = host, settings, Router(host.transport), queue
+        self._fences: WeakKeyDictionary[JobQueue, Fence] = WeakKeyDictionary()
+        self._lock = threading.Lock()
 
     def close(self) -> None:
         self._router.close()
@@ -53,42 +66,59 @@ class DatasetWriter:
     def write(
         self,
         name: str,
+        kind: "WriteKind.ValueType",
         runner: WriteRunner,
         edit: Callable[["Transaction"], object],
         answer: Callable[["Transaction"], Answer],
         dry_run: bool = False,
+        request: RequestId[Answer] | None = None,
     ) -> Answer:
         """Commit what `edit` does as one version. `answer` is worked out first, so that if it fails nothing changes."""
         from samegrain.datasets.transaction import Transaction
 
-        working = runner.begun()
+        working, fenced, queue, holder = runner.begun(), self._fenced(), self._queue(), runner.job or object()
 
-        def attempt() -> Answer:
+        def claim_memory(version: Version) -> None:
+            queue.budget.require(holder, estimate_bytes(version.manifest.records, version.pages.nbytes))
+
+        def attempt(fence: Fence | None) -> Answer:
             base = self.cache.matcher(name)
-            stored, transaction = base.version, Transaction(base)
+            if request and (earlier := self.storage.receipt(name, request.key)):
+                return request.repeated(earlier, base)
+            runner.check("begin")  # its caller may have given up, and gone on to other writes
+            stored, transaction = base.version, Transaction(base, kind)
+            transaction.before_training = claim_memory
             edit(transaction)
             transaction.settle(working, _placeholder_ids if dry_run else self.draw)
             answered = answer(transaction)
-            if transaction.changed and not dry_run:
-                if transaction.sources_with_deletions:
-                    self.forget_jobs(stored.manifest, transaction.sources_with_deletions)
-                working.check("commit")
-                self.cache.commit(stored, replace(base, version=transaction.version, index=transaction.index))
+            if dry_run or not (transaction.changed or request):
+                return answered
+            if transaction.sources_with_deletions:
+                self.forget_jobs(stored.manifest, transaction.sources_with_deletions)
+            new = self._without_expired(transaction.matcher) if transaction.change.retrained else transaction.matcher
+            working.check("commit")
+            self.cache.commit(stored, new, fence, request.receipt(answered) if request else None)
+            if transaction.changed:
                 log.info("dataset changed", dataset=name, version=transaction.change.version)
-                if transaction.sources_with_deletions:
-                    self.storage.scrub()
+            if transaction.sources_with_deletions:
+                self.storage.scrub()
             return answered
 
         with self.cache.locked(name, runner.check):
-            for _ in range(ATTEMPTS - 1):
-                with suppress(Conflict):
-                    return attempt()
-            return attempt()
+            try:
+                return fenced(attempt)
+            finally:
+                if not runner.job:
+                    queue.release_memory(holder)
+
+    def create(self, first: Version) -> None:
+        self._fenced()(partial(self.storage.create, first))
 
     def delete(self, name: str, call: Call) -> None:
+        fenced = self._fenced()
         with self.cache.locked(name, for_call(call).check):
             self.forget_jobs(self.storage.manifest(name), None)
-            self.cache.delete(name)
+            fenced(partial(self.cache.delete, name))
 
     def forget_jobs(self, manifest: Manifest, sources: set[str] | None) -> None:
         """A kept job holds the file that it loaded. None stands for every source."""
@@ -115,8 +145,35 @@ class DatasetWriter:
 
     def shards(self, map: str, ids: Ids) -> list[str]:
         """For files: by the map as it is this moment, which a watched copy may be just behind."""
-        with closing(Router(self._transport)) as router:
+        with closing(Router(self._host.transport)) as router:
             return router.map(map, report_load=False).shards(ids)
+
+    def _fenced(self) -> Callable[[Callable[[Fence | None], Answer]], Answer]:
+        """Runs a write, again after a conflict, for as long as the term that is current now goes on."""
+        fence = None
+        if not self._host.embedded:
+            with self._lock:
+                queue = self._queue()
+                fence = self._fences.setdefault(queue, Fence(self._database, queue.archive.records.confirm_lead))
+
+        def claimed(attempt: Callable[[Fence | None], Answer]) -> Answer:
+            if fence:
+                fence.claim()
+            return attempt(fence)
+
+        def run(attempt: Callable[[Fence | None], Answer]) -> Answer:
+            for _ in range(ATTEMPTS - 1):
+                with suppress(Conflict):
+                    return claimed(attempt)
+            return claimed(attempt)
+
+        return run
+
+    def _without_expired(self, matcher: "Matcher") -> "Matcher":
+        from samegrain.datasets.matcher import reopened
+
+        until = expired_until(matcher.version, 1000 * (time.time() - 86_400 * self._settings.keep_history_days))
+        return reopened(without_history(matcher.version, until), matcher) if until else matcher
 
 
 def _placeholder_ids(count: int) -> Ids:

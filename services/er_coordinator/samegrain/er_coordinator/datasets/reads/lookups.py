@@ -1,20 +1,20 @@
 """The read-only RPCs on records and entities: Match, FollowIds and GetEntity."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from samegrain.datasets.entity_ids import REMOVED, Ids, among, follow
-from samegrain.datasets.golden import golden_values
+from samegrain.datasets.entity_ids import REMOVED, among, ended_by, follow
+from samegrain.datasets.golden import golden_records
 from samegrain.datasets.matcher import Matcher, encoded
 from samegrain.datasets.pages import TEXT, Rows
-from samegrain.datasets.sources import MAX_COLUMNS, for_query
+from samegrain.datasets.sources.reading import MAX_COLUMNS, for_query
 from samegrain.datasets.version import Version
 from samegrain.er_coordinator.datasets.writer import Sharding
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound
 from samegrain.matching.auto.explanation import reasons
-from samegrain.matching.auto.index import Index
 from samegrain.matching.compare.records import Records
 from samegrain.matching.model.weights import compare, probability
 from samegrain.proto.v1 import datasets_pb2 as pb
@@ -44,16 +44,15 @@ def match(matcher: Matcher, request: pb.MatchRequest, sharding: Sharding, *, wit
             f"One call gives at most {MAX_LIMIT} entities for a record, and {MAX_CANDIDATES:,} in all.",
             "TOO_MANY_MATCHES",
         )
-    version, index = matcher.version, matcher.index
+    version = matcher.version
     response = pb.MatchResponse(version=version.manifest.version)
     results = [response.results.add() for _ in range(len(table))]
-    if index:
-        queries = encoded(index.model, *for_query(version.manifest, request.source, table))
+    if matcher.index:
         add_candidates(
             results,
-            version,
-            index,
-            queries,
+            matcher,
+            encoded(matcher.model, *for_query(version.manifest, request.source, table)),
+            version.manifest.source_number(request.source) if request.source else None,
             limit,
             sharding,
             with_values=request.with_values,
@@ -64,9 +63,9 @@ def match(matcher: Matcher, request: pb.MatchRequest, sharding: Sharding, *, wit
 
 def add_candidates(
     results: Sequence[pb.MatchResult | pb.ResolvedRecord],
-    version: Version,
-    index: Index,
+    matcher: Matcher,
     queries: Records,
+    source: int | None,
     limit: int,
     sharding: Sharding,
     *,
@@ -78,7 +77,8 @@ def add_candidates(
 
     Reasons say which fields agree, and so confirm a guess at a stored value: they are for those who may read.
     """
-    model, pairs = index.model, index.search(queries)
+    assert matcher.index
+    version, index, model, pairs = matcher.version, matcher.index, matcher.model, matcher.search(queries, source)
     if own_rows is not None:
         pairs = pairs.take(pairs.right != own_rows[pairs.left])
     entities = version.entities[pairs.right]
@@ -128,7 +128,7 @@ def values_of(version: Version, rows: Rows) -> list[dict[str, str]]:
     values: list[dict[str, str]] = [{}] * len(rows)
     for _, places, table in version.by_source(rows):
         for place, record in zip(places, table.to_pylist(), strict=True):
-            values[place] = _filled(record)
+            values[place] = filled(record)
     return values
 
 
@@ -139,7 +139,7 @@ def follow_ids(version: Version, ids: Sequence[int], sharding: Sharding) -> pb.F
     ends = follow(version.feed, asked)
     live = among(ends, version.entities[among(version.entities, ends)]) & (ends != 0)
     states = np.select(
-        [live & (ends == asked), live, _removed(version, ends)],
+        [live & (ends == asked), live, ended_by(version.feed, ends, REMOVED)],
         [pb.ENTITY_STATE_CURRENT, pb.ENTITY_STATE_MERGED, pb.ENTITY_STATE_REMOVED],
         pb.ENTITY_STATE_UNKNOWN,
     )
@@ -149,34 +149,48 @@ def follow_ids(version: Version, ids: Sequence[int], sharding: Sharding) -> pb.F
     return response
 
 
-def get_entity(version: Version, request: pb.GetEntityRequest, sharding: Sharding) -> pb.GetEntityResponse:
+def named_entity(version: Version, request: Any) -> int:
+    """What a request's `entity_id` or `record` stands for now. It may have been removed."""
     if request.HasField("record"):
-        entity = version.entities[version.require(request.record.source, pa.array([request.record.id], TEXT))]
-    else:
-        entity = follow(version.feed, np.array([request.entity_id]))
-    rows = np.flatnonzero(version.entities == entity[0]) if entity[0] else np.empty(0, np.int64)
-    if not len(rows) and _removed(version, entity)[0]:
-        raise NotFound(f"The records of entity {request.entity_id} have all been deleted.", "ENTITY_REMOVED")
-    if not len(rows):
+        return int(version.entities[version.require(request.record.source, pa.array([request.record.id], TEXT))[0]])
+    entity = follow(version.feed, np.array([request.entity_id]))
+    if not entity[0] or not ((version.entities == entity[0]).any() or ended_by(version.feed, entity, REMOVED)[0]):
         raise NotFound(
             f"The dataset {version.manifest.name!r} never had an entity {request.entity_id}.", "UNKNOWN_ENTITY"
         )
-    listed = rows[:MOST_LISTED]
+    return int(entity[0])
+
+
+def live_entity(version: Version, request: Any) -> int:
+    if not (version.entities == (entity := named_entity(version, request))).any():
+        raise NotFound(f"The records of entity {request.entity_id} have all been deleted.", "ENTITY_REMOVED")
+    return entity
+
+
+def get_entity(version: Version, request: pb.GetEntityRequest, sharding: Sharding) -> pb.GetEntityResponse:
+    entity = live_entity(version, request)
+    rows = np.flatnonzero(version.entities == entity)
+    golden = golden_records(version, rows, np.zeros_like(rows), request.rules)
     return pb.GetEntityResponse(
-        entity_id=int(entity[0]),
+        entity_id=entity,
         size=len(rows),
-        records=[
-            pb.EntityRecord(source=version.source_of(row), id=version.pages.id(row), values=values)
-            for row, values in zip(listed, values_of(version, listed), strict=True)
-        ],
-        golden=_filled(golden_values(version, rows, np.zeros_like(rows), ()).to_pylist()[0]),
-        shard=sharding(entity)[0],
+        records=records_of(version, rows[:MOST_LISTED]),
+        golden=filled(golden.values.to_pylist()[0]),
+        golden_from={
+            column: pb.RecordKey(source=version.source_of(row), id=version.pages.id(row))
+            for column, [row] in golden.rows.items()
+            if row >= 0
+        },
+        shard=sharding(np.array([entity]))[0],
     )
 
 
-def _removed(version: Version, ids: Ids) -> np.ndarray:
-    return among(ids, version.feed["entity"][version.feed["kind"] == REMOVED])
+def records_of(version: Version, rows: Rows) -> list[pb.EntityRecord]:
+    return [
+        pb.EntityRecord(source=version.source_of(row), id=version.pages.id(row), values=values)
+        for row, values in zip(rows, values_of(version, rows), strict=True)
+    ]
 
 
-def _filled(record: Mapping[str, str | None]) -> dict[str, str]:
+def filled(record: Mapping[str, str | None]) -> dict[str, str]:
     return {name: value for name, value in record.items() if value}

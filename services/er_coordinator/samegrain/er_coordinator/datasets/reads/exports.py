@@ -5,9 +5,10 @@ from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from samegrain.datasets.entity_ids import Ids
-from samegrain.datasets.golden import golden_values
+from samegrain.datasets.golden import golden_records
 from samegrain.datasets.pages import TEXT, in_order
 from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput
@@ -19,18 +20,22 @@ from samegrain.tables.results import moved_columns
 
 
 def export(version: Version, request: ExportDatasetRequest, shards: Callable[[str, Ids], list[str]]) -> Buffer:
-    if request.rules and not request.golden:
-        raise InvalidInput("Rules choose the values of golden records: add --golden.", "INVALID_OPTIONS")
-    rows = version.rows()
+    if (request.rules or request.provenance) and not request.golden:
+        raise InvalidInput("Rules and provenance belong to golden records: add --golden.", "INVALID_OPTIONS")
+    rows, names = version.rows(), pa.array([source.name for source in version.manifest.sources], TEXT)
     entities, groups = np.unique(version.entities[rows], return_inverse=True)
     by_entity = {"entity_id": pa.array(entities)}
     if request.shard_by:
         by_entity["shard"] = pa.array(shards(request.shard_by, entities), pa.string())
     if request.golden:
         first = {"entity_id": by_entity.pop("entity_id"), "records": np.bincount(groups)}
-        table = _framed(first, golden_values(version, rows, groups, request.rules), by_entity)
+        values, came_from = golden_records(version, rows, groups, request.rules)
+        if request.provenance:
+            keys = pc.binary_join_element_wise(names.take(version.sources), version.pages.ids(), pa.scalar(":", TEXT))
+            keys = keys.combine_chunks()
+            by_entity |= {f"{name}_from": keys.take(pa.array(own, mask=own < 0)) for name, own in came_from.items()}
+        table = _framed(first, values, by_entity)
     else:
-        names = pa.array([source.name for source in version.manifest.sources], TEXT)
         first = {"source": names.take(version.sources[rows]), "id": version.pages.ids().take(rows)}
         values = in_order([(places, own) for _, places, own in version.by_source(rows)])
         clusters = row_table(groups, version.scores[rows])

@@ -1,6 +1,7 @@
 """What the databases hold: the same for every reader, and nothing of a deleted record."""
 
 import random
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,7 +21,7 @@ from tests.support.services import up
 def test_a_follower_and_a_newcomer_agree_with_the_writer_after_any_writes(database_url, monkeypatch):
     monkeypatch.setattr(pages, "PAGE_ROWS", 16)
     monkeypatch.setattr("samegrain.datasets.storage.parts.FEED_PAGE", 4)
-    monkeypatch.setattr("samegrain.datasets.storage.parts.COMPACT_EVERY", 7)
+    monkeypatch.setattr("samegrain.datasets.history.log.PAGE_BYTES", 1024)
     rng, pool = random.Random(1), companies()[:400].drop_columns("id").to_pylist()
     stored, given = {}, set()
     with start(database=database_url) as one, start(database=database_url) as other:
@@ -80,6 +81,17 @@ def test_a_dataset_that_is_made_again_or_emptied_starts_afresh(database_url):
             follower.match(NEWCOMER)
 
 
+def test_no_stored_value_grows_with_the_dataset(database_url, home, monkeypatch):
+    monkeypatch.setattr("samegrain.datasets.storage.sql.PIECE_BYTES", 2000)
+    with start(database=database_url) as one, start(database=database_url) as other:
+        Dataset.create(one).load(companies())
+        Dataset(one).delete_records("crm", companies()["id"][:500].to_pylist())
+        assert Dataset(other).export().equals(Dataset(one).export())
+        assert Dataset(other).match_many(companies()) == Dataset(one).match_many(companies())
+    with closing(Database("datasets", database_url, home)) as database, database.read() as connection:
+        assert connection.scalar(sa.select(sa.func.max(sa.func.length(parts.c.data)))) == 2000
+
+
 def secret_at_the_start_of_a_page():
     """Letters that no compression shortens, so that they can be looked for."""
     secret = {name: "".join(map(chr, random.Random(name).sample(range(97, 123), 20))) for name in ["id", *NEWCOMER]}
@@ -98,6 +110,7 @@ def files(folder):
 ERASURES = {
     "by id": lambda dataset, secret, table: dataset.delete_records("crm", [secret["id"]]),
     "by snapshot": lambda dataset, secret, table: dataset.load(table[:-1], snapshot=True),
+    "by erasure": lambda dataset, secret, table: dataset.erase(("crm", secret["id"])),
     "with its dataset": lambda dataset, secret, table: dataset.delete(),
 }
 
@@ -107,6 +120,7 @@ def test_a_deleted_record_is_in_no_file(local, home, how):
     secret, table = secret_at_the_start_of_a_page()
     local.sg.jobs.result(local.sg.jobs.submit(table, dataset="d", source="crm", id="id").id)
     local.resolve(NEWCOMER, source="web")  # writes the last page again
+    local.resolve({"city": "Reno"}, source="crm", id=secret["id"], patch=True, request_id="r")
     local.decide([(("crm", secret["id"]), ("crm", "c0001"), True)])
     assert traces(secret, files(home)) == traces(secret, files(home / "jobs")) == secret.keys()
     ERASURES[how](local, secret, table)

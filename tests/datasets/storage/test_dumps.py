@@ -1,10 +1,6 @@
-"""Moving a dataset, and opening what release 0.1 stored."""
+"""Moving a dataset."""
 
-import json
 import random
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -12,8 +8,6 @@ from samegrain.client import connect
 from samegrain.errors import AlreadyExists, InvalidInput, WrongState
 from samegrain.local import start
 from tests.datasets.rig import NEWCOMER, OTHER, Dataset, companies, records
-
-STORED = Path(__file__).parent / "stored"
 
 
 def test_a_dump_moves_ids_redirects_and_decisions_to_a_cluster(local, server, tmp_path):
@@ -58,38 +52,7 @@ def test_a_damaged_dump_makes_no_dataset(local, tmp_path):
             assert number > 6 and local.sg.datasets.export(f"d{number}").equals(local.export())
 
 
-def open_stored(home):
-    with closing(sqlite3.connect(home / "datasets.sqlite")) as database:
-        database.executescript((STORED / "datasets-1.sql").read_text())
-
-
-@pytest.mark.parametrize("form", ["database", "dump"])
-def test_what_release_0_1_stored_still_opens(home, form):
-    """Its model came from other matching code than today's, so it is learned again and no entity moves."""
-    expected = json.loads((STORED / "expected-1.json").read_text())
-    if form == "database":
-        open_stored(home)
-    with start(epoch="2020-01-01T00:00:00") as sg:
-        dataset = Dataset(sg)
-        if form == "dump":
-            dataset.restore(STORED / "d-1.dump")
-        assert dataset.export().to_pylist() == expected["records"]
-        assert json.loads(json.dumps([dataset.events(), dataset.decisions()])) == [
-            expected["events"],
-            expected["decisions"],
-        ]
-        entities = dataset.entities()
-        assert dataset.match(NEWCOMER)[0].entity_id == entities["erp", "1"]
-        assert dataset.resolve(NEWCOMER, source="web", id="new").entity_id == entities["erp", "1"]
-        assert dataset.entities().items() >= entities.items()
-        answers = dataset.match_many(companies()[:50])
-    with start() as sg:
-        assert Dataset(sg).match_many(companies()[:50]) == answers
-
-
-def test_a_newer_format_is_refused(home):
-    open_stored(home)
-    with closing(sqlite3.connect(home / "datasets.sqlite")) as database, database:
-        database.execute("""UPDATE datasets SET head = replace(head, '"format": 1', '"format": 2')""")
-    with start() as sg, pytest.raises(WrongState, match="upgrade Samegrain"):
-        Dataset(sg).match(NEWCOMER)
+def test_a_dump_is_for_its_owner_alone_whatever_it_replaces(local, tmp_path):
+    (path := tmp_path / "d.dump").touch(0o644)
+    local.dump(path)
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -1,6 +1,6 @@
 """Kills one load again and again, each time a little later, and prints what it left.
 
-    python -m tests.datasets.crashing DATABASE_URL statements|clock
+    python -m tests.datasets.faults.crashing DATABASE_URL statements|clock
 
 Each load is a forked child, which spares it the start of a new interpreter.
 """

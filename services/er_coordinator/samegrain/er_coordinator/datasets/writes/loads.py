@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from samegrain.datasets.entity_ids import MERGED, REMOVED, SPLIT
+from samegrain.datasets.erasure import is_erased
 from samegrain.datasets.manifest import Manifest
-from samegrain.datasets.sources import for_file, stored_values
+from samegrain.datasets.sources.files import for_file
+from samegrain.datasets.sources.reading import stored_values
 from samegrain.datasets.transaction import Transaction
 from samegrain.er_coordinator.datasets.runners import for_job
 from samegrain.er_coordinator.datasets.writer import DatasetWriter
-from samegrain.errors import InvalidInput, WrongState
-from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.pairs import scored_pairs
+from samegrain.errors import DATABASE_UNAVAILABLE, InvalidInput, WrongState
 from samegrain.matching.auto.resolve import conclude
 from samegrain.matching.auto.summary import doubts, summarise
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs
@@ -27,10 +28,14 @@ from samegrain.matching.normalise import as_text
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution, row_table
 from samegrain.matching.work import Runner
+from samegrain.proto.v1.datasets_pb2 import WRITE_KIND_LOAD
 from samegrain.report.changes import change_sentences
+from samegrain.rpc.transport import retry
 
 TRAINING_OPTIONS = ("on", "raw", "threshold", "recipe")
 REMEMBERED_JOBS = 100
+DATABASE_WAIT_S = 60.0
+"""How long a load waits for a database that is down, as during its failover."""
 MOST_PREVIEWED, MOST_NOTED = 1000, 10
 _EVENTS = {MERGED: "merged", SPLIT: "split", REMOVED: "removed"}
 
@@ -45,14 +50,21 @@ class Load:
     def __init__(self, writer: DatasetWriter, job: str, table: pa.Table, options: Options, runner: Runner) -> None:
         assert options.dataset and options.source and options.id
         self._writer, self._job, self._table, self._options = writer, job, table, options
-        self._runner = for_job(runner)
+        self._runner = for_job(job, runner)
         self._dataset, self._source, self._id_column = options.dataset, options.source, options.id
         self._ids = _ids(table, options.id)
         self._absent: list[str] = []
+        self._source_notes: list[str] = []
         self._replayed = False
 
     def run(self) -> Resolution:
-        return self._writer.write(self._dataset, self._runner, self._apply, self._resolution, self._options.dry_run)
+        def attempt() -> Resolution:
+            self._runner.check("begin")
+            return self._writer.write(
+                self._dataset, WRITE_KIND_LOAD, self._runner, self._apply, self._resolution, self._options.dry_run
+            )
+
+        return retry(attempt, DATABASE_WAIT_S, lambda error: error.reason == DATABASE_UNAVAILABLE)
 
     def _apply(self, transaction: Transaction) -> None:
         manifest, options = transaction.version.manifest, self._options
@@ -64,9 +76,13 @@ class Load:
         training = training_options(replace(options, on=() if paired else options.on))
         if manifest.records:
             _check_agreement(manifest, training)
-        source, table = for_file(manifest, transaction.index, self._source, self._table, self._id_column, paired)
+        source, table, self._source_notes = for_file(
+            transaction.matcher, self._source, self._table, self._id_column, paired
+        )
         transaction.configure(options={**manifest.options, **training}, shard_by=options.shard_by or manifest.shard_by)
-        transaction.put(source, self._ids, stored_values(table, source))
+        lacking = [name not in table.column_names for name in source.columns]
+        values = transaction.version.patched(source, self._ids, stored_values(table, source), lacking)
+        transaction.put(source, self._ids, values, options.with_erased)
         if options.snapshot:
             self._delete_absent(transaction, source.records)
         decided = [
@@ -76,7 +92,8 @@ class Load:
         ]
         if decided:
             pairs = transaction.rows[find_rows([table], source.id_column, decided)]
-            transaction.decide(pairs, [same for _, _, same in decided])
+            stored = np.asarray((pairs >= 0).all(axis=1))
+            transaction.decide(pairs[stored], [same for _, _, same in compress(decided, stored)])
         if transaction.changed:
             transaction.configure(jobs=(*manifest.jobs, self._job)[-REMEMBERED_JOBS:])
 
@@ -95,41 +112,44 @@ class Load:
         transaction.delete(absent)
 
     def _resolution(self, transaction: Transaction) -> Resolution:
-        version, index, options, rows = transaction.version, transaction.index, self._options, transaction.rows
-        if not index or (rows < 0).any():
+        version, options, rows = transaction.version, self._options, transaction.rows
+        stored = rows >= 0
+        if self._replayed and not (stored | is_erased(version, self._source, self._ids)).all():
             raise WrongState("This load was applied, but some of its records have been deleted since.", "RECORDS_GONE")
-        distinct, labels = np.unique(version.entities[rows], return_inverse=True)
-        drawn = pa.array(labels - (distinct < 0).sum(), mask=distinct[labels] < 0)  # a dry run draws no ID
+        if not transaction.matcher.index:
+            raise WrongState("Every record of this file was erased. --with-erased loads them again.", "RECORD_ERASED")
+        # A record that is left out is alone and has no ID, like a new entity in a dry run.
+        entities = np.where(stored, version.entities[rows], -len(version.entities) - 1 - np.arange(len(rows)))
+        distinct, labels = np.unique(entities, return_inverse=True)
+        drawn = pa.array(labels - (distinct < 0).sum(), mask=distinct[labels] < 0)
         extra = {"entity_id": pa.array(distinct[distinct > 0]).take(drawn)}
         if options.shard_by:
-            extra["shard"] = pa.array(self._writer.shards(options.shard_by, distinct[distinct > 0]), pa.string()).take(
-                drawn
-            )
+            shards = self._writer.shards(options.shard_by, distinct[distinct > 0])
+            extra["shard"] = pa.array(shards, pa.string()).take(drawn)
 
-        table = row_table(labels, version.scores[rows])
+        scores = version.scores[rows] * stored
+        table = row_table(labels, scores)
         if (np.bincount(labels) == 1).any():  # alone in the file, a row may yet have partners in the dataset
-            scores = version.scores[rows]
             table = table.set_column(
                 1, "match_score", pa.array(scores, mask=(scores == 0) & np.asarray(table[1].is_null()))
             )
-        summary = summarise(index.model, transaction.pairs, [len(rows)], transaction.compared)
-        if transaction.retrain:
-            summary["notes"][:0] = doubts(
-                index.model, transaction.pairs, np.unique(version.entities, return_inverse=True)[1]
-            )
+        model, (found, compared) = transaction.matcher.model, transaction.found
+        summary = summarise(model, found, [len(rows)], compared)
+        if transaction.change.added == len(version.entities):
+            summary["notes"][:0] = doubts(model, found, np.unique(version.entities, return_inverse=True)[1])
         summary["dataset"] = self._report(transaction)
         summary["notes"][:0] = self._notes(transaction, summary["dataset"])
-        places = np.full(index.size, -1, np.int32)
-        places[rows[::-1]] = np.arange(len(rows))[::-1]
-        pairs = self._pairs(transaction, index, places) if options.keep_pairs or options.review else join_pairs([])
-        decided = places[np.concatenate(transaction.constraints())].astype(np.int64)
-        return replace(conclude(index.model, options, table, pairs, decided, summary), extra=pa.table(extra))
+        places, backwards = np.full(len(version.entities), -1, np.int32), np.flatnonzero(stored)[::-1]
+        places[rows[backwards]] = backwards
+        pairs = self._pairs(transaction, places) if options.keep_pairs or options.review else join_pairs([])
+        decided = places[np.concatenate(version.constraints())].astype(np.int64)
+        return replace(conclude(model, options, table, pairs, decided, summary), extra=pa.table(extra))
 
-    def _pairs(self, transaction: Transaction, index: Index, places: NDArray[np.int32]) -> Pairs:
+    def _pairs(self, transaction: Transaction, places: NDArray[np.int32]) -> Pairs:
         """Among the table's own rows, changed or not. `places` has the table's row for each of the dataset's, or -1."""
-        found = transaction.pairs
-        if not transaction.retrain:
-            found = scored_pairs(index, self._runner, np.unique(transaction.rows), "list pairs").pairs
+        found = transaction.found.pairs
+        if transaction.change.added < len(rows := np.flatnonzero(places >= 0)):
+            found = transaction.matcher.pairs(self._runner, rows, "list pairs").pairs
         found = found._replace(left=places[found.left], right=places[found.right])
         return distinct_pairs(found.take((found.left >= 0) & (found.right >= 0)))
 
@@ -146,7 +166,7 @@ class Load:
     def _notes(self, transaction: Transaction, report: Mapping[str, Any]) -> list[str]:
         notes = [change_sentences(self._dataset, transaction.change, self._options.dry_run)]
         if self._replayed:
-            notes.append("An earlier coordinator had already applied this load.")
+            notes.append("An earlier attempt had already applied this load.")
         for event in report.get("events", [])[:MOST_NOTED]:
             ending = {"merged": "into", "split": "with some records going to"}.get(event["kind"])
             target = f" {ending} {event['other_id'] or 'a new entity'}" if ending else ""
@@ -155,12 +175,7 @@ class Load:
             notes.append(
                 f"It would delete {', '.join(map(repr, ids[:MOST_NOTED]))}{' and more' * (len(ids) > MOST_NOTED)}."
             )
-        manifest = transaction.version.manifest
-        source = manifest.sources[manifest.source_number(self._source)]
-        if source.records == transaction.change.added:  # at its first load
-            read = {name: " + ".join(reading.columns) for name, reading in source.readings.items()}
-            notes += [f"{own!r} is read as the dataset's {name!r}." for name, own in read.items() if own != name]
-        return notes
+        return notes + self._source_notes
 
 
 def _ids(table: pa.Table, id_column: str) -> pa.Array:
@@ -177,11 +192,11 @@ def _ids(table: pa.Table, id_column: str) -> pa.Array:
     return ids
 
 
-def _pairings(manifest: Manifest, on: Sequence[str]) -> dict[str, str]:
+def _pairings(manifest: Manifest, on: Sequence[str]) -> Sequence[str]:
     """For a later source, `--on DATASET=FILE` says which of its columns is which."""
     if not manifest.records or not any("=" in entry and entry not in manifest.columns for entry in on):
-        return {}
-    return {left: right or left for left, _, right in (entry.partition("=") for entry in on)}
+        return ()
+    return on
 
 
 def _check_agreement(manifest: Manifest, training: Mapping[str, Any]) -> None:

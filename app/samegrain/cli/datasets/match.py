@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from samegrain.cli.connection import connected
+from samegrain.cli.datasets.arguments import AsJson, Name, ShardBy, WithErased
+from samegrain.cli.datasets.printing import as_json, print_json, print_rows
 from samegrain.cli.progress import note, progress_bar, stopping_cleanly
-from samegrain.cli.resolve.datasets import AsJson, Name, ShardBy, as_json, print_json, print_rows
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
 
@@ -27,6 +28,14 @@ def match(
     with_values: Annotated[bool, Option("--with-values", help="Also show each entity's closest record.")] = False,
     resolve: Annotated[bool, Option("--resolve", help="Store it under --source, as a new entity if need be.")] = False,
     id: Annotated[str | None, Option("--id", metavar="ID", help="With --resolve: the record's own id.")] = None,
+    patch: Annotated[bool, Option("--patch", help="With --resolve: keep stored values that it leaves out.")] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="With --resolve: clear stored values that it leaves out.")
+    ] = False,
+    request_id: Annotated[
+        str, Option(metavar="TEXT", show_default=False, help="With --resolve: a repeat gets the first answer.")
+    ] = "",
+    with_erased: WithErased = False,
     shard_by: ShardBy = "",
     json: AsJson = False,
 ) -> None:
@@ -37,11 +46,14 @@ def match(
         raise InvalidInput(
             "--resolve needs --source and takes no --with-values; --id is for one record of it.", "INVALID_OPTIONS"
         )
+    writing: dict[str, Any] = {"patch": patch, "replace": replace, "request_id": request_id, "with_erased": with_erased}
+    if not resolve and (given := [flag for flag, value in writing.items() if value]):
+        raise InvalidInput(f"--{given[0].replace('_', '-')} needs --resolve.", "INVALID_OPTIONS")
     records: Any = _read(file) if file else [_record(values or ())]
     with progress_bar(quiet=True):
         if resolve:
             stored = sg.datasets.resolve_many(
-                name, records, source=source, ids=None if file else [id], shard_by=shard_by
+                name, records, source=source, ids=None if file else [id], shard_by=shard_by, **writing
             )
         else:
             found = sg.datasets.match_many(

@@ -8,16 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from samegrain.client import Client, connect
-from samegrain.errors import Unavailable, WrongState
+from samegrain.errors import LimitExceeded, Unavailable, WrongState
 from samegrain.local import start
 from tests.datasets.rig import NEWCOMER, OTHER, Dataset, companies, counts, f1, records
-from tests.jobs.cluster import EVERY_TASK, Cluster
+from tests.jobs.cluster import EVERY_TASK, Cluster, people
+from tests.support.etcd import Etcd
 from tests.support.services import ROOT, eventually
 
 
 @pytest.mark.parametrize("way", ["statements", pytest.param("clock", marks=pytest.mark.chaos)])
 def test_a_killed_load_leaves_the_dataset_wholly_before_or_wholly_after(database_url, way):
-    command = [sys.executable, "-m", "tests.datasets.crashing", database_url, way]
+    command = [sys.executable, "-m", "tests.datasets.faults.crashing", database_url, way]
     seen = json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
     before, after = seen["before"], seen["after"]
     assert before != after == seen["finished"] and after["finds"] == ["c0001"]
@@ -106,3 +107,28 @@ def test_a_database_that_is_down_is_reported_and_nothing_is_lost(postgres):
 def test_coordinators_on_etcd_do_not_each_keep_datasets_of_their_own(launch, etcd):
     with connect(launch("coordinator", **etcd.flags()).address) as sg, pytest.raises(WrongState, match="--database"):
         sg.datasets.create("d")
+
+
+def test_a_load_that_was_reported_failed_while_etcd_was_full_does_not_run_after_a_restart(tmp_path, postgres_url):
+    with (
+        Etcd(flags=["--quota-backend-bytes=1000000"]) as etcd,
+        Cluster(tmp_path, etcd, lease_s=3, database=postgres_url, max_running_jobs=1) as cluster,
+    ):
+        jobs, dataset = cluster.sg.jobs, Dataset.create(cluster.sg)
+        cluster.allow(0)
+        jobs.submit(people())
+        failed = jobs.submit(records(a=NEWCOMER), dataset="d", source="crm", id="id").id
+        eventually(cluster.runs)
+        with pytest.raises(LimitExceeded, match="etcd is full"):
+            eventually(lambda: not cluster.store.put("filler", bytes(200_000)))
+        cluster.allow(EVERY_TASK)
+        with pytest.raises(LimitExceeded, match="etcd is full"):
+            jobs.result(failed)
+
+        etcd.ctl("compact", json.loads(etcd.ctl("get", "none", "--write-out=json").stdout)["header"]["revision"])
+        etcd.ctl("defrag")
+        etcd.ctl("alarm", "disarm")
+        dataset.load(records(a=OTHER))
+        cluster.leader().kill()
+        cluster.add_coordinator()
+        assert jobs.wait(failed).state == "failed" and dict(dataset.entity(("crm", "a")).golden) == OTHER

@@ -1,0 +1,1 @@
+"""`samegrain dataset` and `samegrain match`."""

@@ -1,0 +1,63 @@
+"""A person's decisions on pairs of rows: recording them, and refusing those that contradict each other."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samegrain.datasets.version import DECISION, IN_FORCE, Version
+from samegrain.errors import InvalidInput, LimitExceeded
+from samegrain.matching.blocking.search import join_pairs, pair_numbers
+from samegrain.matching.clustering import cluster
+
+MAX_DECISIONS = 1_000_000
+Verdicts = dict[tuple[int, int], bool | None]
+"""By pair of rows, the lower first. None leaves a pair to the model."""
+
+
+def by_pair(decisions: NDArray[Any]) -> Verdicts:
+    return {(first, second): same for first, second, same, *_ in decisions.tolist()}
+
+
+def changed_by(version: Version, pairs: NDArray[np.int64], verdicts: Sequence[bool | None]) -> Verdicts:
+    """Those of the verdicts that differ from what is in force."""
+    if len(twice := pairs[pairs[:, 0] == pairs[:, 1]]):
+        raise InvalidInput(f"A decision names {_named(version, twice[0, 0])} twice.", "CONTRADICTORY_PAIRS")
+    before, given = by_pair(version.decisions), Verdicts()
+    for (first, second), verdict in zip(np.sort(pairs).tolist(), verdicts, strict=True):
+        if given.setdefault((first, second), verdict) != verdict:
+            raise InvalidInput(
+                f"{_named(version, first)} and {_named(version, second)} are given two different verdicts. Keep one.",
+                "CONTRADICTORY_PAIRS",
+            )
+    return {pair: verdict for pair, verdict in given.items() if before.get(pair) != verdict}
+
+
+def recorded(version: Version, news: Mapping[tuple[int, int], bool | None], number: int) -> NDArray[Any]:
+    """All the verdicts, with these in force from version `number` on."""
+    verdicts = version.verdicts.copy()
+    ended = np.isin(pair_numbers(verdicts["first"], verdicts["second"]), pair_numbers(*np.array(list(news)).T))
+    verdicts["until"][ended & (verdicts["until"] == IN_FORCE)] = number
+    made = [(*pair, same, number, IN_FORCE) for pair, same in news.items() if same is not None]
+    return np.concatenate([verdicts, np.array(made, DECISION)])
+
+
+def check(version: Version) -> None:
+    if len(version.decisions) > MAX_DECISIONS:
+        raise LimitExceeded(f"A dataset keeps at most {MAX_DECISIONS:,} decisions.", "TOO_MANY_DECISIONS")
+    same, different = version.constraints()
+    rows = np.unique(np.concatenate([same, different]))
+    groups = cluster("components", len(rows), *join_pairs([]), cut=0, must=np.searchsorted(rows, same))[0]
+    ends = groups[np.searchsorted(rows, different)]
+    if len(joined := different[ends[:, 0] == ends[:, 1]]):
+        first, second = (_named(version, row) for row in joined[0])
+        raise InvalidInput(
+            f"{first} and {second} would be decided different, and yet the same through other records. "
+            "Change or forget one of those decisions first.",
+            "CONTRADICTORY_PAIRS",
+        )
+
+
+def _named(version: Version, row: int) -> str:
+    return repr(version.key_of(row)[:330])

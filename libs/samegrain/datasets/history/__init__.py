@@ -1,0 +1,1 @@
+"""What each version changed, going back to one, and how long that is kept."""

@@ -1,0 +1,1 @@
+"""How the columns of each source map to those of the dataset."""

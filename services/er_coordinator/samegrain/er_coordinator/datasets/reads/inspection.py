@@ -1,0 +1,95 @@
+"""What a steward looks at: why two stored records match or do not, and which pairs the model is least sure of."""
+
+import numpy as np
+import pyarrow as pa
+
+from samegrain.datasets.linking import link_between
+from samegrain.datasets.matcher import Matcher
+from samegrain.datasets.pages import TEXT
+from samegrain.datasets.sources.reading import unified_rows
+from samegrain.er_coordinator.datasets.reads.lookups import filled
+from samegrain.er_coordinator.datasets.runners import for_call
+from samegrain.errors import InvalidInput, LimitExceeded
+from samegrain.matching.auto.explanation import reasons
+from samegrain.matching.auto.resolve import doubtful_pairs
+from samegrain.matching.blocking.search import pair_numbers
+from samegrain.matching.compare.fields import sample_rows
+from samegrain.matching.compare.records import read_field
+from samegrain.matching.model.weights import PRIOR, probability
+from samegrain.proto.v1 import datasets_pb2 as pb
+from samegrain.rpc.service import Call
+
+DEFAULT_PAIRS, MAX_PAIRS = 50, 1000
+REVIEWED_ROWS = 50_000
+"""Of a larger dataset, a sample of so many is searched for doubtful pairs."""
+
+
+def explain(matcher: Matcher, request: pb.ExplainRecordsRequest, call: Call) -> pb.ExplainRecordsResponse:
+    version = matcher.version
+    left, right = (version.require(key.source, pa.array([key.id], TEXT)) for key in (request.first, request.second))
+    if left[0] == right[0]:
+        raise InvalidInput("Give two different records.", "INVALID_OPTIONS")
+    assert matcher.index
+    rows, number, records = np.append(left, right), pair_numbers(left, right), matcher.index.records
+    model = matcher.links.get(int(link_between(*version.sources[rows])), matcher.model)
+    alone, pairs = model.score(records, left, records, right), matcher.pairs(for_call(call), np.sort(rows)).pairs
+    found = pairs.score[pair_numbers(pairs.left, pairs.right) == number]
+    own_bits = float(alone.scores[0])
+    bits, (first, second) = float(found[0]) if len(found) else own_bits, version.entities[rows].tolist()
+    decided = number[0] in pair_numbers(version.decisions["first"], version.decisions["second"])
+    response = pb.ExplainRecordsResponse(
+        together=first == second,
+        reason=_reason(first == second, bits >= model.cut_bits, decided),
+        first_entity_id=first,
+        second_entity_id=second,
+        score=float(probability(np.array(bits))),
+        threshold=model.cut,
+    )
+    table, terms = unified_rows(version, rows)[0], alone.terms(model.learned.weights.levels)[0].tolist()
+    for field, level, weight in reasons(model, own_bits, alone.levels[0].tolist(), terms):
+        ours, theirs = read_field(table, model.alignments[0].get(field)).to_pylist()
+        response.comparisons.add(field=field, left=ours, right=theirs, agreement=level, bits=weight)
+    if bits != own_bits:
+        response.comparisons.add(field="(other records)", agreement="rivals and shared matches", bits=bits - own_bits)
+    response.comparisons.add(
+        field="(prior)", agreement="for a candidate pair", bits=model.learned.weights.bounds[PRIOR]
+    )
+    return response
+
+
+def review(matcher: Matcher, request: pb.ReviewPairsRequest, call: Call) -> pb.ReviewPairsResponse:
+    if request.count > MAX_PAIRS:
+        raise LimitExceeded(f"One review has at most {MAX_PAIRS:,} pairs.", "TOO_MANY_PAIRS")
+    version, response = matcher.version, pb.ReviewPairsResponse()
+    if not matcher.index:
+        return response
+    rows = version.rows()
+    pairs = matcher.pairs(for_call(call), rows[sample_rows(len(rows), REVIEWED_ROWS)]).pairs
+    if request.across_sources:
+        pairs = pairs.take(version.sources[pairs.left] != version.sources[pairs.right])
+    decided, count = np.concatenate(version.constraints()), request.count or DEFAULT_PAIRS
+    chosen = doubtful_pairs(matcher.model, len(version.entities), pairs, decided, count)
+    left, right, scores = (np.asarray(column) for column in chosen.columns)
+    ends = np.append(left, right).astype(np.int64)
+    compared = [column for reading in matcher.model.alignments[0].values() for column in reading.columns]
+    table = unified_rows(version, ends)[0]
+    records = [
+        pb.EntityRecord(source=version.source_of(row), id=version.pages.id(row), values=filled(values))
+        for row, values in zip(
+            ends.tolist(), table.select([*{*compared} & {*table.column_names}]).to_pylist(), strict=True
+        )
+    ]
+    together = version.entities[left] == version.entities[right]
+    for at in np.argsort(np.abs(scores - matcher.model.cut), kind="stable").tolist():
+        response.pairs.add(first=records[at], second=records[len(left) + at], score=scores[at], together=together[at])
+    return response
+
+
+def _reason(together: bool, reaches: bool, decided: bool) -> str:
+    if decided:
+        return "You decided this pair yourself."
+    if together == reaches:
+        return "Their score reaches the threshold." if reaches else "Their score is under the threshold."
+    if together:
+        return "Their own score is under the threshold: other records, or an earlier model, joined them."
+    return "Their score reaches the threshold: other records, or an earlier model, keep them apart."

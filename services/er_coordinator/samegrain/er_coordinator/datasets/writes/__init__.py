@@ -1,0 +1,1 @@
+"""The calls and jobs that change a dataset. Each hands one edit to the writer."""
