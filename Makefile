@@ -4,7 +4,7 @@ PYTHON ?= python3
 PROTOS := $(wildcard protos/samegrain/proto/v1/*.proto)
 PROTO_OUT ?= libs
 SEED ?= 0
-BENCHMARKS ?= explicit automatic files cluster datasets ids router rpc
+BENCHMARKS ?= explicit automatic files cluster datasets dataset_quality dataset_overload ids router rpc
 
 # uv trusts the certificates that the system does, as pip and npm do.
 export UV_SYSTEM_CERTS := true
