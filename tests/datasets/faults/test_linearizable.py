@@ -50,7 +50,7 @@ class Run:
                     self._await_write()
             finally:
                 self._ending.set()
-                (self._cluster.folder / "caught").unlink(missing_ok=True)
+                self._release()
                 for client in clients:
                     client.result()
         for member in self._members():
@@ -78,11 +78,10 @@ class Run:
         return [Dataset(Client(self._cluster.sg.transport.at(each.address))) for each in alive]
 
     def _strike(self, fault, point, source):
-        writer, folder = self._writers[source], self._cluster.folder
+        writer, trap = self._writers[source], self._cluster.folder / f"{point} {source}"
         if source != PLAIN:
-            (folder / f"{point} {source}").touch()
-            eventually((folder / "caught").exists)
-            return self._inject(*fault, meanwhile=self._await_write)
+            trap.touch()
+            return self._inject(*fault, eventually(self._caught), meanwhile=self._await_write)
 
         writer.resolve("b")
         by_id, began_s = {id: writer.record() for id in "ab"}, time.monotonic()
@@ -90,6 +89,8 @@ class Run:
         request = pb.ResolveRequest(dataset="d", source=PLAIN, records=given)
 
         def repeat_and_go_on():
+            if caught is not called:  # the lead had just moved, and whoever forwarded the call will repeat it
+                first.exception()
             until_answered(lambda: self._cluster.sg.transport.stub(DatasetServiceStub).Resolve(request))
             writer.acknowledged(by_id, began_s)
             writer.resolve("a")
@@ -97,25 +98,32 @@ class Run:
             self._paused = True  # or an old leader's attempts could all lose to other writes, and hide a missing fence
 
         # The first call is never cancelled, as when the network has lost the client.
-        with plain_channel(self._cluster.leader().address) as channel:
-            (folder / f"{point} {source}").touch()
+        with plain_channel((called := self._cluster.leader()).address) as channel:
+            trap.touch()
             first = DatasetServiceStub(channel).Resolve.future(request)
-            eventually((folder / "caught").exists)
-            self._inject(*fault, meanwhile=repeat_and_go_on)
+            caught = eventually(self._caught)
+            self._inject(*fault, caught, meanwhile=repeat_and_go_on)
             first.exception()
         return None if fault[1] == "leader" else repeat_and_go_on()
+
+    def _caught(self):
+        folder, coordinators = self._cluster.folder, self._cluster.coordinators
+        return next((each for each in coordinators if (folder / f"caught {each.process.pid}").exists()), None)
+
+    def _release(self):
+        for path in self._cluster.folder.glob("caught *"):
+            path.unlink()
 
     def _await_write(self):
         writes = len(self._history.writes)
         eventually(lambda: len(self._history.writes) > writes)
 
-    def _inject(self, how, what, meanwhile):
+    def _inject(self, how, what, leader, meanwhile):
         """The caught write goes on under the fault. `meanwhile` runs if there is another leader to serve it."""
-        leader = self._cluster.leader()
         victim = {"leader": leader, "etcd": self._etcd.members[0], "postgres": self._postgres}[what]
         getattr(victim, how)()
         try:
-            (self._cluster.folder / "caught").unlink()
+            self._release()
             if what == "leader":
                 eventually(lambda: self._cluster.leader() is not leader)
                 meanwhile()

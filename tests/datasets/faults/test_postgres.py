@@ -2,10 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
-from samegrain.errors import InvalidInput, Unavailable
+from samegrain.database import Database
+from samegrain.datasets.storage.fence import Fence
+from samegrain.er_coordinator.jobs.store.records import NotLeader
+from samegrain.errors import Conflict, InvalidInput, Unavailable
 from samegrain.local import start
 from tests.datasets.rig import NEWCOMER, OTHER, Dataset, companies
 from tests.support.postgres import Postgres
@@ -64,3 +68,30 @@ def test_lookups_fail_fast_while_postgresql_is_frozen(postgres, postgres_url):
             postgres.thaw()
         assert waits_s[200] < 1  # most callers do not wait for a timeout of their own
         assert dataset.match(NEWCOMER)[0].entity_id == id
+
+
+def test_a_new_leader_does_not_wait_for_one_that_froze_inside_a_transaction(postgres_url, home):
+    with closing(Database("datasets", postgres_url, home)) as database:
+        old, new = Fence(database, lambda: None), Fence(database, lambda: None)
+        old.claim()
+        with pytest.raises(Unavailable), database.write() as frozen:
+            old.hold(frozen)
+            new.claim()
+        with database.write() as connection:
+            new.hold(connection)
+            with pytest.raises(Conflict):
+                old.hold(connection)
+
+
+def test_a_leader_that_is_deposed_while_it_claims_does_not_displace_its_successor(postgres_url, home):
+    def confirm_lead():
+        if confirmed:
+            raise NotLeader
+        confirmed.append(new.claim())
+
+    with closing(Database("datasets", postgres_url, home)) as database:
+        old, new, confirmed = Fence(database, confirm_lead), Fence(database, lambda: None), []
+        with pytest.raises(NotLeader):
+            old.claim()
+        with database.write() as connection:
+            new.hold(connection)

@@ -148,7 +148,7 @@ class Storage:
     @contextmanager
     def _write(self, fence: Fence | None) -> Iterator[sa.Connection]:
         with self._database.write() as connection:
-            if connection.dialect.name == "postgresql":  # a leader that freezes here must not hold its locks for ever
+            if connection.dialect.name == "postgresql":  # a process that freezes here must not hold its locks for ever
                 connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{MOST_IDLE_S}s'")
             if fence:
                 fence.hold(connection)

@@ -15,12 +15,13 @@ settle, commit, write_version = Transaction.settle, Storage.commit, Storage._wri
 
 
 def reach(point):
+    caught = FOLDER / f"caught {os.getpid()}"
     for source in getattr(writing, "sources", ()):
         try:
-            (FOLDER / f"{point} {source}").rename(FOLDER / "caught")
+            (FOLDER / f"{point} {source}").rename(caught)
         except FileNotFoundError:
             continue
-        while (FOLDER / "caught").exists():
+        while caught.exists():
             time.sleep(0.01)
 
 
