@@ -22,7 +22,7 @@ from tests.support.postgres import Postgres
 from tests.support.services import eventually
 
 ROWS = 20_000 if SMALL else 200_000
-MEMORY_MB = 2000
+MEMORY_MB = 1500
 
 
 @contextmanager
@@ -64,9 +64,9 @@ def stalled_readers(table: Table, cluster: Cluster):
 def oversized_job(cluster: Cluster, people, queries):
     """Gives queries for as long as it runs."""
     jobs, ended = cluster.sg.jobs, ThreadPoolExecutor(1)
-    status = ended.submit(jobs.wait, jobs.submit(people[:30_000], id="id", scorer="jaro", threshold=0.01).id)
+    status = ended.submit(jobs.wait, jobs.submit(people[:10_000], on=["postcode"], scorer="jaro", threshold=0.01).id)
     yield from itertools.takewhile(lambda _: not status.done(), itertools.cycle(queries))
-    assert status.result().error.reason == "NOT_ENOUGH_MEMORY"
+    assert status.result().error.reason == "NOT_ENOUGH_MEMORY", status.result().error
 
 
 def frozen_database(table: Table, postgres: Postgres, match, queries) -> None:
