@@ -175,11 +175,17 @@ def test_an_etcd_member_that_has_lost_its_volume_is_replaced_while_ids_flow(rele
         release.kubectl("delete", "--wait=false", f"pvc/data-of-3-{lost}", f"pod/{lost}")
         eventually(lambda: old not in release.kubectl("get", "pods", "--output=json").decode() or time.sleep(2), WAIT_S)
 
+    def is_refused():
+        """It exits or, if a restore has given the others another cluster ID, runs on and is ignored by them."""
+        exits = "--output=jsonpath={.status.containerStatuses[0].lastState.terminated.reason}"
+        if release.kubectl("get", "pod", lost, exits, check=False) == b"Error":
+            return True
+        return b"cluster ID mismatch" in release.kubectl("logs", lost, "--tail=20", check=False)
+
     with release.meanwhile(caller, "draw_ids") as drawn:
         before = members()[lost]
         wipe()
-        restarts = "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.reason}=Error"
-        eventually(lambda: release.kubectl("wait", f"pod/{lost}", restarts, check=False) or time.sleep(2), WAIT_S)
+        eventually(lambda: is_refused() or time.sleep(2), WAIT_S)
 
         release.values["etcd"] = {"members": 3, "clusterState": "existing"}
         release.with_values("upgrade")
