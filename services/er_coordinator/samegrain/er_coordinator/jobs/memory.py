@@ -16,13 +16,20 @@ CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limi
 LEAST_PER_FILE_BYTE, USUAL_PER_FILE_BYTE = 2, 10
 """Before a job's files are parsed: what parsing alone takes, and what the whole job usually does."""
 PER_JOB, PER_ROW, PER_TABLE_BYTE = 32 << 20, 400, 3
+PER_SAMPLED_ROW, SAMPLED_ROWS = 16 << 10, 8192
+"""Learning takes much for each row, but works on a bounded sample."""
 PER_MATCH_BYTE = 7
 """With a scorer: what clustering takes for each byte of the matches that workers send."""
 
 
 def estimate_bytes(rows: int, table_bytes: int) -> int:
     """The peak of resolving, or training on, tables of this size. It includes the tables."""
-    return PER_JOB + PER_ROW * rows + PER_TABLE_BYTE * table_bytes
+    return PER_JOB + PER_SAMPLED_ROW * min(rows, SAMPLED_ROWS) + PER_ROW * rows + PER_TABLE_BYTE * table_bytes
+
+
+def guess_bytes(file_bytes: int) -> int:
+    """Before the rows are counted. It errs high for a small job, which should wait rather than start and be refused."""
+    return estimate_bytes(SAMPLED_ROWS, 0) + USUAL_PER_FILE_BYTE * file_bytes
 
 
 def machine_bytes() -> float:

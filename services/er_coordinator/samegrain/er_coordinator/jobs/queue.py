@@ -169,7 +169,7 @@ class JobQueue:
         """The oldest job of whoever has the fewest running, so that one owner's backlog holds up nobody else."""
         while len(self.threads) < self._settings.max_running_jobs and not self.closed:
             job = min(self._startable(), key=lambda job: self._running_by_owner[job.record.owner], default=None)
-            if not job or not self.budget.try_claim(job.id, memory.USUAL_PER_FILE_BYTE * job.record.size):
+            if not job or not self.budget.try_claim(job.id, memory.guess_bytes(job.record.size)):
                 return
             self.waiting.remove(job)
             self._loading.add(job.record.dataset)
