@@ -1,12 +1,16 @@
 """Several sources: how their columns are paired, how those may change, and how well they link."""
 
 import random
+from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from samegrain.database import Database
+from samegrain.datasets.matcher import reopened
 from samegrain.datasets.sources.pairing import judged
+from samegrain.datasets.storage.sql import Storage
 from samegrain.errors import InvalidInput
 from samegrain.matching.compare.levels import DIFFERENT, EQUAL
 from samegrain.matching.evaluation import evaluate
@@ -40,6 +44,15 @@ def test_unrelated_columns_of_the_customer_files_are_not_paired(local):
     billing, web = pairings(local, 1), pairings(local, 2)
     assert billing["tax_id"] == ("tin", False) and not {"legacy_id", "lifetime_value"} & billing.keys()
     assert web.keys() == {"first_name", "last_name", "email"}
+
+
+@pytest.mark.parametrize(("second", "linked"), [(slice(300, 600), [1, 2]), (slice(0, 300), [1])])
+def test_a_source_has_a_link_model_unless_those_before_it_overlap(local, home, second, linked):
+    table = local.sg.dedupe(companies(), id="id").unique.select(companies().column_names)
+    for source, rows in zip("abc", (slice(0, 300), second, slice(200, 400)), strict=True):
+        local.load(table[rows], source)
+    with closing(Storage(Database("datasets", None, home))) as storage:
+        assert [*reopened(storage.read("d", None), None).links] == linked
 
 
 def test_dates_that_disagree_between_matching_records_are_not_paired(local):

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.datasets.manifest import Manifest
 from samegrain.datasets.pages import Rows
 from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput
@@ -33,22 +32,36 @@ LEAST_RECORDS = 50
 """On each side, to learn from."""
 MOST_LINKS = 16
 """Each costs a pass over the dataset at every training. Further sources are scored by the dataset's own model."""
+MOST_SHARED = 0.25
+"""Of the earlier sources' records, those in an entity with another of these sources."""
 
 
-def linked_sources(manifest: Manifest) -> list[int]:
+def linked_sources(version: Version) -> list[int]:
     """Those that a training would now learn a link model for. A recipe is the user's own model, for every pair."""
+    manifest = version.manifest
     before = np.cumsum([0, *(source.records for source in manifest.sources)])
     able = [
         number
         for number, source in enumerate(manifest.sources)
         if source.from_file and min(source.records, before[number]) >= LEAST_RECORDS
     ]
-    return [] if "recipe" in manifest.options else able[:MOST_LINKS]
+    return [] if "recipe" in manifest.options else [each for each in able[:MOST_LINKS] if not _overlap(version, each)]
+
+
+def _overlap(version: Version, before: int) -> bool:
+    """Whether the sources before one hold the same things. A link model would take their records for rivals."""
+    if before < 2:
+        return False
+    rows = np.flatnonzero((version.sources < before) & (version.entities > 0))
+    _, first, entity = np.unique(version.entities[rows], return_index=True, return_inverse=True)
+    shared = np.zeros(len(first), bool)
+    shared[entity[version.sources[rows] != version.sources[rows[first]][entity]]] = True
+    return bool(shared[entity].sum() > MOST_SHARED * len(rows))
 
 
 def learn_links(version: Version, index: Index, runner: Runner) -> Links:
     links, blank = {}, replace(index.model, learned=unlearned(len(index.model.fields)))
-    for source in linked_sources(version.manifest):
+    for source in linked_sources(version):
         part, order = _sides(index.under(blank), version.sources, source, version.rows())
         model = replace(blank, learned=learn(part, runner))
         places, decisions = np.full(index.size, -1), version.decisions

@@ -236,7 +236,7 @@ class Transaction:
         """With a new model, if one is asked for or due. A write does not fail for a training that was merely due."""
         manifest = self.version.manifest
         needed = self.retrain or not (self.matcher.index and self._base.manifest.records and manifest.records)
-        if self._kind == WRITE_KIND_LOAD and self._source in linked_sources(manifest):
+        if self._kind == WRITE_KIND_LOAD and self._source in linked_sources(self.version):
             source = manifest.sources[self._source]
             self._training_due |= self._source not in self.matcher.links or source.records >= 2 * source.trained_on
         self._training_due |= len(self._fresh) >= LARGE_WRITE * manifest.records > 0
