@@ -110,7 +110,7 @@ def other_operations(table: Table, sg: Client, people: pa.Table, scratch: Path) 
             "copy", people[:1].to_pylist()[0]
         ),
         "delete the dataset": lambda: datasets.delete("copy"),
-        "retrain": lambda: datasets.retrain("people"),
+        "retrain": lambda: datasets.retrain("people", yes=True),
     }
     for what, operation in operations.items():
         table.time(f"SQLite: {what}", once_s(operation))
