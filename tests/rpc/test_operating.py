@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -16,6 +17,7 @@ from samegrain.errors import InvalidInput, LimitExceeded, NotFound, SamegrainErr
 from samegrain.local import start
 from samegrain.proto.v1 import access_pb2, access_pb2_grpc, ids_pb2, ids_pb2_grpc, router_pb2, router_pb2_grpc
 from samegrain.rpc.auth.certificates import Authority, hosts_of, write_credentials
+from samegrain.rpc.client.discovery import PROBE_TIMEOUT_S, REFRESH_S
 from samegrain.rpc.client.grpc_transport import MAX_MESSAGE_BYTES
 from tests.jobs.cluster import EXPLICIT, people
 from tests.support.probes import http, metric
@@ -198,6 +200,20 @@ def test_a_client_outlives_the_member_that_it_was_given(launch):
         assert [sg.acl.rules() for _ in range(4)] == [[]] * 4
     with pytest.raises(Unavailable, match="closed"):
         sg.acl.rules()
+
+
+def test_a_client_returns_to_a_member_whose_lease_had_lapsed(launch):
+    first, second = launch("router"), launch("router", log_level="debug", member_ttl_s=2)
+    with connect(first.address) as sg:
+        assert second.address
+        eventually(lambda: sg.router.maps() == [] and "RouterService/ListMaps" in second.log())
+        second.freeze()
+        with connect(first.address) as other:
+            eventually(lambda: len(other.members()) == 1)
+        time.sleep(2 * (REFRESH_S + PROBE_TIMEOUT_S))  # for the client to learn of it
+        first.kill()
+        second.thaw()
+        eventually(lambda: not failure_of(sg.router.maps))
 
 
 def test_a_proxy_for_the_web_is_not_used_for_this_machine(server):

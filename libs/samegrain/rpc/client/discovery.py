@@ -19,6 +19,7 @@ REFRESH_S = 2.0
 PROBE_TIMEOUT_S = 2.0
 MAX_PROBE_PAUSE_S = 300.0
 FIRST_CONTACT_S = 2.0
+FORMER_MEMBERS = 8
 
 
 class Discovery(RoundRobinPicker):
@@ -34,6 +35,7 @@ class Discovery(RoundRobinPicker):
         self._seeds, self._seed, self._channels = seeds, seeds[0], channels
         self._seed_answers = False
         self._reached: dict[str, Member] = {}
+        self._former: dict[str, str] = {}  # address -> instance, of the members that were reached latest
         self._unreached: dict[str, tuple[float, float]] = {}  # instance -> first and next try
         self._closed = threading.Event()
         self._pid = 0
@@ -71,7 +73,7 @@ class Discovery(RoundRobinPicker):
 
     def refresh(self) -> None:
         listing = next(filter(None, map(self._ask, [*self._reached.copy(), *self._seeds])), None)
-        if listing is None:
+        if (listing := listing or self._ask_former()) is None:
             return
         live = {member.instance for member in listing.members}
         self._reached = {a: member for a, member in self._reached.copy().items() if member.instance in live}
@@ -81,6 +83,16 @@ class Discovery(RoundRobinPicker):
             if member.address not in self._reached:
                 self._probe(member)
 
+    def _ask_former(self) -> ListMembersResponse | None:
+        """A member whose lease lapsed, or that failed a call, may be the only one left.
+
+        Another process at its address may belong to another cluster, and is not believed.
+        """
+        for address, instance in reversed(self._former.items()):
+            if (answer := self._ask(address)) and answer.instance == instance:
+                return answer
+        return None
+
     def _probe(self, member: Member) -> None:
         now_s = time.monotonic()
         first_s, next_s = self._unreached.pop(member.instance, (now_s, now_s))
@@ -88,6 +100,8 @@ class Discovery(RoundRobinPicker):
             answer = self._ask(member.address)
             if answer and answer.instance == member.instance:
                 self._reached[member.address] = member
+                others = [own for own in self._former.items() if own[0] != member.address]
+                self._former = dict([*others, (member.address, member.instance)][-FORMER_MEMBERS:])
                 self.follow(self._reached.copy().values())
                 return
             next_s = now_s + min(now_s - first_s, MAX_PROBE_PAUSE_S)
