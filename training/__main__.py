@@ -1,67 +1,89 @@
-"""python -m training weights | cross-validate [--seed N]
+"""python -m training [weights] [cross-validate] [--seeds N...]
 
 `weights` trains on everything that it may and writes the networks into the package. `cross-validate` trains once
-without each fold of the public sets, and scores that fold.
+without each fold of the public sets, and scores that fold. It leaves those networks in build/, to study their errors.
 """
 
 import argparse
 import multiprocessing
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import fmean
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # one process for each core
 
 from samegrain.matching.model import network
 from training import public, rounds
-from training.episodes import CLOSE, GENERATED, TINY, Episode, make_episode
+from training.episode_files import read_episodes, write_episodes
+from training.episodes import CLOSE, GENERATED, TINY, Episode
 from training.scores import Score, score
 
-PUBLIC_EPISODES, GENERATED_EPISODES = 22, {GENERATED: 2300, TINY: 3000, CLOSE: 1000}
-PROCESSES = 2
+PUBLIC_EPISODES, GENERATED_EPISODES = 22, {GENERATED: 2600, TINY: 3000, CLOSE: 1000}
+PROCESSES, FILES = 2, 128
+BUILD = Path(__file__).parents[1] / "build"
+EPISODES, FOLD_NETWORKS = BUILD / "episodes", BUILD / "cross-validation"
 
 _episodes: list[Episode] = []
-"""Forked processes share these, which are several gigabytes."""
+"""Forked processes share these."""
 
 
 def make_episodes() -> list[Episode]:
     sources = [name for name in public.names() if name not in public.COPYLEFT]
     wanted = [(name, number) for name in sources for number in range(PUBLIC_EPISODES)]
     wanted += [(name, number) for name, count in GENERATED_EPISODES.items() for number in range(count)]
+    EPISODES.mkdir(parents=True, exist_ok=True)
+    files = [(wanted[number::FILES], EPISODES / str(number)) for number in range(FILES)]
     with multiprocessing.get_context("spawn").Pool(PROCESSES) as pool:
-        return [episode for episode in pool.starmap(make_episode, wanted, 8) if episode]
+        pool.starmap(write_episodes, files, 1)
+    return [episode for _, path in files for episode in read_episodes(path)]
 
 
-def train_without(fold: int, seed: int) -> network.Networks:
+def write_weights(seed: int) -> None:
+    rounds.train(_episodes, seed).save(network.PATH)
+    print(f"Wrote {network.PATH.name}.", flush=True)
+
+
+def score_fold(fold: int, seed: int) -> list[Score]:
     left_out = public.names(fold)
-    return rounds.train([episode for episode in _episodes if episode.source not in left_out], seed)
+    networks = rounds.train([episode for episode in _episodes if episode.source not in left_out], seed)
+    networks.save(FOLD_NETWORKS / f"seed-{seed}-fold-{fold}.npz")
+    return [score(public.read_set(name), networks) for name in left_out]
 
 
 def report(scores: Sequence[Score]) -> None:
-    print("| set | precision | recall | F1 | unsure |\n|---|---|---|---|---|")
+    print("| set | precision | recall | F1 | unsure | right at 0.99 |\n|---|---|---|---|---|---|")
     for own in sorted(scores):
-        print(f"| {own.name} | {own.precision:.3f} | {own.recall:.3f} | {own.f1:.3f} | {'yes' if own.unsure else ''} |")
+        figures = [f"{figure:.3f}" for figure in (own.precision, own.recall, own.f1)]
+        right = "" if own.sure_precision is None else f"{own.sure_precision:.3f}"
+        print("|", " | ".join([own.name, *figures, "yes" if own.unsure else "", right]), "|")
     poor, good = [own.unsure for own in scores if own.f1 < 0.5], [own.unsure for own in scores if own.f1 > 0.9]
     sure = fmean(own.sure_precision for own in scores if own.sure_precision is not None)
     print(f"\nMean F1: {fmean(own.f1 for own in scores):.3f}")
     print(f"Unsure: {sum(poor)} of {len(poor)} results under 0.5, and {sum(good)} of {len(good)} over 0.9")
-    print(f"Right, of the merges that scored 0.99 or more, averaged over sets: {sure:.1%}")
+    print(f"Right, of the merges that scored 0.99 or more, averaged over sets: {sure:.1%}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("task", choices=["weights", "cross-validate"])
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("tasks", nargs="+", choices=["weights", "cross-validate"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     arguments = parser.parse_args()
     if not (public.SHARED / "data").is_dir():
         parser.error(f"the public sets are not in {public.SHARED}: set SAMEGRAIN_SHARED")
     _episodes.extend(make_episodes())
-    if arguments.task == "weights":
-        rounds.train(_episodes, arguments.seed).save(network.PATH)
-        return
-    with multiprocessing.get_context("fork").Pool(PROCESSES) as pool:
-        trained = pool.starmap(train_without, [(fold, arguments.seed) for fold in range(len(public.folds()))], 1)
-    report([score(public.read_set(name), own) for fold, own in enumerate(trained) for name in public.names(fold)])
+    FOLD_NETWORKS.mkdir(parents=True, exist_ok=True)
+    seeds = arguments.seeds if "cross-validate" in arguments.tasks else []
+    with multiprocessing.get_context("fork").Pool(PROCESSES, maxtasksperchild=1) as pool:
+        written = pool.map_async(write_weights, arguments.seeds[:1] if "weights" in arguments.tasks else [])
+        scored = [
+            pool.starmap_async(score_fold, [(fold, seed) for fold in range(len(public.folds()))], 1) for seed in seeds
+        ]
+        written.get()
+        for seed, folds in zip(seeds, scored, strict=True):
+            scores = [own for fold in folds.get() for own in fold]
+            print(f"\n## Seed {seed}\n")
+            report(scores)
 
 
 if __name__ == "__main__":

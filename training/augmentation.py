@@ -173,19 +173,33 @@ def _borrowed_column(rng: random.Random) -> tuple[str, Callable[[], str]]:
     return header, lambda: gap.join(filter(None, rng.choices(values, k=rng.randint(1, most))))
 
 
+def with_copies(data: Labelled, rng: np.random.Generator) -> Labelled:
+    """Some rows of a single table are entered again, once or several times."""
+    count = len(data.entities)
+    if len(data.tables) == 2 or rng.random() > (0.25 if count < 30 else 0.06):
+        return data
+    chosen = rng.choice(count, 1 + rng.integers(1 + count // 10))
+    rows = rng.permutation(np.concatenate([np.arange(count), chosen.repeat(rng.integers(1, 5, len(chosen)))]))
+    return Labelled([data.tables[0].take(rows)], data.entities[rows], data.kind)
+
+
 def cluttered(data: Labelled, rng: np.random.Generator) -> Labelled:
     """With columns that have nothing to do with the entity, and with headers that say nothing."""
     tables, chance = data.tables, random.Random(int(rng.integers(1 << 32)))
-    for _ in range(rng.choice([1, 1, 1, 2, 3, 6]) if rng.random() < 0.35 else 0):
+    # Where a table holds several systems' records, some columns are filled for one system's alone.
+    like = chance.choice(tables[0].column_names) if len(tables) == 1 and rng.random() < 0.35 else None
+    rows = [table[like].to_pylist() if like else [True] * len(table) for table in tables]
+    counts = [1, 1, 1, 1, 2, 2, 3, 6, 6, 20] if len(data.entities) < 1500 else [1, 1, 1, 2, 3, 6]
+    for _ in range(rng.choice(counts) if rng.random() < 0.35 else 0):
         header, draw = idle_column(chance)
         blank = chance.choice([0, 0, 0, 0.1, 0.5, 0.9])
         tables = [
             table.append_column(
-                header, pa.array([draw() if chance.random() >= blank else "" for _ in range(len(table))], pa.string())
+                header, pa.array([draw() if own and chance.random() >= blank else "" for own in filled], pa.string())
             )
             if header not in table.column_names
             else table
-            for table in tables
+            for table, filled in zip(tables, rows, strict=True)
         ]
     if rng.random() < 0.2:
         named = {name: f"h{at}x" for table in tables for at, name in enumerate(table.column_names)}

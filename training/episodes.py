@@ -11,7 +11,7 @@ from samegrain.matching.auto.learning import PROBES, draw_sample
 from samegrain.matching.auto.pairs import candidates
 from samegrain.matching.blocking.search import Pairs
 from samegrain.matching.columns.layout import lay_out
-from samegrain.matching.model.context import Sample
+from samegrain.matching.model.context import Observer, Sample
 from samegrain.matching.model.model import Design
 from samegrain.matching.model.network import Networks
 from samegrain.matching.model.recipe import Recipe
@@ -30,6 +30,7 @@ class Episode(NamedTuple):
     source: str
     """A public set's name, or one of SYNTHETIC."""
     sample: Sample
+    observer: Observer
     pairs: Pairs
     matching: NDArray[np.bool_]
     rows: int
@@ -61,9 +62,8 @@ def make_episode(source: str, seed: int) -> Episode | None:
         data = augmentation.part_of(data, max(round(rows), 10), rng)
         data = augmentation.reshaped(data, rng) if seed > 1 else data
     if seed > 1:
-        data = augmentation.cluttered(
-            data if source in (TINY, CLOSE) else augmentation.degraded(data, rng, not generated), rng
-        )
+        data = data if source in (TINY, CLOSE) else augmentation.degraded(data, rng, not generated)
+        data = augmentation.with_copies(augmentation.cluttered(data, rng), rng)
     try:
         fields, alignments, _ = lay_out(data.tables, Options())
     except InvalidInput:
@@ -75,4 +75,6 @@ def make_episode(source: str, seed: int) -> Episode | None:
     everything = candidates(index, runner, "all", np.arange(index.size)).pairs if whole else None
     sample, pairs = draw_sample(index, runner, PROBES if whole else PROBES // 2, everything)
     matching = data.entities[pairs.left] == data.entities[pairs.right]
-    return Episode(source, sample, pairs, matching, index.size, index.smaller, whole) if len(matching) else None
+    if not len(matching):
+        return None
+    return Episode(source, sample, Observer(sample), pairs, matching, index.size, index.smaller, whole)

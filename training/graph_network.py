@@ -38,6 +38,7 @@ def train_graph(
     graphs: Sequence[Graph],
     scores: Sequence[NDArray[np.float32]],
     steps: int,
+    namesakes: float,
     rng: np.random.Generator,
 ) -> None:
     examples = np.empty((len(episodes), DRAWS, SURROUNDINGS + FACTS + 3), np.float16)
@@ -46,7 +47,8 @@ def train_graph(
         drawn, weights = draw_examples(before, matching, episode, rng)
         distinct, drawn_places = np.unique(drawn, return_inverse=True)
         around = surroundings(graph, neighbours(graph, own), graph.open[distinct])[drawn_places]
-        out[:] = np.column_stack([around, graph.facts[drawn], before[drawn], matching[drawn], weights])
+        target = matching[drawn] * (1 - namesakes / len(episode.sample.traits) ** 2)
+        out[:] = np.column_stack([around, graph.facts[drawn], before[drawn], target, weights])
     tables = np.stack([graph.outcome[:TABLE_WIDTH] for graph in graphs])
 
     def batch_loss() -> Tensor:

@@ -43,6 +43,15 @@ NUMERALS = (
     " viii eight eighth, ix nine ninth, x ten tenth, xi eleven eleventh, xii twelve twelfth, xiii thirteen,"
     " xiv fourteen, xv fifteen, xvi sixteen, xvii seventeen, xviii eighteen, xix nineteen, xx twenty"
 )
+# One group for each colour, with its shades, in English, German, French, Spanish, Portuguese, Italian and Dutch.
+COLOURS = """
+black blk schwarz noir noire negro negra preto preta nero nera zwart, white wht weiss blanc blanche blanco blanca
+branco branca bianco bianca wit, grey gray silver slv charcoal graphite grau silber gris argent plata cinza prata grigio
+argento grijs zilver, red burgundy maroon rot rouge rojo roja vermelho vermelha rosso rossa rood, blue navy cyan
+turquoise teal blau bleu bleue azul blu azzurro blauw, green olive grun gruen vert verte verde groen, yellow gelb jaune
+amarillo amarelo giallo geel, orange naranja laranja arancione oranje, pink magenta rosa roze, purple violet lila morado
+roxo viola paars, brown braun marron marrom marrone bruin, beige cream ivory khaki, gold dorado dourado oro goud
+"""
 # A name and its short forms, in languages that the nicknames package lacks.
 NICKNAMES = """
 jose pepe, josefa pepa, francisco paco pancho curro chico xico, manuel manolo manu, ignacio nacho, enrique quique
@@ -92,6 +101,10 @@ def build() -> lexicon.Lexicon:
             generation = lexicon.GENERATION if word in ("ii", "iii", "iv") else 0
             classes[word] = classes[word] & lexicon.PLACEHOLDER | lexicon.NUMERAL | generation
             stands_for[word] = str(value)
+
+    for number, group in enumerate(_groups(COLOURS), 1):
+        for word in group:
+            classes[word] |= number << lexicon.CLASSES
 
     synonyms = ["", *sorted(set(stands_for.values()))]
     entries = {

@@ -1,28 +1,33 @@
 """Generated tables with known duplicates, to train the matcher on."""
 
-from .addresses import Addresses
-from .groups import Media, Payments
+from .domains.addresses import Addresses
+from .domains.aliases import Aliases
+from .domains.groups import Media, Payments
+from .domains.offers import Offers
+from .domains.organisations import Affiliations, Ledgers, Organisations, Registers
+from .domains.people import People
+from .domains.places import Places
+from .domains.products import Catalogue, Products
+from .domains.publications import Publications
+from .domains.relatives import Families, Identifiers
+from .domains.surveys import Surveys
+from .domains.titles import Terms, Titles
 from .labelled import Domain, Labelled, assemble
-from .organisations import Affiliations, Ledgers, Organisations
-from .people import People
-from .places import Places
-from .products import Catalogue, Products
-from .publications import Publications
-from .relatives import Families, Identifiers
-from .surveys import Surveys
-from .titles import Terms, Titles
 from .vocabulary import Chance
 
 __all__ = ["DOMAINS", "Labelled", "generate"]
 
 DOMAINS: dict[str, tuple[type[Domain], int]] = {
-    "people": (People, 35),
+    "people": (People, 42),
     "organisations": (Organisations, 11),
     "affiliations": (Affiliations, 3),
-    "ledgers": (Ledgers, 3),
+    "ledgers": (Ledgers, 6),
+    "registers": (Registers, 5),
+    "aliases": (Aliases, 5),
     "addresses": (Addresses, 7),
     "places": (Places, 6),
-    "products": (Products, 10),
+    "products": (Products, 9),
+    "offers": (Offers, 7),
     "catalogue": (Catalogue, 5),
     "publications": (Publications, 9),
     "media": (Media, 6),

@@ -1,7 +1,7 @@
 """Turn a domain's entities into one table to deduplicate, or two to link."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,8 @@ class Domain(ABC):
     no_duplicates_share = 0.2
     big_clusters_share = 0.15
     master_share = 0.3
+    stacked_share = 0.08
+    """Of single tables, those that hold several systems' records, each with its own columns."""
     registers = False
     """Whether relatives that are planted at a rate of 1 are given to every entity, however many they are."""
 
@@ -120,8 +122,10 @@ def _duplicate_share(rng: Chance) -> float:
     )
 
 
-def _deduplication_plan(domain: Domain, rows: int) -> list[tuple[int, ...]]:
+def _deduplication_plan(domain: Domain, rows: int, systems: int) -> list[tuple[int, ...]]:
     rng = domain.rng
+    if systems > 1 and rng.maybe(0.75):
+        return [(size,) for size in _cluster_sizes(rng, rows, rng.uniform(0.3, 0.95), False)]
     big = rng.maybe(domain.big_clusters_share)
     share = rng.uniform(0.4, 1) if big else _duplicate_share(rng)
     if rng.maybe(domain.no_duplicates_share + (0.25 if rows < 6 else 0)):
@@ -148,7 +152,18 @@ def _link_plan(domain: Domain, rows: int, master: bool) -> list[tuple[int, ...]]
     return [*both, *((size, 0) for size in left[shared:]), *((0, size) for size in right[shared:])]
 
 
-def _row(domain: Domain, entity: Entity, source: Source) -> Row:
+def _systems(domain: Domain) -> list[set[str]]:
+    """The fields that each of some systems lacks. Every one has the first, and at least one more."""
+    rng, others = domain.rng, domain.fields[1:]
+    if len(others) < 2 or not rng.maybe(domain.stacked_share):
+        return [set()]
+    full = [set[str]()] * rng.one((0, 1, 1, 2))
+    return full + [
+        set(rng.some(others, rng.randint(1, len(others) - 1))) for _ in range(rng.randint(1 if full else 2, 3))
+    ]
+
+
+def _row(domain: Domain, entity: Entity, source: Source, lacking: Collection[str] = ()) -> Row:
     rng, row = domain.rng, {}
     entity = domain.varied(entity, source)
     case = source.usually("case", (str,) * 7 + (str.upper, str.upper, str.lower))
@@ -160,6 +175,7 @@ def _row(domain: Domain, entity: Entity, source: Source) -> Row:
         telling = field in entity["telling"]
         blank = None if telling or field == source.fields[0] or not blanks_left else source.blank(field)
         blanks_left -= blank is not None and field in domain.fields
+        blank = "" if field in lacking else blank
         for column, text in cells.items():
             if blank is not None:
                 row[column] = blank if column == field or len(cells) == 1 else ""
@@ -188,7 +204,8 @@ def assemble(domain: Domain, rows: int, kind: str) -> Labelled:
     rng = domain.rng
     link = rows > 1 and rng.maybe(domain.link_share)
     master = link and rng.maybe(domain.master_share)
-    plan = _link_plan(domain, rows, master) if link else _deduplication_plan(domain, rows)
+    systems = [set[str]()] if link else _systems(domain)
+    plan = _link_plan(domain, rows, master) if link else _deduplication_plan(domain, rows, len(systems))
     rng.shuffle(plan)
     sources = []
     for _ in plan[0]:
@@ -201,10 +218,12 @@ def assemble(domain: Domain, rows: int, kind: str) -> Labelled:
     records: list[list[tuple[int, Row]]] = [[] for _ in sources]
     for label, (counts, entity) in enumerate(zip(plan, _entities(domain, rows < 30), strict=False)):
         for side, (source, count) in enumerate(zip(sources, counts, strict=True)):
+            rng.shuffle(systems)
             for copy in range(count):
                 source.careful = (master and side == 0) or (clean_originals and copy == 0 and rng.maybe(0.9))
-                exact = copy > 0 and rng.maybe(exact_copies)
-                records[side].append(records[side][-1] if exact else (label, _row(domain, entity, source)))
+                exact = copy > 0 and rng.maybe(exact_copies / len(systems) ** 2)
+                row = records[side][-1][1] if exact else _row(domain, entity, source, systems[copy % len(systems)])
+                records[side].append((label, row))
         if entity["kin"] and rng.maybe(vague_records) and (vague := domain.vague(entity, entity["kin"][0])):
             records[0].append((label, _row(domain, vague, sources[0])))
     if domain.walk_in and walk_in_rows:

@@ -42,6 +42,10 @@ CONFUSIONS = {
             "a>e",
         ]
     ],
+    "romanised": [
+        pair.split(">")
+        for pair in options("u>ou|o>u|u>o|e>i|i>ee|a>aa|k>q|h>kh|g>gh|j>dj|y>j|sh>ch|m>mm|s>ss|d>dh|ov>off|w>v|e>a")
+    ],
 }
 ROMANISATIONS = [
     {},

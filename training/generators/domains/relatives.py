@@ -2,10 +2,11 @@
 
 from datetime import date
 
-from .labelled import Domain, Entity
+from training.generators.labelled import Domain, Entity
+from training.generators.sources import Source
+from training.generators.vocabulary import Chance, options
+
 from .people import People
-from .sources import Source
-from .vocabulary import Chance, options
 
 
 class Families(People):

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from .labelled import Cells, Domain, Entity
-from .sources import Source
-from .vocabulary import ROMAN, Chance, options
+from training.generators.labelled import Cells, Domain, Entity
+from training.generators.sources import Source
+from training.generators.vocabulary import ROMAN, Chance, options
 
 # What each catalogue calls the group, maker, position, length and genre.
 CATALOGUES = {

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from .labelled import Cells, Domain, Entity
-from .sources import Source
-from .vocabulary import Chance, options
+from training.generators.labelled import Cells, Domain, Entity
+from training.generators.sources import Source
+from training.generators.vocabulary import Chance, options
 
 GOODS = options(
     "Wireless Headphones|Digital Camera|Laptop|LED Monitor|Memory Card|Coffee Maker|Running Shoes|T-Shirt|"
@@ -17,6 +17,7 @@ PUFFS = options(
 COLOURS = [
     options(c) for c in ["Black|Blk", "White|Wht", "Silver|Slv", "Red", "Blue", "Grey|Gray", "Green", "Pink", "Navy"]
 ]
+SIZES = options("S|M|L|XL|XS|XXL")
 UNITS = [
     (options("{}GB|{} GB|{}gb|{} G"), (8, 16, 32, 64, 128, 256, 512)),
     (options('{}"|{} inch|{}-Inch|{}in'), (13, 15, 17, 19, 24, 27, 32)),
@@ -52,6 +53,8 @@ class Products(Domain):
         self.wordiness = rng.one((0, 2, 4, 8))
         self.drift = rng.one((0, 0.03, 0.1, 0.3))
         self.plant(self._variants, 0.85)
+        if rng.maybe(0.25):  # of the box or the shelf, and so different for each record
+            self.fields += rng.some(["colour", "size"], rng.one((1, 1, 2)))
         self.plant(self._same_range, 0.6)
 
     def entity(self) -> Entity:
@@ -72,6 +75,8 @@ class Products(Domain):
             "description": self.words.phrase(6, 25).lower() if "description" in self.fields + self.extras else "",
             "category": category,
             "sku": rng.digits(12),
+            "colour": "",
+            "size": "",
         }
 
     def _variants(self, product: Entity) -> list[Entity]:
@@ -109,6 +114,10 @@ class Products(Domain):
                 )
             case "sku" if source.always("own skus", (0, 0, 1)) and not source.careful:
                 return rng.code("??######")
+            case "colour":
+                return rng.one(COLOURS[: source.always("colours", (3, 5, 9))])[0]
+            case "size":
+                return rng.one(SIZES[: source.always("sizes", (3, 4, 6))])
             case "category" if source.slips("other category"):
                 return rng.one(self.goods)[2]
         return str(entity[field])
@@ -158,13 +167,14 @@ class Catalogue(Domain):
         self.choose_fields(["title"], {"brand": 0.4, "price": 0.5, "category": 0.3, "sku": 0.15})
         unit = rng.one(UNITS)
         scales = {
-            "size": rng.one((options("XS|S|M|L|XL|XXL"), [unit[0][0].format(size) for size in unit[1]])),
+            "size": rng.one((SIZES, [unit[0][0].format(size) for size in unit[1]])),
             "colour": [spellings[0] for spellings in COLOURS],
             "variant": [self.words.phrase(1, 1) for _ in range(rng.randint(3, 12))],
         }
         self.scales = {axis: scales[axis] for axis in rng.some(list(scales), rng.one((1, 2, 2)))}
         self.in_title, self.plain_share = rng.maybe(0.45), rng.one((0, 0.3, 0.6, 0.9))
         self.fields += list(self.scales)
+        self.idle = [axis for axis in ("size", "colour") if self.in_title and rng.maybe(0.25)]
         self.brands = [self.words.proper() for _ in range(int(rng.log_uniform(3, 60)))]
         self.goods = rng.some(GOODS, rng.randint(1, 12))
         self.waiting: list[Entity] = []
@@ -198,4 +208,5 @@ class Catalogue(Domain):
         words = [*([] if self.has("brand") else [entity["brand"]]), entity["title"], *map(entity.get, self.scales)]
         if source.slips("moved word", 0.5):
             words.append(words.pop(0))
-        return " ".join(filter(None, words))
+        idle = {axis: self.rng.one(SIZES) if axis == "size" else self.rng.one(COLOURS)[0] for axis in self.idle}
+        return {"title": " ".join(filter(None, words)), **idle}

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from training.generators.labelled import Cells, Domain, Entity
+from training.generators.sources import Source, pairs, slug
+from training.generators.vocabulary import ROMAN, Chance, options
+
 from .addresses import AddressBook
-from .labelled import Cells, Domain, Entity
-from .sources import Source, pairs, slug
-from .vocabulary import ROMAN, Chance, options
 
 FORMS = {
     language: [options(form) for form in forms.split(";")]
@@ -40,6 +41,7 @@ INSTITUTIONS = options(
     "University of {}|{} University|{} Institute of Technology|{} State University|{} Research Center|{} College|"
     "{} National Laboratory|{} General Hospital|Technical University of {}|{} Labs|Universidad de {}|Universität {}"
 )
+EVENT = options("year|amount|agency|date|purpose|topics|staff|point")
 SUBJECTS = options("Computer Science|Physics|Mathematics|Medicine|Chemistry|Electrical Engineering|Biology|Economics")
 COUNTRIES = [
     options(c)
@@ -159,8 +161,35 @@ class Organisations(Domain):
         return name
 
 
+class Registers(Organisations):
+    """A large register of names, so that most share their first words with others, and names to look up in it."""
+
+    english = 0.8
+    link_share = 0.85
+    master_share = 0.9
+    big_clusters_share = 0
+    registers = True
+
+    def __init__(self, rng: Chance) -> None:
+        super().__init__(rng)
+        self.fields, self.extras = ["name", *(["industry"] if rng.maybe(0.05) else [])], []
+        self.trades += [self.words.phrase(1, 1) for _ in range(rng.randint(8, 30))]
+        self.qualifiers = [self.words.phrase(1, 1) for _ in range(rng.randint(3, 15))]
+        self.relatives, self.most_namesakes = [(self._namesakes, 1)], rng.one((2, 5, 12, 25))
+
+    def _namesakes(self, firm: Entity) -> list[Entity]:
+        """With another trade, or another word in the name."""
+        rng, found = self.rng, []
+        for _ in range(rng.randrange(self.most_namesakes)):
+            stem, trade = firm["name"].stem, rng.one((firm["industry"], rng.one(self.trades), rng.one(self.trades)))
+            if trade == firm["industry"] or rng.maybe(0.3):
+                stem += rng.one((f" {rng.one(self.qualifiers)}", f" & {self.words.proper()}"))
+            found.append(self.entity() | {"name": FirmName(stem, trade), "industry": trade})
+        return found
+
+
 class Ledgers(Organisations):
-    """Contracts or gifts. The entity is the party, and the year, amount and agency say nothing of it."""
+    """Contracts or gifts. The entity is the party, and the other columns say little or nothing of it."""
 
     link_share = 0.1
     no_duplicates_share = 0
@@ -168,27 +197,50 @@ class Ledgers(Organisations):
 
     def __init__(self, rng: Chance) -> None:
         super().__init__(rng)
-        self.fields += rng.some(["year", "amount", "agency", "date", "purpose"], rng.randint(2, 5))
+        self.fields = ["name"] if rng.maybe(0.5) else self.fields
+        self.fields += rng.some(EVENT, rng.randint(1, 5))
+        self.topics = [rng.one((self.words.phrase(1, 1), rng.code("?%#?"))) for _ in range(rng.randint(20, 300))]
+        self.habit, self.joint = rng.random(), rng.one(("; ", ", ", "|", " / "))
         self.agencies = [self.words.phrase(1, 3) for _ in range(rng.randint(3, 40))]
         self.personal = rng.one((0, 0, 0.5, 1))
         # Look-alikes are told apart by their names alone, since the columns of a transaction always differ.
         self.relatives = [(self._tenants, rng.rate(0.4)), (self._sisters, 0 if self.personal else rng.rate(0.3))]
 
     def entity(self) -> Entity:
-        party = super().entity() | dict.fromkeys(("year", "amount", "agency", "date", "purpose"))
+        party = super().entity() | dict.fromkeys(EVENT)
+        party["usual"] = {"topics": self.rng.some(self.topics, 6), "staff": [self.words.person() for _ in range(20)]}
+        party["sites"] = [(self.rng.uniform(40, 55), self.rng.uniform(0, 15)) for _ in range(self.rng.randint(1, 4))]
         if self.rng.maybe(self.personal):
             party |= {"name": FirmName(self.words.person(), ""), "form": ["{}"]}
         return party
 
     def varied(self, entity: Entity, source: Source) -> Entity:
-        day = self.rng.day(2012, 2024)
+        rng, usual = self.rng, entity["usual"]
+        day, counts = rng.day(2012, 2024), [int(rng.log_uniform(1, 10)) for _ in usual]
+        topics = {rng.zipf(usual["topics"] if rng.maybe(self.habit) else self.topics) for _ in range(counts[0])}
+        staff = {
+            rng.one(usual["staff"]) if rng.maybe(self.habit / 2) else self.words.person() for _ in range(counts[1])
+        }
         return entity | {
+            "topics": self.joint.join(rng.some(sorted(topics), len(topics))),
+            "staff": self.joint.join(rng.some(sorted(staff), len(staff))),
+            "point": (0, 0) if rng.maybe(source.always("unlocated", (0, 0, 0.4))) else rng.zipf(entity["sites"], 1),
             "year": day.year,
             "date": source.date(day),
             "amount": source.money(round(self.rng.log_uniform(50, 500_000), self.rng.one((2, 0, -1)))),
             "agency": self.rng.zipf(self.agencies),
             "purpose": self.words.phrase(2, 6),
         }
+
+    def write(self, field: str, entity: Entity, source: Source) -> Cells:
+        if field == "point":
+            return {"lat": f"{entity[field][0]:.4f}", "lon": f"{entity[field][1]:.4f}"}
+        if field != "name" or entity["kin"]:
+            return super().write(field, entity, source)
+        words = self._write_name(entity, source).split()
+        if source.slips("division", 0.5):
+            words.append(self.rng.one((self.rng.zipf(self.trades), entity["address"].town)))
+        return " ".join(sorted(words) if source.usually("word order", (0, 0, 0, 1)) else words)
 
 
 class Affiliations(Domain):

@@ -1,8 +1,8 @@
 """Papers, in columns or as whole citations."""
 
-from .labelled import Cells, Domain, Entity
-from .sources import Source
-from .vocabulary import Chance, options
+from training.generators.labelled import Cells, Domain, Entity
+from training.generators.sources import Source
+from training.generators.vocabulary import Chance, options
 
 VENUES = options("Journal of {}|International Conference on {}|{} Letters|Transactions on {}|Annals of {}|{} Review")
 RECURRING = options("Editorial|Introduction|Book Reviews|Letter to the Editor|Preface|Erratum|Editor's Notes|Reply")
@@ -84,7 +84,7 @@ class Publications(Domain):
         same = {"title": self.rng.zipf(RECURRING), "venue": paper["venue"]}
         if self.rng.maybe(0.5):
             same["authors"] = paper["authors"][:1]
-        return [self._paper(year=paper["year"] - back, **same) for back in range(self.rng.randint(2, 6))]
+        return [self._paper(year=paper["year"] - back, **same) for back in range(int(self.rng.log_uniform(2, 35)))]
 
     def write(self, field: str, entity: Entity, source: Source) -> Cells:
         value = entity[field]

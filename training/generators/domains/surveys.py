@@ -1,8 +1,8 @@
 """Respondents known only by coded answers and a year of birth."""
 
-from .labelled import Domain, Entity
-from .sources import Source
-from .vocabulary import Chance, options
+from training.generators.labelled import Domain, Entity
+from training.generators.sources import Source
+from training.generators.vocabulary import Chance, options
 
 QUESTIONS = options(
     "sex|region|education|marital status|occupation|sector|household size|tenure|birth month|birth day|birthplace|"

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from nicknames import NickNamer
 
+from training.generators.labelled import Cells, Domain, Entity
+from training.generators.sources import Source, slug
+from training.generators.vocabulary import Chance, faker_list, options
+
 from .addresses import AddressBook
-from .labelled import Cells, Domain, Entity
-from .sources import Source, slug
-from .vocabulary import Chance, faker_list, options
 
 MAIL_HOSTS = options("gmail.com|yahoo.com|hotmail.com|outlook.com|icloud.com|aol.com|gmx.de|mail.ru|proton.me|qq.com")
 MAILBOXES = options("{g}.{f}|{g}{f}|{i}{f}|{g}_{f}|{f}.{g}|{i}.{f}|{g}{f}{n}|{g}.{f}{n}|{f}{n}|{g}{n}|{w}{n}")
@@ -20,6 +21,7 @@ SEXES = [{"M": male, "F": female} for male, female in ("MF", "MF", ("male", "fem
 WALK_INS = [("Walk-in", "Customer"), ("Cash", "Sale"), ("Guest", "Guest"), ("Test", "User"), ("Anonymous", "Donor")]
 OPTIONAL = {
     "born": 0.55, "sex": 0.4, "number": 0.25, "email": 0.55, "phone": 0.55, "address": 0.6, "company": 0.2, "job": 0.12,
+    "mobile": 0.1,
 }  # fmt: skip
 # Relatives whose names are all but the same keep their given names and their sex.
 CLOSE: Entity = {"close": True, "telling": {"sex"}}
@@ -47,6 +49,7 @@ class People(Domain):
 
     english = 0.55
     big_clusters_share = 0.12
+    stacked_share = 0.25
 
     def __init__(self, rng: Chance) -> None:
         super().__init__(rng)
@@ -117,6 +120,7 @@ class People(Domain):
             "number": self._number(),
             "email": self._email(name, company if rng.maybe(self.work_mail) else ""),
             "phone": self._phone(),
+            "mobile": self._phone(),
             "address": address,
             "town": address.town,
             "company": company,
@@ -233,6 +237,8 @@ class People(Domain):
         changes = dict(self.rng.some([item for item in changes.items() if self.has(item[0])], evidence // 2))
         if source.slips("new job"):
             changes["job"] = self.rng.zipf(self.jobs)
+        if self.has("mobile") and self.has("phone") and source.slips("other line", 0.8, 0.6):
+            changes |= {"phone": entity["mobile"], "mobile": self.rng.one((entity["phone"], entity["mobile"], ""))}
         return entity | changes
 
     def vague(self, entity: Entity, relative: Entity) -> Entity | None:
@@ -255,7 +261,7 @@ class People(Domain):
                 return cells if value else dict.fromkeys(cells, "")
             case "sex" if value:
                 return source.always("sex", SEXES)[value]
-            case "phone" if value:
+            case "phone" | "mobile" if value:
                 return source.phone(value, self.country)
             case "number" if source.slips("bare number", 0.3):
                 return slug(value).upper()

@@ -1,8 +1,8 @@
 """Lists of one column: encyclopaedia titles, and short terms that are often misspelled."""
 
-from .labelled import Cells, Domain, Entity
-from .sources import Source
-from .vocabulary import ROMAN, Chance, faker_list, options
+from training.generators.labelled import Cells, Domain, Entity
+from training.generators.sources import Source
+from training.generators.vocabulary import ROMAN, Chance, faker_list, options
 
 # Each template's usual wording comes first. x: a proper name, t: a town, y: a year, n: a number, w: the table's topic.
 TEMPLATES = [
@@ -88,7 +88,8 @@ class Terms(Domain):
         super().__init__(rng)
         self.fields = [rng.one(("town", "job", "brand", "category"))]
         self.jobs = faker_list("job", self.words.locale, "jobs")
-        self.misspelling = rng.uniform(0.1, 0.8)
+        self.misspelling = rng.uniform(0.1, 0.95)
+        self.qualifiers = [self.words.phrase(1, 1) for _ in range(rng.randint(4, 40))]
 
     def entity(self) -> Entity:
         field = self.fields[0]
@@ -100,8 +101,10 @@ class Terms(Domain):
 
     def write(self, field: str, entity: Entity, source: Source) -> Cells:
         term = str(entity[field])
-        if not source.careful and self.rng.maybe(self.misspelling):
-            term = source.typo(term, gentle=True)
+        for share in (self.misspelling, self.misspelling / 3):
+            term = source.typo(term, gentle=True) if not source.careful and self.rng.maybe(share) else term
+        if field in ("town", "brand") and source.slips("qualified", 0.5, 0.8):
+            term = self.rng.one(("{} {}", "{} {}", "{}-{}", "{} ({})")).format(term, self.rng.zipf(self.qualifiers))
         if source.slips("joined", 0.5, 0.2):
             term = term.replace(" ", self.rng.one(("", "-")))
         if ", " in term and source.slips("uninverted", 0.8, 0.8):

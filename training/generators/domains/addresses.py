@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from .labelled import Cells, Domain, Entity
-from .sources import Source, pairs
-from .vocabulary import Chance, Vocabulary, options
+from training.generators.labelled import Cells, Domain, Entity
+from training.generators.sources import Source, pairs
+from training.generators.vocabulary import Chance, Vocabulary, options
 
 STREETS = {
     "en": options(

@@ -1,8 +1,8 @@
 """Places with coordinates."""
 
-from .labelled import Cells, Domain, Entity
-from .sources import Source, pairs
-from .vocabulary import Chance, options
+from training.generators.labelled import Cells, Domain, Entity
+from training.generators.sources import Source, pairs
+from training.generators.vocabulary import Chance, options
 
 KINDS = options("Park|Station|Airport|Municipal Airport|School|Church|Hotel|Cafe|Market|Lake|Museum|Library|Pharmacy")
 SHORT = pairs("Station>Stn|Airport>Arpt|Municipal>Muni|School>Sch|Saint>St|North>N|East>E|Market>Mkt|Park>Pk")

@@ -1,0 +1,1 @@
+"""Each module has the generators of one kind of thing."""
