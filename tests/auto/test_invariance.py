@@ -37,8 +37,6 @@ def plain(request):
 @pytest.mark.parametrize("header", IDLE)
 def test_an_idle_column(plain, header):
     (records, entities, expected), rng = plain, random.Random(1)
-    if records.column_names == ["title"] and header in ("colour", "size"):
-        pytest.skip("beside a product's title, these are read as its variant")
     values = pa.array([IDLE[header](rng) for _ in range(len(records))])
     assert f1(clusters(records.append_column(header, values)), entities) == expected
 

@@ -127,7 +127,6 @@ def test_an_earlier_result_is_no_evidence():
     assert clusters(table(**records.to_pydict(), cluster_id=wrong, match_score=wrong)) == clusters(records)
 
 
-@pytest.mark.xfail(strict=True, reason="the networks read thirty rows that differ only in their year as a log")
 def test_recurring_titles_are_not_duplicates():
     rng = random.Random(8)
     words, authors = ([samples.word(rng) for _ in range(count)] for count in (1500, 300))

@@ -1,3 +1,4 @@
+import dataclasses
 import datetime
 import decimal
 import errno
@@ -17,7 +18,8 @@ from samegrain.matching.resolution import Resolution, pair_table, row_table
 from samegrain.tables.destination import check_outputs, save
 from samegrain.tables.labels import read_labels
 from samegrain.tables.read import read_bytes, read_table
-from samegrain.tables.results import pairs_table, result_table, review_table, unique_table
+from samegrain.tables.results import result_table, unique_table
+from samegrain.tables.results.pairs import pairs_table, review_table
 from samegrain.tables.text import as_text, plain
 from samegrain.tables.write import table_bytes, write_table
 
@@ -98,7 +100,7 @@ def test_typed_columns_have_a_text_view_and_go_to_every_format(name):
     assert as_text(column).to_pylist() == [text, ""]
     result = result_table([pa.table({name: column})], resolution([0, 1]))
     assert result[name].type == column.type
-    assert unique_table(result).num_rows == 2
+    assert unique_table([pa.table({name: column})], resolution([0, 1])).num_rows == 2
     assert read_bytes(table_bytes(result, "parquet"), "o.parquet")[name][0].equals(
         plain(column)[0] if name == "view" else column[0]
     )
@@ -109,7 +111,7 @@ def test_typed_columns_have_a_text_view_and_go_to_every_format(name):
 
 def test_rows_are_taken_from_a_polars_frame():
     frame = pl.DataFrame({"a": ["x", "y"], "b": [["p"], ["q"]], "c": pl.Series(["k", "l"], dtype=pl.Categorical)})
-    unique = unique_table(result_table([read_table(frame)], resolution([0, 0])))
+    unique = unique_table([read_table(frame)], resolution([0, 0]))
     assert table_bytes(unique, "csv") == b'a,b,c,cluster_id,match_score\nx,"[""p""]",k,1,1.0\n'
 
 
@@ -130,17 +132,19 @@ def test_input_columns_named_like_ours_keep_their_values():
 def test_linking_stacks_both_tables_and_names_pairs_by_id(tmp_path):
     left, right = pa.table({"id": [7, 8], "source": ["web", "fair"]}), pa.table({"id": ["07"], "title": ["x"]})
     pairs = pair_table(np.array([1, 0]), np.array([2, 1]), np.array([0.9, 0.8]))
-    assert result_table([left, right], resolution([0, 1, 1])).drop_columns("match_score").to_pydict() == {
+    found = dataclasses.replace(resolution([0, 1, 1]), summary={"rows": [2, 1]}, pairs=pairs, review=pairs)
+    assert result_table([left, right], found).drop_columns("match_score").to_pydict() == {
         "id": ["7", "8", "07"],
         "input_source": ["web", "fair", None],
         "title": [None, None, "x"],
         "source": ["left", "left", "right"],
         "cluster_id": [1, 2, 2],
     }
-    assert pairs_table([left, right], pairs[:1], None).to_pylist() == [{"left_id": 2, "right_id": 1, "score": 0.9}]
-    assert pairs_table([left, right], pairs, "id")["right_source"].to_pylist() == ["right", "left"]
+    across = dataclasses.replace(found, pairs=pairs[:1])
+    assert pairs_table([left, right], across, None).to_pylist() == [{"left_id": 2, "right_id": 1, "score": 0.9}]
+    assert pairs_table([left, right], found, "id")["right_source"].to_pylist() == ["right", "left"]
 
-    review = review_table([left, right], pairs, "id")
+    review = review_table([left, right], found, "id")
     assert review.to_pylist() == [
         {"left_id": "8", "right_id": "07", "match": None, "score": 0.9, "left.source": "fair", "right.title": "x"}
     ]

@@ -40,7 +40,17 @@ class Tiling:
     """
     blocks: Ints
     """The block that each tile comes from."""
+    pairs: Ints
+    """Of each tile."""
     packs: list[Pack]
+
+    def largest_blocks(self, pack: Pack, count: int) -> list[tuple[int, int]]:
+        """(block, its pairs in this task), largest first."""
+        blocks, pairs = self.blocks[pack.first : pack.stop], self.pairs[pack.first : pack.stop]
+        starts = np.flatnonzero(np.diff(blocks, prepend=-1))
+        sums = np.add.reduceat(pairs, starts)
+        chosen = np.argsort(-sums, kind="stable")[:count]
+        return list(zip(blocks[starts[chosen]].tolist(), sums[chosen].tolist(), strict=True))
 
     def __iter__(self) -> Iterator[Pack]:
         return iter(self.packs)
@@ -62,7 +72,7 @@ def tile(
     blocks = np.flatnonzero(pairs > 0)
     tiles, pairs = tiles[blocks], pairs[blocks]
     if not len(blocks):
-        return Tiling(tiles, blocks, [])
+        return Tiling(tiles, blocks, pairs, [])
     if whole_blocks:
         if len(blocks) > MAX_TASKS:
             raise LimitExceeded(
@@ -70,7 +80,7 @@ def tile(
                 "Balance tiles instead.",
                 "TOO_MANY_TASKS",
             )
-        return Tiling(tiles, blocks, _packs(np.arange(len(blocks)), pairs * cost[blocks], pairs))
+        return Tiling(tiles, blocks, pairs, _packs(np.arange(len(blocks)), pairs * cost[blocks], pairs))
 
     total_s = float((pairs * cost[blocks]).sum())
     task_s = max(min(total_s / (slots * TASKS_PER_SLOT), LONGEST_TASK_S), SHORTEST_TASK_S, 2 * total_s / MAX_TASKS)
@@ -83,7 +93,7 @@ def tile(
     tail_s = max(total_s - slots * task_s, 0)
     ends = np.concatenate([np.arange(0, tail_s, task_s), np.arange(tail_s, total_s, tile_s)])
     task_of_tile = np.searchsorted(ends, np.cumsum(costs) - costs / 2)
-    return Tiling(tiles, blocks, _packs(np.flatnonzero(np.diff(task_of_tile, prepend=-1)), costs, pairs))
+    return Tiling(tiles, blocks, pairs, _packs(np.flatnonzero(np.diff(task_of_tile, prepend=-1)), costs, pairs))
 
 
 def _pairs(tiles: Ints, triangular: bool) -> Ints:

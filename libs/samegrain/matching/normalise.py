@@ -54,7 +54,8 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def fold(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """`fold_text` of each value of `as_text`, with null where nothing is left."""
     text = as_text(column)
-    intricate = pc.fill_null(pc.match_substring_regex(text, "[^ -~]|^ | $|  "), False)
+    spaced = pc.or_(pc.or_(pc.starts_with(text, " "), pc.ends_with(text, " ")), pc.match_substring(text, "  "))
+    intricate = pc.fill_null(pc.or_(spaced, pc.invert(pc.ascii_is_printable(text))), False)
     distinct = text.filter(intricate).dictionary_encode()
     folded = pa.array([fold_text(value) or None for value in distinct.dictionary.to_pylist()], pa.large_string())
     return pc.replace_with_mask(pc.ascii_lower(text), intricate, folded.take(distinct.indices))

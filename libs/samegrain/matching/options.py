@@ -3,8 +3,9 @@
 import dataclasses
 import difflib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 from samegrain.errors import InvalidInput
@@ -25,7 +26,27 @@ RAPIDFUZZ_SCORERS = (
 SCORERS = KERNEL_SCORERS + RAPIDFUZZ_SCORERS
 CLUSTERINGS = ("cohesive", "components", "keep-first")
 DUPLICATES = ("none", "left", "right", "both")
+KINDS = ("name", "code", "email", "phone", "date", "number", "text", "prose", "list")
+MEANINGS = {
+    "given-name": ("name", "given name"),
+    "surname": ("name", "surname"),
+    "person": ("text", "full name"),
+    "company": ("text", "company name"),
+    "address": ("text", "address"),
+    "postcode": ("code", "postcode"),
+    "birth-date": ("date", "birth date"),
+    "latitude": ("number", "latitude"),
+    "longitude": ("number", "longitude"),
+}
+"""The kinds that only a user can give: the one of KINDS that each is read as, and a header that says the same."""
+ALL_KINDS = (*KINDS, *MEANINGS)
+RULES = ("kind", "identifier", "must_agree", "ignore", "missing", "synonyms")
 MAX_BLOCK_PASSES = 32
+MAX_TABLES = 32
+MAX_TOP = 100
+MAX_RULES = 10_000
+"""Of each sort."""
+_LISTS_OF_TEXT = ("on", "block", "identifier", "must_agree", "ignore", "no_duplicates", "sources")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +54,8 @@ class Options:
     """When linking, any column may be written LEFT=RIGHT.
 
     A record is named by the text of its `id` column or, without one, by its row number in its own table,
-    from 1. When linking, the first record of a pair is the left one. Lists become tuples.
+    from 1. When linking two tables, the first record of a pair is the left one. With more, a record is SOURCE:ID,
+    or its id if no other table has that. Lists become tuples.
     """
 
     id: str | None = None
@@ -61,6 +83,24 @@ class Options:
     """How many of the most doubtful pairs the result lists."""
     duplicates: str | None = None
     """When linking, which side may hold several records of one thing: none, left, right or both."""
+    no_duplicates: Sequence[str] = ()
+    """When linking three or more tables, the sources that list each thing once."""
+    sources: Sequence[str] = ()
+    """What three or more tables are called in the result. By default, their files' names without the extension."""
+    top: int = 0
+    """Makes it a lookup: so many of the second table's best rows for each row of the first."""
+    kind: Sequence[tuple[str, str]] = ()
+    """(column, kind), such as ("tel", "phone"). A mapping, or texts like "tel=phone", will do."""
+    identifier: Sequence[str] = ()
+    """Columns in which records with the same value are one thing."""
+    must_agree: Sequence[str] = ()
+    """Columns in which records with different values never share a cluster."""
+    ignore: Sequence[str] = ()
+    """Columns that are not compared."""
+    missing: Sequence[tuple[str, str]] = ()
+    """(column, value) of placeholders, which count as empty; "" is any column. Or a mapping, or "[COLUMN=]VALUE"."""
+    synonyms: Sequence[Sequence[str]] = ()
+    """Groups of words or phrases that mean the same."""
     dataset: str | None = None
     """The dataset that the coordinator adds the records to, under the name `source`. It adds `entity_id`."""
     source: str | None = None
@@ -77,8 +117,10 @@ class Options:
 
     def __post_init__(self) -> None:
         tidy = {
-            "on": _texts("on", self.on),
-            "block": _texts("block", self.block),
+            **{name: _texts(name, getattr(self, name)) for name in _LISTS_OF_TEXT},
+            "kind": _kinds(self.kind),
+            "missing": _by_column("missing", self.missing, str.partition),
+            "synonyms": _synonyms(self.synonyms),
             "labels": _pairs("labels", self.labels, labelled=True),
             "must_match": _pairs("must_match", self.must_match),
             "never_match": _pairs("never_match", self.never_match),
@@ -96,6 +138,54 @@ class Options:
             raise _invalid(f"There are {len(self.block)} block passes; the most is {MAX_BLOCK_PASSES}.")
         if self.scorer and (self.recipe is not None or self.labels):
             raise _invalid("A recipe and labelled pairs belong to the automatic mode: leave them or the scorer out.")
+        for name in (*RULES, "no_duplicates", "top"):
+            if self.scorer and getattr(self, name):
+                option = "A lookup" if name == "top" else f"--{name.replace('_', '-')}"
+                raise _invalid(f"{option} belongs to the automatic mode: leave the scorer out.")
+        if crowded := [name for name in RULES if len(getattr(self, name)) > MAX_RULES]:
+            raise _invalid(f"{crowded[0]} takes at most {MAX_RULES:,} entries.")
+        if not 0 <= self.top <= MAX_TOP:
+            raise _invalid(f"top is a number of candidates from 1 to {MAX_TOP}, not {self.top}.")
+        unfit = [name for name in ("dataset", "shard_by", "duplicates", "review") if getattr(self, name)]
+        if self.top and unfit:
+            raise _invalid(f"A lookup takes no {unfit[0]}.")
+
+    def over(self, other: "Options", **changes: Any) -> "Options":
+        """The lists of both, and the other's single values where these have none."""
+        own, theirs = given_fields(self), given_fields(other)
+        lists: dict[str, Any] = {
+            name: tuple(dict.fromkeys([*value, *own.get(name, ())]))
+            for name, value in theirs.items()
+            if isinstance(value, tuple)
+        }
+        return Options(**theirs | own | lists | changes)
+
+    def for_inputs(self, names: Sequence[str]) -> "Options":
+        """Checked against the number of inputs, and with `sources` from their file names if need be."""
+        count = len(names)
+        if not 1 <= count <= MAX_TABLES:
+            raise _invalid(f"Give one table to deduplicate, or from 2 to {MAX_TABLES} to link, not {count}.")
+        if self.top and count != 2:
+            raise _invalid("A lookup takes two tables: the queries, and the master list.")
+        if self.duplicates and count == 1:
+            raise _invalid("The duplicates option applies only when linking.")
+        if count <= 2:
+            if self.no_duplicates or self.sources:
+                raise _invalid("--no-duplicates and sources are for three or more tables. For two, see --duplicates.")
+            return self
+        if self.scorer or self.dataset:
+            raise _invalid(f"A {'scorer' if self.scorer else 'load'} takes at most two tables.")
+        if self.duplicates not in (None, "none", "both"):
+            raise _invalid("With three or more tables, name those without duplicates with --no-duplicates.")
+        sources = self.sources or _source_names(names)
+        if len(set(sources)) != count or len(sources) != count:
+            raise _invalid(f"sources needs {count} different names, one for each table.")
+        distinct = [name if name in sources else _stem(name) for name in self.no_duplicates]
+        if unknown := [name for name in distinct if name not in sources]:
+            raise _invalid(f"There is no source {unknown[0]!r}. {suggest(unknown[0], sources)}")
+        return dataclasses.replace(
+            self, sources=sources, no_duplicates=sources if self.duplicates == "none" else distinct
+        )
 
     def _checked_threshold(self) -> float | None:
         if self.threshold is None:
@@ -151,8 +241,55 @@ def _texts(name: str, values: Any) -> tuple[str, ...]:
         return ()
     texts = tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
     if not all(isinstance(text, str) and text.strip() for text in texts):
-        raise _invalid(f"{name} takes names of columns, not {values!r}.")
+        raise _invalid(f"{name} takes names, not {values!r}.")
     return texts
+
+
+def _stem(path: str) -> str:
+    return PurePath(path.removesuffix(".gz")).stem.strip()
+
+
+def _source_names(paths: Sequence[str]) -> list[str]:
+    """Where two files have one name, their numbers tell them apart."""
+    stems = [_stem(path) or "table" for path in paths]
+    return [f"{stem}_{number}" if stems.count(stem) > 1 else stem for number, stem in enumerate(stems, 1)]
+
+
+def _by_column(name: str, values: Any, split: Any) -> tuple[tuple[str, str], ...]:
+    if isinstance(values, Mapping):
+        lists = ((column, own if isinstance(own, list | tuple | set) else [own]) for column, own in values.items())
+        values = [(column, value) for column, own in lists for value in own]
+    entries = []
+    for entry in values if isinstance(values, list | tuple | set) else [] if values is None else [values]:
+        if not isinstance(entry, list | tuple):
+            entry = split(str(entry), "=")[::2] if "=" in str(entry) else ("", entry)
+        if len(entry) != 2 or not isinstance(entry[0], str):
+            raise _invalid(f"Each entry of {name} must be COLUMN=VALUE or (column, value), not {entry!r:.60}.")
+        entries.append((entry[0], str(entry[1])))
+    return tuple(entries)
+
+
+def _kinds(values: Any) -> tuple[tuple[str, str], ...]:
+    entries = _by_column("kind", values, str.rpartition)
+    if bare := [kind for column, kind in entries if not column.strip()]:
+        raise _invalid(f"Give a kind as COLUMN=KIND, such as tel=phone, not {bare[0]!r:.60}.")
+    return tuple((column, _choice("kind", kind.strip(), ALL_KINDS)) for column, kind in entries)
+
+
+def _synonyms(values: Any) -> tuple[tuple[str, ...], ...]:
+    if isinstance(values, Mapping):
+        values = [[word, *([others] if isinstance(others, str) else others)] for word, others in values.items()]
+    groups = values if isinstance(values, list | tuple) else [] if values is None else [values]
+    for group in groups:
+        if (
+            not isinstance(group, list | tuple)
+            or len(group) < 2
+            or not all(isinstance(word, str) and word.strip() for word in group)
+        ):
+            raise _invalid(
+                f'Each entry of synonyms lists two or more words, such as ["Peggy", "Margaret"], not {group!r:.60}.'
+            )
+    return tuple(map(tuple, groups))
 
 
 def _pairs(name: str, values: Any, labelled: bool = False) -> tuple[tuple[Any, ...], ...]:

@@ -8,7 +8,6 @@ from functools import partial
 
 import pyarrow as pa
 
-from samegrain.errors import InvalidInput
 from samegrain.matching.options import Options
 from samegrain.matching.registry import run_task
 from samegrain.matching.resolution import Resolution
@@ -19,11 +18,8 @@ AUTOMATIC = "samegrain.matching.auto.resolve"
 
 
 def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Resolution:
-    """Deduplicate one table, or link two."""
-    if len(tables) not in (1, 2):
-        raise InvalidInput(f"Give one table to deduplicate or two to link, not {len(tables)}.", "INVALID_OPTIONS")
-    if options.duplicates and len(tables) == 1:
-        raise InvalidInput("The duplicates option applies only when linking two tables.", "INVALID_OPTIONS")
+    """Deduplicate one table, link several, or look the rows of one up in another."""
+    options = options.for_inputs([""] * len(tables))
     mode = pkgutil.resolve_name(EXPLICIT if options.scorer else AUTOMATIC)
     resolution: Resolution = mode.resolve(tables, options, runner)
     return resolution

@@ -1,6 +1,7 @@
-"""What a resolution found. Rows are numbered from 0 through the input; when linking, left rows come first."""
+"""What a resolution found. Rows are numbered from 0 through the input; when linking, table after table."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
@@ -13,6 +14,7 @@ from samegrain.versions import check_format
 
 FORMAT_VERSION = 1
 HISTOGRAM_BINS = 100
+SIDES = ("left", "right")
 
 
 class Field(TypedDict):
@@ -23,6 +25,16 @@ class Field(TypedDict):
     """Its share of the evidence, 0 to 1."""
     levels: NotRequired[dict[str, float]]
     """The evidence in bits for each level of agreement."""
+    columns: NotRequired[list[list[str]]]
+    """For each table, the columns that it is read from."""
+
+
+class Contradiction(TypedDict):
+    rule: str
+    """The one that gave way, such as "identifier email"."""
+    outranked_by: str
+    records: list[str]
+    """Two that show it."""
 
 
 class Summary(TypedDict):
@@ -32,6 +44,8 @@ class Summary(TypedDict):
     """Either "explicit" or "automatic"."""
     rows: list[int]
     """Of each input table."""
+    sources: NotRequired[list[str]]
+    """What three or more tables are called."""
     clusters: int
     compared: int
     """Pairs of distinct records that were candidates."""
@@ -46,6 +60,8 @@ class Summary(TypedDict):
     """Scored pairs in HISTOGRAM_BINS equal bins from 0 to 1. A scorer counts only those that match."""
     notes: list[str]
     """Sentences for the user about anything else that was chosen or is worth knowing."""
+    contradictions: NotRequired[list[Contradiction]]
+    """Between the user's rules."""
     dataset: NotRequired[dict[str, Any]]
     """What a load changed in its dataset."""
 
@@ -64,10 +80,24 @@ class Resolution:
     """TOML that replays an automatic run."""
     extra: pa.Table | None = None
     """More columns for each input row, which the coordinator adds: `entity_id`, `shard`."""
+    candidates: pa.Table | None = None
+    """With `Options.top`: so many rows for each query, best first: `query_row`, `master_row` (in its own table),
+    `rank`, `match_score` and `is_match`. Where too few were found, the master row and the score are null."""
+
+    @property
+    def sources(self) -> Sequence[str]:
+        """What the linked tables are called. It is empty for one table."""
+        return self.summary.get("sources") or (SIDES if len(self.summary.get("rows", ())) == 2 else ())
 
     def tables(self) -> dict[str, pa.Table]:
         """The Arrow part, by name. With `to_json`, it is all that `from_parts` needs."""
-        named = {"rows": self.rows, "pairs": self.pairs, "review": self.review, "extra": self.extra}
+        named = {
+            "rows": self.rows,
+            "pairs": self.pairs,
+            "review": self.review,
+            "extra": self.extra,
+            "candidates": self.candidates,
+        }
         return {name: table for name, table in named.items() if table is not None}
 
     def to_json(self) -> str:
@@ -101,3 +131,18 @@ def histogram(scores: NDArray[Any], weights: NDArray[Any] | None = None) -> list
     """`Summary.histogram`, where each score may stand for several pairs."""
     bins = np.clip((scores * HISTOGRAM_BINS + 1e-7).astype(np.int64), 0, HISTOGRAM_BINS - 1)
     return [int(count) for count in np.bincount(bins, weights, HISTOGRAM_BINS)]
+
+
+def candidate_table(queries: int, top: int, places: Any, masters: Any, scores: Any, matching: Any) -> pa.Table:
+    """As `Resolution.candidates`: `top` rows for each query, of which those at `places` are filled."""
+    rows, probabilities, matches = np.full(queries * top, -1), np.zeros(queries * top), np.zeros(queries * top, bool)
+    rows[places], probabilities[places], matches[places] = masters, scores, matching
+    return pa.table(
+        {
+            "query_row": np.arange(queries).repeat(top),
+            "master_row": pa.array(rows, mask=rows < 0),
+            "rank": np.tile(np.arange(1, top + 1), queries),
+            "match_score": pa.array(probabilities, mask=rows < 0),
+            "is_match": matches,
+        }
+    )

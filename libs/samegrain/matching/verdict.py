@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from samegrain.errors import InvalidInput
 from samegrain.matching.auto.explanation import explain_rows
 from samegrain.matching.blocking.expressions import NO_KEY, block_keys, parse_block
 from samegrain.matching.columns.names import find_columns, find_rows
 from samegrain.matching.explicit.resolve import TOLERANCE
+from samegrain.matching.model import recipe
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner, resolve
 from samegrain.matching.resolution import Resolution
@@ -32,51 +34,76 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Verdict:
+    records: tuple[str, str]
     together: bool
+    """Whether they share a cluster or, in a lookup, match."""
     reason: str
-    clusters: tuple[int, int]
+    rule: str | None
+    """The one that decided, such as "identifier email" or "never-match"."""
+    clusters: tuple[int, int] | None
+    """None in a lookup."""
     score: float | None
     """None where a scorer finds nothing to compare."""
     cut: float
     comparisons: list[Comparison]
 
 
-def explain(tables: Sequence[pa.Table], options: Options, resolution: Resolution, rows: Rows) -> Verdict:
-    """`resolution` is that of these tables and options. An automatic one must have kept its pairs."""
-    cut = resolution.summary["cut"]
+def find_pair(tables: Sequence[pa.Table], options: Options, left: object, right: object) -> Rows:
+    """Records are named as in `Options`."""
+    [[first, second]] = find_rows(tables, options.id, [(str(left), str(right))], options.sources).tolist()
+    if first == second:
+        raise InvalidInput("Give two different records.", "INVALID_OPTIONS")
+    return first, second
+
+
+def explain(
+    tables: Sequence[pa.Table], options: Options, resolution: Resolution, left: object, right: object
+) -> Verdict:
+    """`resolution` is that of these tables and options."""
+    if options.dataset:
+        raise InvalidInput("A load's clusters depend on its dataset: use explain --dataset.", "INVALID_OPTIONS")
+    options = recipe.as_options(options).for_inputs([""] * len(tables))
+    rows, cut = find_pair(tables, options, left, right), resolution.summary["cut"]
+    cluster_ids, ruling, was_candidate = resolution.rows["cluster_id"].to_numpy(), None, True
     if options.scorer:
         names = options.on or [field["name"] for field in resolution.summary["fields"]]
         score, comparisons = _by_scorer(tables, options, names, rows)
         reaches = score is not None and score >= cut - TOLERANCE
     else:
-        found = explain_rows(tables, replace(options, recipe=resolution.recipe, on=(), labels=()), *rows)
-        score, reaches = found.probability, found.matches
+        replay = replace(options, recipe=resolution.recipe, on=(), kind=(), ignore=(), labels=())
+        found = explain_rows(tables, replay, *rows, None if options.top else cluster_ids)
+        score, reaches, ruling, was_candidate = found.probability, found.matches, found.ruling, found.was_candidate
         comparisons = [Comparison(part.field, part.left, part.right, part.level, part.bits) for part in found.evidence]
         comparisons.append(Comparison("(prior)", "", "", "for a candidate pair", found.prior_bits))
 
-    cluster_ids = resolution.rows["cluster_id"].to_numpy()
     first, second = (int(cluster_ids[row]) for row in rows)
-    if _listed(tables, options, rows, first == second):
-        reason = "You listed this pair yourself."
-    elif first == second and reaches:
-        reason = "Their score reaches the cut."
-    elif first == second and np.count_nonzero(cluster_ids == first) > 2:
-        reason = "Their own score is under the cut, but other records of the cluster join them."
-    elif first == second:
-        reason = "Their score is under the cut, but neither has a rival that comes close."
+    listed, rule = _listed(tables, options, rows), None
+    together = first == second
+    if options.top:
+        together = listed if listed is not None else reaches and (was_candidate or ruling is not None)
+    if listed is not None:
+        reason, rule = "You listed this pair yourself.", "must-match" if listed else "never-match"
+    elif ruling and (ruling.direct or reaches != together):
+        reason, rule = ruling.sentence(together), ruling.rule if ruling.joins == together else None
+    elif together and reaches:
+        reason = "Their score reaches the threshold."
+    elif together and np.count_nonzero(cluster_ids == first) > 2:
+        reason = "Their own score is under the threshold, but other records of the cluster join them."
+    elif together:
+        reason = "Their score is under the threshold, but neither has a rival that comes close."
     elif score is None:
         reason = "One of them has nothing in the compared columns, and an empty value matches nothing."
     elif not reaches:
-        reason = "Their score is under the cut."
+        reason = "Their score is under the threshold."
     elif not _share_a_block(tables, options, rows):
-        reason = "Their score would reach the cut, but they share no block."
-    elif not options.scorer and not _were_candidates(resolution, rows):
-        reason = "Their score would reach the cut, but the search for candidates did not put them forward."
+        reason = "Their score would reach the threshold, but they share no block."
+    elif not was_candidate:
+        reason = "Their score would reach the threshold, but the search for candidates did not put them forward."
     else:
-        reason = (
-            f"Their score reaches the cut, but {options.clustering} clustering keeps them apart, for other records."
-        )
-    return Verdict(first == second, reason, (first, second), score, cut, comparisons)
+        method = options.clustering
+        reason = f"Their score reaches the threshold, but {method} clustering keeps them apart, for other records."
+    clusters = None if options.top else (first, second)
+    return Verdict((str(left), str(right)), together, reason, rule, clusters, score, cut, comparisons)
 
 
 def _by_scorer(
@@ -99,18 +126,15 @@ def _by_scorer(
     return score(names), comparisons
 
 
-def _listed(tables: Sequence[pa.Table], options: Options, rows: Rows, together: bool) -> bool:
-    labelled = [label for label in options.labels if label[2] == together]
-    pairs = find_rows(tables, options.id, [*(options.must_match if together else options.never_match), *labelled])
-    return sorted(rows) in np.sort(pairs).tolist()
+def _listed(tables: Sequence[pa.Table], options: Options, rows: Rows) -> bool | None:
+    """Whether the user said that they match, if the user said either."""
+    for matching, given in ((False, options.never_match), (True, options.must_match)):
+        pairs = [*given, *(label for label in options.labels if label[2] == matching)]
+        if sorted(rows) in np.sort(find_rows(tables, options.id, pairs, options.sources)).tolist():
+            return matching
+    return None
 
 
 def _share_a_block(tables: Sequence[pa.Table], options: Options, rows: Rows) -> bool:
     passes = (block_keys(parse_block(block, tables), tables, options.raw) for block in options.block)
     return not options.block or any(keys[rows[0]] == keys[rows[1]] != NO_KEY for keys in passes)
-
-
-def _were_candidates(resolution: Resolution, rows: Rows) -> bool:
-    assert resolution.pairs is not None
-    left, right = (resolution.pairs[name].to_numpy() for name in ("left_row", "right_row"))
-    return bool(np.any((left == min(rows)) & (right == max(rows))))

@@ -32,6 +32,8 @@ class Task:
     """Estimated seconds on one core. Only the proportions between tasks have to be right."""
     pairs: int
     """Comparisons that the task stands for, for progress and summaries."""
+    blocks: Sequence[tuple[int, int, int]] = ()
+    """Its largest blocks, for reports: the pass, a row of the block, and the pairs of it that this task has."""
 
 
 @dataclass(frozen=True)

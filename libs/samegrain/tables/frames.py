@@ -1,5 +1,6 @@
 """Tables that a program holds: Arrow, Polars and pandas frames, dicts of columns, and lists of rows or of texts."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -10,6 +11,8 @@ from samegrain.errors import InvalidInput
 from samegrain.tables.sizes import VIEW_TYPES
 
 LINE_COLUMN = "text"
+ID_COLUMNS = ("entity_id", "match_entity_id")
+"""Hold 64-bit IDs, which any float would round."""
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 MISSING = ("None", "nan", "<NA>", "NaT")
 NO_COMMON_TYPE = (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError)
@@ -67,6 +70,18 @@ def _column(name: object, values: Any) -> pa.Array | pa.ChunkedArray:
         return pa.chunked_array(values) if hasattr(values, "__arrow_c_stream__") else pa.array(values)
     except NO_COMMON_TYPE:
         return pa.array([None if not isinstance(v, str) and str(v) in MISSING else str(v) for v in values], pa.string())
+
+
+def for_pandas(table: pa.Table) -> pa.Table:
+    """Marks IDs, and integers with gaps, as pandas' nullable integers. Its plain ones become floats beside a gap."""
+    columns = [
+        {"name": name, "pandas_type": str(kind), "numpy_type": str(kind).replace("int", "Int").replace("u", "U")}
+        | {"field_name": name, "metadata": None}
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if pa.types.is_integer(kind := column.type) and (name in ID_COLUMNS or column.null_count)
+    ]
+    described = {"index_columns": [], "column_indexes": [], "columns": columns, "pandas_version": "2.0.0"}
+    return table.replace_schema_metadata({"pandas": json.dumps(described)}) if columns else table
 
 
 def without_views(table: pa.Table) -> pa.Table:

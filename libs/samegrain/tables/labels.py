@@ -1,16 +1,18 @@
-"""Files of pairs of records: labelled ones, such as a filled-in review file, and must- or never-match lists."""
+"""Tables of pairs of records: labelled ones, such as a filled-in review file, and must- or never-match lists."""
 
+import os
 import re
 import warnings
+from typing import Any
 
 import pyarrow as pa
 
 from samegrain.errors import InvalidInput
 from samegrain.matching.columns.names import find_column, has_column
-from samegrain.tables.files import FilePath, blaming, display_name, load
+from samegrain.tables.files import blaming, display_name, load
 from samegrain.tables.formats.headers import MAX_TITLE_ROWS
 from samegrain.tables.options import Note
-from samegrain.tables.read import read_bytes
+from samegrain.tables.read import read_bytes, read_table
 from samegrain.tables.text import as_text
 
 ANSWERS = {
@@ -21,17 +23,17 @@ HEADERS = {"leftid", "idleft", "left", "idl", "ida", "match", "label"}
 UNDECIDED = ("", "?", "unsure")
 
 
-def read_pairs(path: FilePath, note: Note = warnings.warn) -> list[tuple[str, str]]:
-    """The columns `left_id` and `right_id`, or else the first two."""
-    table = _read(path, note)
-    with blaming(display_name(path)):
+def read_pairs(source: Any, note: Note = warnings.warn) -> list[tuple[str, str]]:
+    """Of a file or a frame: the columns `left_id` and `right_id`, or else the first two."""
+    table = _read(source, note)
+    with blaming(_name(source)):
         return _pairs(table)
 
 
-def read_labels(path: FilePath, note: Note = warnings.warn) -> list[tuple[str, str, bool]]:
+def read_labels(source: Any, note: Note = warnings.warn) -> list[tuple[str, str, bool]]:
     """The pairs that have an answer in the column `match`, or in the last of three."""
-    table = _read(path, note)
-    with blaming(display_name(path)):
+    table = _read(source, note)
+    with blaming(_name(source)):
         third = table.num_columns == 3 and not has_column(table, "match") and not has_column(table, "score")
         at = 2 if third else find_column(table, "match")
         labels = []
@@ -45,11 +47,22 @@ def read_labels(path: FilePath, note: Note = warnings.warn) -> list[tuple[str, s
         return labels
 
 
-def _read(path: FilePath, note: Note) -> pa.Table:
+def lists_pairs(table: pa.Table) -> bool:
+    """Going by its headers."""
+    return bool(HEADERS & {*map(_bare, table.column_names)})
+
+
+def _name(source: Any) -> str:
+    return display_name(source) if isinstance(source, str | os.PathLike) else "the table of pairs"
+
+
+def _read(source: Any, note: Note) -> pa.Table:
     """Without a known header, the first row is a pair. If it names no records, the job says so: none is lost."""
-    name = display_name(path)
+    if not isinstance(source, str | os.PathLike):
+        return read_table(source, note=note)
+    name = display_name(source)
     with blaming(name):
-        data = load(path)
+        data = load(source)
     headless = read_bytes(data, name, note=len, header_row=0)
     cells = [cell for column in headless[:MAX_TITLE_ROWS].columns for cell in as_text(column).to_pylist()]
     return read_bytes(data, name, note=note, header_row=None if HEADERS & {*map(_bare, cells)} else 0)

@@ -11,11 +11,8 @@ from samegrain.tables import formats
 from samegrain.tables.destination import Writer, save
 from samegrain.tables.files import FilePath
 from samegrain.tables.formats.text_rows import delimited_rows, json_rows
-from samegrain.tables.frames import without_views
+from samegrain.tables.frames import ID_COLUMNS, for_pandas, without_views
 from samegrain.tables.text import spelled
-
-ID_COLUMNS = ("entity_id",)
-"""Hold 64-bit IDs, which JavaScript and Excel would round: they are text in JSON and xlsx."""
 
 
 def write_table(table: pa.Table, path: FilePath) -> None:
@@ -46,7 +43,7 @@ def _encode(table: pa.Table, form: str, stream: BinaryIO) -> None:
     if form == "parquet":
         import pyarrow.parquet
 
-        pyarrow.parquet.write_table(without_views(table), stream, compression="zstd")
+        pyarrow.parquet.write_table(for_pandas(without_views(table)), stream, compression="zstd")
     elif form in ("csv", "tsv"):
         stream.writelines(delimited_rows(table, "," if form == "csv" else "\t"))
     elif form == "xlsx":
@@ -61,5 +58,6 @@ def _encode(table: pa.Table, form: str, stream: BinaryIO) -> None:
 
 
 def _with_ids_as_text(table: pa.Table) -> pa.Table:
+    """JavaScript and Excel would round them."""
     columns = [spelled(table[name]) if name in ID_COLUMNS else table[name] for name in table.column_names]
     return pa.table(columns, table.column_names)

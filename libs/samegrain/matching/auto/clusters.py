@@ -1,5 +1,7 @@
 """From scored pairs to clusters, for a whole index or the part that a load touched."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +9,7 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import scored_pairs
+from samegrain.matching.auto.rules import CERTAIN_BITS, exclusive_labels
 from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs, pair_numbers
 from samegrain.matching.clustering import cluster
@@ -27,28 +30,82 @@ class Clusters(NamedTuple):
     """The probability of each row's best match in its cluster, or 0."""
 
 
-def recluster(index: Index, pairs: Pairs, must: Any = None, never: Any = None, method: str = "cohesive") -> Clusters:
-    """`must` and `never` are pairs of rows, shaped (pairs, 2), that outrank the model."""
-    sides = {"n_left": index.split, "duplicates": index.model.duplicates} if index.split else {}
+def recluster(
+    index: Index, pairs: Pairs, must: Any = None, never: Any = None, method: str = "cohesive", sources: Any = None
+) -> Clusters:
+    """`must` and `never` are pairs of rows, shaped (pairs, 2), that outrank the model.
+
+    `sources` has a number for each row. By default those are its tables, if there are more than two.
+    """
+    sources = index.tables_of(np.arange(index.size)) if len(index.sizes) > 2 else sources
+    constraints: dict[str, Any] = {"never": never, "exclusive": exclusive_labels(index, np.arange(index.size))}
+    constraints |= {"n_left": index.split, "duplicates": index.model.duplicates} if index.split else {}
 
     def clustered(method: str, pairs: Pairs, **more: Any) -> Clusters:
-        edges, settings = (pairs.left, pairs.right, probability(pairs.score)), {"never": never, **sides, **more}
-        return Clusters(*cluster(method, index.size, *edges, cut=index.model.cut, **settings))
+        edges = pairs.left, pairs.right, probability(pairs.score)
+        return Clusters(*cluster(method, index.size, *edges, cut=index.model.cut, **constraints | more))
 
-    matches = pairs.take(pairs.score >= index.model.cut_bits)
-    if method != "cohesive":
+    matches = pairs.take(pairs.score >= min(index.model.cut_bits, CERTAIN_BITS))
+    certain = matches.score >= CERTAIN_BITS
+    if method == "components" or (method != "cohesive" and not certain.any()):
         return clustered(method, matches, must=must)
-    matched = np.zeros(index.size, bool)
-    matched[matches.left] = matched[matches.right] = True
-    pairs = pairs.take(matched[pairs.left] & matched[pairs.right])
-    labels, scores = clustered(method, pairs, reach=REACH)
-    if len((across := _sample_across(index, pairs, labels)).left):
-        merged = np.column_stack([np.arange(index.size), labels])[labels != np.arange(index.size)]
-        labels = clustered(method, across, must=merged, reach=1e-9).labels
-    elif must is None or not len(must):
-        return Clusters(labels, scores)
-    # Pairs that must match come last, so that they join whole clusters and do not dilute them.
-    return clustered("components", matches.take(labels[matches.left] == labels[matches.right]), must=must)
+    if method == "cohesive":
+        # No merge crosses a connected component, and one in which every pair matches needs no further look.
+        components = clustered("components", matches, never=None, exclusive=None, duplicates=None).labels
+        sizes = np.bincount(components, minlength=index.size)
+        whole = np.bincount(components[matches.left], minlength=index.size) == sizes * (sizes - 1) // 2
+        whole[components[np.ravel(_NO_PAIRS if never is None else never)]] = False
+        own = components[pairs.left]
+        pairs = pairs.take((own == components[pairs.right]) & ~whole[own])
+        labels = clustered(method, pairs, reach=REACH).labels
+        if len((across := _sample_across(index, pairs, labels)).left):
+            merged = np.column_stack([np.arange(index.size), labels])[labels != np.arange(index.size)]
+            labels = clustered(method, across, must=merged, reach=0.0).labels
+        labels = np.where(whole[components], components, labels)
+    else:
+        labels = clustered(method, matches).labels
+    # Pairs that must match and identifiers come last, so that they join whole clusters and do not dilute them.
+    found = clustered("components", matches.take((labels[matches.left] == labels[matches.right]) | certain), must=must)
+    return found if sources is None or method != "cohesive" else _joined_across(found, matches, sources, constraints)
+
+
+def _joined_across(clusters: Clusters, matches: Pairs, sources: NDArray[Any], apart: Mapping[str, Any]) -> Clusters:
+    """Best first, a match brings a cluster the records of a source that it lacks.
+
+    Average linkage alone would refuse: sources have different columns, so a record that matches one source's by its
+    email may have nothing but a name in common with another's.
+    """
+    labels, scores = clusters
+    left, right = matches.left, matches.right
+    matches = matches.take((labels[left] != labels[right]) & (sources[left] != sources[right]))
+    if not len(matches.score):
+        return clusters
+    held: dict[int, set[int]] = defaultdict(set)
+    concerned = np.isin(labels, labels[np.append(matches.left, matches.right)])
+    for label, source in zip(labels[concerned].tolist(), sources[concerned].tolist(), strict=True):
+        held[label].add(source)
+    parents, taken = {label: label for label in held}, []
+
+    def root(row: int) -> int:
+        label = int(labels[row])
+        while parents[label] != label:
+            label = parents[label]
+        return label
+
+    for at in np.argsort(-matches.score, kind="stable").tolist():
+        first, second = int(matches.left[at]), int(matches.right[at])
+        ours, theirs = root(first), root(second)
+        if not (sources[first] in held[theirs] and sources[second] in held[ours]):
+            held[ours] |= held[theirs]
+            parents[theirs] = ours
+            taken.append(at)
+    joins, together = matches.take(np.array(taken, np.int64)), np.column_stack([np.arange(len(labels)), labels])
+    edges = joins.left, joins.right, probability(joins.score)
+    labels = cluster("components", len(labels), *edges, cut=0, must=together, **apart)[0]
+    best, inside = scores.copy(), labels[joins.left] == labels[joins.right]
+    for ends in edges[:2]:
+        np.maximum.at(best, ends[inside], edges[2][inside])
+    return Clusters(labels, best)
 
 
 def _sample_across(index: Index, pairs: Pairs, labels: NDArray[np.int64]) -> Pairs:
@@ -87,8 +144,9 @@ def recluster_rows(
 
     pairs = scored_pairs(index, runner, ordered, "compare again").pairs
     pairs = pairs.take(np.isin(pairs.left, ordered) & np.isin(pairs.right, ordered))
-    part = Index(index.model, index.records.take(ordered), index.postings, index.plan)
     ends = (np.searchsorted(ordered, end).astype(np.int32) for end in pairs[:2])
-    labels, scores = recluster(part, Pairs(next(ends), next(ends), pairs.score), local(must), local(never))
+    labels, scores = recluster(
+        index.part(ordered), Pairs(next(ends), next(ends), pairs.score), local(must), local(never)
+    )
     places = np.searchsorted(ordered, rows)
     return Clusters(ordered[labels[places]], scores[places]), pairs

@@ -24,7 +24,8 @@ from samegrain.matching.work import Runner
 
 
 def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, networks: Networks | None = None) -> Index:
-    """The tables' rows, left then right, under a model that is learned from them or read from `options.recipe`."""
+    """The tables' rows, in turn, under a model that is learned from them or read from `options.recipe`."""
+    options = recipe.as_options(options).for_inputs([""] * len(tables))
     if options.id:
         find_columns(tables, options.id)
     if options.recipe is None:
@@ -32,13 +33,18 @@ def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, netw
         given = recipe.Recipe(Design(fields, alignments, options.raw, notes=notes))
     else:
         given = recipe.loads_for(options, tables)
+    distinct = {*given.design.distinct_tables, *map(options.sources.index, options.no_duplicates)}
+    given = given._replace(design=replace(given.design, distinct_tables=tuple(sorted(distinct))))
     passes = [block_keys(parse_block(expression, tables), tables, options.raw) for expression in options.block]
     index = index_tables(tables, given, np.column_stack(passes) if passes else None, networks or load_networks())
     model = replace(index.model, duplicates=options.duplicates or index.model.duplicates)
     if not given.learned:
         model = replace(model, learned=learn(index, runner))
     if options.labels and not given.learned:  # a recipe's weights are the user's own
-        pairs, matching = find_rows(tables, options.id, options.labels), [label[2] for label in options.labels]
+        pairs, matching = (
+            find_rows(tables, options.id, options.labels, options.sources),
+            [label[2] for label in options.labels],
+        )
         model = replace(model, learned=learn_from_labels(index.under(model), pairs, np.array(matching)))
     return index.under(model if options.threshold is None else replace(model, cut=options.threshold))
 
@@ -57,4 +63,4 @@ def index_tables(
         learned=given.learned or unlearned(len(design.fields)),
         networks=networks,
     )
-    return Index.build(model, records, len(tables[0]) if len(tables) == 2 and len(tables[1]) else 0, blocks)
+    return Index.build(model, records, tuple(map(len, tables)) if len(tables) > 1 else (), blocks)

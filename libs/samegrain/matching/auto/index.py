@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.errors import LimitExceeded
-from samegrain.matching.blocking.keys import ROW_MASK, KeyPlan, key_plan, list_entries
+from samegrain.matching.auto.rules import CERTAIN_BITS, SAMPLED_HOLDERS, with_rules
+from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK, KeyPlan, key_plan, list_entries, value_keys
 from samegrain.matching.blocking.search import Pairs, Postings, build_postings, join_pairs, search
 from samegrain.matching.compare.fields import frozen, read_only
-from samegrain.matching.compare.records import Records
+from samegrain.matching.compare.records import CHUNK_ROWS, Records, concatenate
 from samegrain.matching.model.model import Model
 
 MAX_ROWS = 50_000_000
@@ -32,23 +33,46 @@ class Index:
     records: Records
     postings: Postings
     plan: KeyPlan
-    split: int = 0
-    """When linking, the first row of the right table."""
+    sizes: tuple[int, ...] = ()
+    """The rows of each table, when linking."""
     _buffers: _Buffers | None = None
 
     @classmethod
-    def build(cls, model: Model, records: Records, split: int = 0, blocks: NDArray[Any] | None = None) -> "Index":
+    def build(
+        cls, model: Model, records: Records, sizes: tuple[int, ...] = (), blocks: NDArray[Any] | None = None
+    ) -> "Index":
         """An index with `blocks`, as `KeyPlan` has them, serves one batch: it knows no other record's."""
         _check_size(records.size)
         plan = key_plan(model.fields, model.frequencies, model.search, blocks)
         return cls(
-            model, records, build_postings(list_entries(records, plan, 0), np.ones(records.size, bool)), plan, split
+            model, records, build_postings(list_entries(records, plan, 0), np.ones(records.size, bool)), plan, sizes
         )
 
     @property
     def size(self) -> int:
         """Rows, removed ones included."""
         return self.records.size
+
+    @property
+    def split(self) -> int:
+        """When linking two tables, whose records are compared only across them: the first row of the right one."""
+        return self.sizes[0] if len(self.sizes) == 2 and self.sizes[1] else 0
+
+    def tables_of(self, rows: NDArray[Any]) -> NDArray[np.int64]:
+        return np.searchsorted(np.cumsum(self.sizes[:-1]), rows, "right")
+
+    def holders(self, records: Records, rows: NDArray[Any]) -> NDArray[np.int64]:
+        """The index's rows that may share an identifier with `rows` of `records`: a sample, if very many do."""
+        hashes = records.hashes[rows][:, [at for at, field in enumerate(self.model.fields) if field.identifier]]
+        keys, found = value_keys(np.unique(hashes[hashes != 0])) << ROW_BITS, [np.empty(0, np.int64)]
+        for entries in (self.postings.entries, self.postings.recent):
+            starts = np.searchsorted(entries, keys)
+            lengths = np.searchsorted(entries, keys | ROW_MASK) - starts
+            counts = np.minimum(lengths, SAMPLED_HOLDERS)
+            key = np.repeat(np.arange(len(keys)), counts)
+            ranks = np.arange(len(key)) - (np.cumsum(counts) - counts)[key]
+            found.append(entries[starts[key] + ranks * lengths[key] // counts[key]] & ROW_MASK)
+        return np.unique(np.concatenate(found))
 
     def under(self, model: Model) -> "Index":
         """With other weights. The fields and the search must be the same."""
@@ -81,17 +105,24 @@ class Index:
             directory = directory - np.searchsorted(places, directory).astype(np.uint32)
         return replace(self, postings=frozen(Postings(entries, directory, recent[alive[recent & ROW_MASK]], alive)))
 
-    def search(self, queries: Records) -> Pairs:
+    def part(self, rows: NDArray[Any]) -> "Index":
+        """Of these rows, numbered afresh, to cluster them or check their rules. It cannot be searched."""
+        chunks = [self.records.take(rows[start : start + CHUNK_ROWS]) for start in range(0, len(rows), CHUNK_ROWS)]
+        return Index(self.model, concatenate(chunks), self.postings, self.plan)
+
+    def search(self, queries: Records, poor_too: bool = False) -> Pairs:
         """(query, row, score) for records from outside the index, by query and then best first."""
+        floor = -CERTAIN_BITS if poor_too else self.model.floor
         model, rows, found = self.model, read_only(np.arange(queries.size), np.int32), []
         queries = Records(*queries)  # never the index's own object, whose rows would not find themselves
         index = self.records, self.postings, self.plan, model.frequencies, model.learned.weights
         for start in range(0, queries.size, 4096):
-            found.append(search(queries, rows[start : start + 4096], *index, model.floor)[0])
+            found.append(search(queries, rows[start : start + 4096], *index, floor)[0])
         pairs = join_pairs(found)
         doubtful = np.isnan(pairs.score)
         pairs.score[doubtful] = model.rescore(queries, pairs.left[doubtful], self.records, pairs.right[doubtful])
-        pairs = pairs.take(pairs.score >= model.floor)
+        pairs = with_rules(self, queries, pairs) if model.has_rules else pairs
+        pairs = pairs.take(pairs.score >= floor)
         return pairs.take(np.lexsort((pairs.right, -pairs.score, pairs.left)))
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from samegrain.matching.auto import rules
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import candidates, scored_pairs
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs, pair_numbers
@@ -39,8 +40,10 @@ def learn(index: Index, runner: Runner) -> Learned:
     sample, pairs = draw_sample(index, runner, PROBES)
     observer = Observer(sample)
     scores = observer.first_opinion()
+    # The pairs that rules decide show how each field behaves among matches and among the others.
+    decided = rules.decided(index, pairs, np.unique(pairs.left))[0] if model.has_rules else np.nan
     for layers in model.networks.pair:
-        context = observer.context(scores)
+        context = observer.context(np.where(np.isnan(decided), scores, decided).astype(np.float32))
         scores = run_network(in_context(layers, context), sample.described).scores
     share = NETWORK_FIELDS / max(len(model.fields) * len(scores) * index.size / max(len(sample.sides), 1), 1)
     chosen = sample_rows(len(scores), FITTED_PAIRS)

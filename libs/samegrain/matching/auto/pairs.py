@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from samegrain.matching.auto import rules
 from samegrain.matching.auto.index import Index
-from samegrain.matching.blocking.search import CANDIDATES, Pairs, distinct_pairs, join_pairs
+from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs
 from samegrain.matching.model.graph import as_graph, correct
-from samegrain.matching.model.network import EQUALS
-from samegrain.matching.model.weights import LOW
+from samegrain.matching.model.weights import LOW, compare
 from samegrain.matching.work import Arrays, Runner, Stage, Task
 
 _TASK_SECONDS = 0.1
@@ -26,16 +26,24 @@ def scored_pairs(index: Index, runner: Runner, rows: Any = None, stage: str = "c
     """The pairs that `rows`, or all rows, find, and those of `also`, which is shaped (pairs, 2)."""
     model, alive = index.model, index.postings.alive
     rows = np.flatnonzero(alive) if rows is None else np.asarray(rows, np.int64)
-    pairs, compared = candidates(index, runner, stage, rows[alive[rows]])
+    rows = rows[alive[rows]]
+    pairs, compared = candidates(index, runner, stage, rows)
     if also is not None:
         left, right = np.asarray(also, np.int32).T
-        given = model.score(index.records, left, index.records, right)
+        given = compare(model.frequencies, model.learned.weights, index.records, left, index.records, right)
         pairs = join_pairs([pairs, Pairs(left, right, np.where(given.settled, given.scores, np.nan))])
-    pairs = distinct_pairs(pairs)
-    doubtful = np.flatnonzero(np.isnan(pairs.score))
-    if not len(doubtful):
-        return Found(pairs, compared)
+    pairs, joining = distinct_pairs(pairs), join_pairs([])
+    if model.has_rules:
+        decided, joining = rules.decided(index, pairs, rows)
+        pairs = pairs._replace(score=np.where(np.isnan(decided), pairs.score, decided))
+    return Found(rules.merged(_judged(index, runner, stage, pairs), joining), compared)
 
+
+def _judged(index: Index, runner: Runner, stage: str, pairs: Pairs) -> Pairs:
+    """With the networks' scores where there were none."""
+    model, doubtful = index.model, np.flatnonzero(np.isnan(pairs.score))
+    if not len(doubtful):
+        return pairs
     inputs: dict[str, Arrays] = {
         **_common_inputs(index),
         "network": model.network._asdict(),
@@ -50,14 +58,8 @@ def scored_pairs(index: Index, runner: Runner, rows: Any = None, stage: str = "c
     pairs.score[doubtful] = scores
     graph = as_graph(pairs, doubtful, facts, index.smaller, model.learned.outcome)
     corrected = correct(model.networks.graph, graph)
-    if not index.split:  # copies in one table have the same neighbours, so none of those is a rival
-        equal = doubtful[facts[:, EQUALS] > 0.999]
-        copies = equal[
-            (index.records.hashes[pairs.left[equal]] == index.records.hashes[pairs.right[equal]]).all(axis=1)
-        ]
-        corrected[copies] = np.maximum(corrected[copies], pairs.score[copies])
     corrected[doubtful] += adjustments
-    return Found(pairs._replace(score=corrected), compared)
+    return pairs._replace(score=corrected)
 
 
 def candidates(index: Index, runner: Runner, stage: str, rows: NDArray[Any]) -> Found:
@@ -70,7 +72,7 @@ def candidates(index: Index, runner: Runner, stage: str, rows: NDArray[Any]) -> 
         "plan": index.plan._asdict(),
         "rows": {"rows": rows.astype(np.int32)},
     }
-    pairs_each = min(search.patience, CANDIDATES)
+    pairs_each = min(search.patience, 2 * search.nearest)
     row_seconds = 2e-6 + 2e-8 * search.budget + 1e-8 * pairs_each * _row_length(index)
     floor = max(min(float(weights.bounds[LOW]), index.model.floor), -1e9)
     tasks = _tasks(inputs, len(rows), row_seconds, pairs_each, runner, {"floor": floor, "split": index.split})

@@ -1,6 +1,7 @@
 """The automatic mode from end to end: fit, index, score, cluster."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,30 +9,45 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.clusters import recluster
 from samegrain.matching.auto.fitting import fit_index
+from samegrain.matching.auto.lookup import look_up
 from samegrain.matching.auto.pairs import scored_pairs
-from samegrain.matching.auto.summary import doubts, summarise
+from samegrain.matching.auto.summary import as_written, doubts, rule_findings, summarise
 from samegrain.matching.blocking.search import Pairs, pair_numbers
-from samegrain.matching.columns.names import find_rows
+from samegrain.matching.columns.names import find_rows, qualified, record_ids
 from samegrain.matching.model import recipe
 from samegrain.matching.model.model import Model
 from samegrain.matching.model.weights import probability
 from samegrain.matching.options import Options
-from samegrain.matching.resolution import Resolution, Summary, pair_table, row_table
+from samegrain.matching.resolution import SIDES, Resolution, Summary, pair_table, row_table
 from samegrain.matching.work import Runner
 
 
 def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Resolution:
+    options = recipe.as_options(options).for_inputs([""] * len(tables))
     # A label is also a decision about its own pair.
     must, never = (
-        find_rows(tables, options.id, [*given, *(pair for pair in options.labels if pair[2] == matching)])
+        find_rows(
+            tables, options.id, [*given, *(pair for pair in options.labels if pair[2] == matching)], options.sources
+        )
         for given, matching in ((options.must_match, True), (options.never_match, False))
     )
     index = fit_index(tables, options, runner)
     model = index.model
-    pairs, compared = scored_pairs(index, runner, None if all(map(len, tables)) else ())
+    if options.top:
+        return look_up(index, runner, options.top, must, never, options.keep_pairs)
+    pairs, compared = scored_pairs(index, runner, () if len(tables) == 2 and not index.split else None)
     labels, scores = recluster(index, pairs, must, never, options.clustering)
     summary = summarise(model, pairs, [*map(len, tables)], compared, options.clustering)
     summary["notes"][:0] = doubts(model, pairs, labels)
+    if options.sources:
+        summary["sources"] = [*options.sources]
+    if model.has_rules:
+        ids = record_ids(tables, options.id)
+        names = ids[0] if len(ids) == 1 else qualified(ids, options.sources or SIDES)
+        notes, summary["contradictions"] = rule_findings(
+            index, labels, lambda row: names[row].as_py(), partial(as_written, tables, model)
+        )
+        summary["notes"][:0] = notes
     return conclude(model, options, row_table(labels, scores), pairs, np.concatenate([must, never]), summary)
 
 
@@ -68,4 +84,5 @@ def doubtful_pairs(model: Model, rows: int, pairs: Pairs, decided: NDArray[np.in
 def warm_up(runner: Runner) -> None:
     """Compile every kernel of this mode."""
     names = ["ada lovelace", "ada lovelace", "ada lovelase", "alan turing"]
-    resolve([pa.table({"name": names})], Options(never_match=[("1", "4")]), runner)
+    resolve([pa.table({"name": names})], Options(never_match=[("1", "4")], must_agree=["name"]), runner)
+    resolve([pa.table({"name": names})], Options(), runner)

@@ -1,20 +1,29 @@
 """What a run chose, and how sure it is, in words and figures for its user."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from samegrain.matching.auto import rules
+from samegrain.matching.auto.index import Index
 from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK, WHOLE, Key
 from samegrain.matching.blocking.search import Pairs, pair_numbers
+from samegrain.matching.columns.names import locate
 from samegrain.matching.compare.fields import KINDS
 from samegrain.matching.compare.levels import EQUAL, LEVELS
+from samegrain.matching.compare.records import read_field
 from samegrain.matching.model.model import DOUBT_BITS, Model
 from samegrain.matching.model.weights import probability
-from samegrain.matching.resolution import Field, Summary, histogram
+from samegrain.matching.resolution import Contradiction, Field, Summary, histogram
 
 SURE_F1 = 0.8
 """A result that expects less of itself is reported as unsure."""
+
+MOST_LISTED, MOST_NOTED = 1000, 3
+"""Contradictions in a summary, and of each sort in its notes."""
 
 _DUPLICATES = {
     "none": "Each table is taken to list a thing once.",
@@ -81,16 +90,50 @@ def doubts(model: Model, pairs: Pairs, labels: NDArray[Any]) -> list[str]:
     return notes
 
 
+def as_written(tables: Sequence[pa.Table], model: Model, row: int, field: str) -> str:
+    side, place = locate(tables, row)
+    return read_field(tables[side].slice(place, 1), model.alignments[side].get(field))[0].as_py() or ""
+
+
+def rule_findings(
+    index: Index, clusters: NDArray[Any], name_of: Callable[[int], str], value_of: Callable[[int, str], str]
+) -> tuple[list[str], list[Contradiction]]:
+    """Notes on where a rule was not obeyed, and the contradictions between rules."""
+    identities, notes = rules.identities(index.model, index.records, np.arange(index.size)), []
+    for field, _, overshared in identities:
+        name, overshared = index.model.fields[field].name, sorted(overshared, key=lambda own: -own[1])
+        if shown := [f"{value_of(row, name)[:60]!r} ({count:,} records)" for row, count in overshared]:
+            notes.append(
+                f"The identifier {name!r} is not obeyed where many unlike records share it: {_some(shown)}. "
+                "If that is a placeholder, say so with --missing."
+            )
+    found = rules.contradictions(index, identities, clusters)
+    if not found:
+        return notes, []
+    listed = [
+        Contradiction(rule=rule, outranked_by=cause, records=[*map(name_of, rows)]) for rule, cause, rows in found
+    ]
+    sorts: dict[tuple[str, str], list[str]] = {}
+    for own in listed:
+        sorts.setdefault((own["rule"], own["outranked_by"]), []).append(" and ".join(map(str, own["records"])))
+    notes += [f"The rule {rule} gave way to {cause}, for {_some(own)}." for (rule, cause), own in sorts.items()]
+    return notes, listed[:MOST_LISTED]
+
+
+def _some(items: Sequence[str]) -> str:
+    return "; ".join([*items[:MOST_NOTED], *([f"and {len(items) - MOST_NOTED:,} more"] if items[MOST_NOTED:] else [])])
+
+
 def _fields(model: Model) -> list[Field]:
-    """A field's weight is the spread between its agreeing and its disagreeing."""
     weights = model.learned.weights.levels[:, : len(LEVELS)].astype(np.float64).round(2)
-    reach = np.maximum(weights[:, EQUAL] - weights.min(axis=1), 0)
+    reach = np.maximum(model.learned.context.separation(weights), 0)
     return [
         {
             "name": field.name,
-            "kind": KINDS[field.kind],
+            "kind": field.declared or KINDS[field.kind],
             "weight": round(float(spread / max(reach.sum(), 1e-9)), 4),
             "levels": dict(zip(LEVELS[EQUAL:], own[EQUAL:].tolist(), strict=True)),
+            "columns": [[*side[field.name].columns] if field.name in side else [] for side in model.alignments],
         }
         for field, own, spread in zip(model.fields, weights, reach, strict=True)
     ]

@@ -1,7 +1,7 @@
 """Block expressions, which give each record a key so that only records with the same key are compared.
 
 key  = part {("+" | ",") part}
-part = term ["=" term]                       when linking: the left table's term, then the right's
+part = term {"=" term}                       when linking: a term for each table, in order
 term = column | function "(" part ["," length] ")"
 """
 
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.columns.names import find_column, find_columns
+from samegrain.matching.columns.names import find_column, find_columns, table_phrases
 from samegrain.matching.normalise import as_text, fold
 from samegrain.matching.options import suggest
 
@@ -48,6 +48,12 @@ class Term:
     column: int
     steps: tuple[Step, ...] = ()
 
+    def values(self, table: pa.Table, raw: bool) -> pa.Array:
+        text = (as_text if raw else fold)(table[self.column])
+        for step in self.steps:
+            text = as_text(step.apply(text))
+        return text
+
 
 Part = Sequence[Term]
 """One term for each table."""
@@ -67,12 +73,7 @@ def block_keys(parts: Sequence[Part], tables: Sequence[pa.Table], raw: bool) -> 
     """A number for the key of each row of the tables in turn; NO_KEY where any part of it is empty."""
     codes = []
     for part in parts:
-        values = []
-        for term, table in zip(part, tables, strict=True):
-            text = (as_text if raw else fold)(table[term.column])
-            for step in term.steps:
-                text = as_text(step.apply(text))
-            values.append(text)
+        values = [term.values(table, raw) for term, table in zip(part, tables, strict=True)]
         codes.append(number_values(pa.concat_arrays(values)))
     return codes[0] if len(codes) == 1 else np.where(np.min(codes, axis=0) == NO_KEY, NO_KEY, number_rows(codes))
 
@@ -101,8 +102,7 @@ class _Parser:
         parts: list[Part] = []
         while not parts or self._take("+") or self._take(","):
             named = self._part(0)
-            places = (" in the left table", " in the right table") if len(self._tables) == 2 else ("",)
-            sides = zip(named, self._tables, places, strict=True)
+            sides = zip(named, self._tables, table_phrases(len(self._tables)), strict=True)
             parts.append([Term(find_column(table, name, where), steps) for (name, steps), table, where in sides])
         if self._tokens:
             self._fail(f"{self._tokens[-1]!r} is out of place")
@@ -110,12 +110,16 @@ class _Parser:
 
     def _part(self, depth: int) -> list[tuple[str, tuple[Step, ...]]]:
         """The column's name and the steps, for each table."""
-        left = self._term(depth)
-        if not self._take("="):
-            return left
+        terms = [self._term(depth)]
+        while self._take("="):
+            terms.append(self._term(depth))
+        if len(terms) == 1:
+            return terms[0]
         if len(self._tables) == 1:
             self._fail("LEFT=RIGHT applies only when linking two tables")
-        return [left[0], self._term(depth)[1]]
+        if len(terms) != len(self._tables):
+            self._fail(f"name one column for all {len(self._tables)} tables, or one for each")
+        return [term[side] for side, term in enumerate(terms)]
 
     def _term(self, depth: int) -> list[tuple[str, tuple[Step, ...]]]:
         if not self._tokens or self._tokens[-1] in "(),+=":

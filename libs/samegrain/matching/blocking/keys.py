@@ -27,6 +27,7 @@ from samegrain.matching.compare.lexicon import lexicon
 from samegrain.matching.compare.records import Records, hash_record, hash_text, mix
 from samegrain.matching.compare.strings import sound
 from samegrain.matching.compare.words import FIELD_WORDS, HASH, JOINED, PLAIN, SORT, START, STOP, WORD_WIDTH, list_words
+from samegrain.matching.threads import in_threads, sort
 
 ROW_BITS = 28
 ROW_MASK = (1 << ROW_BITS) - 1
@@ -55,6 +56,9 @@ class Search:
     """Index entries that a record reads, rarest key first."""
     patience: int = 10
     """Candidates that may clearly fail, best first, before the rest are passed over."""
+    nearest: int = 8
+    """Candidates that are all taken. As many more are taken at growing intervals, while they have half the votes of
+    the first, so that a record of a large cluster reaches across all of it at a bounded cost."""
 
 
 class KeyPlan(NamedTuple):
@@ -69,13 +73,13 @@ class KeyPlan(NamedTuple):
     """(rows, passes): the user's blocks, negative for none. Only rows that share one are compared."""
 
 
-WORDS, BUDGET, PATIENCE = range(3)
+WORDS, BUDGET, PATIENCE, NEAREST = range(4)
 
 
 def plan_search(fields: Sequence[Field], counted: Frequencies, records: Records) -> Search:
     """The effort for each record falls smoothly, from thorough in a small table to a fixed one, so time is linear."""
     effort = 1 / (1 + (records.size / HALF_EFFORT_ROWS) ** 3)
-    keys = _field_keys(fields, counted, records.size, round(12 + 36 * effort**0.5))
+    keys = _field_keys(fields, counted, records, round(12 + 36 * effort**0.5))
     # Long text is found by its words alone, however large the table.
     cells = sample_rows(records.size, 1000)[:, None].astype(np.int64) * len(fields) + np.arange(len(fields))
     lengths = (records.starts[cells + 1] - records.starts[cells]).sum(axis=0) / max(len(cells), 1)
@@ -84,12 +88,14 @@ def plan_search(fields: Sequence[Field], counted: Frequencies, records: Records)
     return Search(keys, words + round(150 * effort), round(budget), round(3 + words / 18 + 20 * effort))
 
 
-def _field_keys(fields: Sequence[Field], counted: Frequencies, rows: int, limit: int) -> tuple[Key, ...]:
+def _field_keys(fields: Sequence[Field], counted: Frequencies, records: Records, limit: int) -> tuple[Key, ...]:
     """Fields that narrow the table to a few rows alone, then the smallest sets of the others that do so together."""
+    filled = (records.hashes[sample_rows(records.size, 2000)] != 0).sum(axis=0) / min(max(records.size, 1), 2000)
     bits = {field.name: float(own) for field, own in zip(fields, counted.selectivity, strict=True)}
-    kinds = dict(fields)
-    names = sorted(bits, key=lambda name: -bits[name])[:12]
-    enough = np.log2(max(rows, 2)) - 4.5
+    worth = {field.name: bits[field.name] * share for field, share in zip(fields, filled, strict=True)}
+    kinds = {field.name: field.kind for field in fields}
+    names = sorted(bits, key=lambda name: -worth[name])[:12]
+    enough = np.log2(max(records.size, 2)) - 4.5
     alone = [name for name in names if bits[name] >= enough]
     found: list[tuple[str, ...]] = [(name,) for name in alone]
     for size in (2, 3, 4):
@@ -107,24 +113,25 @@ def _field_keys(fields: Sequence[Field], counted: Frequencies, rows: int, limit:
 
 def key_plan(fields: Sequence[Field], counted: Frequencies, search: Search, blocks: NDArray[Any] | None) -> KeyPlan:
     position = {field.name: at for at, field in enumerate(fields)}
-    parts = [(number, position[name], length) for number, key in enumerate(search.keys) for name, length in key]
+    keys = dict.fromkeys([*(((field.name, WHOLE),) for field in fields if field.identifier), *search.keys])
+    parts = [(number, position[name], length) for number, key in enumerate(keys) for name, length in key]
     worded = [at for at, field in enumerate(fields) if field.kind not in (DATE, NUMBER, PHONE) and search.words]
     worded.sort(key=lambda at: (fields[at].kind >= PROSE, fields[at].kind != TEXT, counted.typical[at]))
     arrays = np.array(parts, np.int32).reshape(-1, 3), np.array(worded, np.int32)
-    limits = np.array([search.words, search.budget, search.patience], np.int32)
+    limits = np.array([search.words, search.budget, search.patience, search.nearest], np.int32)
     return frozen(KeyPlan(*arrays, limits, np.asarray(np.empty((0, 0)) if blocks is None else blocks, np.int64)))
 
 
 def list_entries(records: Records, plan: KeyPlan, first_row: int) -> NDArray[np.int64]:
     """key << ROW_BITS | row for each key of each record, sorted, each once."""
-    chunks, words = [np.empty(0, np.int64)], np.empty((FIELD_WORDS, WORD_WIDTH), np.int64)
-    for start in range(0, records.size, _CHUNK_ROWS):
-        stop = min(start + _CHUNK_ROWS, records.size)
+
+    def of_chunk(start: int) -> NDArray[np.int64]:
+        stop, words = min(start + _CHUNK_ROWS, records.size), np.empty((FIELD_WORDS, WORD_WIDTH), np.int64)
         out = np.empty((stop - start) * MAX_KEYS, np.int64)
-        count = _list_entries(records, start, stop, first_row, plan, lexicon(), words, out)
-        chunks.append(out[:count].copy())
-    entries = np.concatenate(chunks)
-    entries.sort()
+        return out[: _list_entries(records, start, stop, first_row, plan, lexicon(), words, out)].copy()
+
+    entries = np.concatenate([np.empty(0, np.int64), *in_threads(of_chunk, range(0, records.size, _CHUNK_ROWS))])
+    sort(entries)
     return entries
 
 
@@ -139,6 +146,11 @@ def _list_entries(
         for at in range(first, end):
             out[at] = out[at] << ROW_BITS | (first_row + row)
     return end
+
+
+def value_keys(hashes: NDArray[np.uint32]) -> NDArray[np.int64]:
+    """The keys of whole values of one field, where there are no blocks."""
+    return np.asarray(_scatter(hashes.astype(np.int64)))
 
 
 @inline

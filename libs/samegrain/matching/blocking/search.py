@@ -11,24 +11,24 @@ from samegrain.matching.blocking.keys import (
     BUDGET,
     KEY_MASK,
     MAX_KEYS,
+    NEAREST,
     PATIENCE,
     ROW_BITS,
     ROW_MASK,
     KeyPlan,
     record_keys,
 )
+from samegrain.matching.blocking.prefetch import prefetch
 from samegrain.matching.compare.fields import frozen
-from samegrain.matching.compare.frequencies import Frequencies
+from samegrain.matching.compare.frequencies import Frequencies, value_slot
 from samegrain.matching.compare.lexicon import lexicon
 from samegrain.matching.compare.records import Records, hash_record
 from samegrain.matching.compare.strings import new_marks
 from samegrain.matching.compare.words import FIELD_WORDS, WORD_WIDTH
-from samegrain.matching.model.weights import HIGH, LOW, Weights, weigh
+from samegrain.matching.model.weights import LOW, Weights, weigh
+from samegrain.matching.threads import stable_order
 from samegrain.matching.work import Arrays, unpack
 
-NEAREST, CANDIDATES = 8, 16
-"""A record's nearest candidates are all taken. The rest are taken at growing intervals, while they have half the
-votes of the first, so that a record of a large cluster reaches across all of it at a bounded cost."""
 COPIES = 3
 """Of one record, the most that are taken as candidates."""
 WINDOW = 8
@@ -73,11 +73,12 @@ def pair_numbers(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.int64]:
 
 def distinct_pairs(pairs: Pairs) -> Pairs:
     """Each pair once, with left < right, in order."""
-    both = pair_numbers(pairs.left, pairs.right)
-    order = np.argsort(both)
-    order = order[np.diff(both[order], prepend=-1) != 0]
-    both = both[order]
-    return Pairs((both >> ROW_BITS).astype(np.int32), (both & ROW_MASK).astype(np.int32), pairs.score[order])
+    order = stable_order(np.minimum(pairs.left, pairs.right))
+    both = pair_numbers(pairs.left, pairs.right)[order]
+    nearby = np.argsort(both, kind="stable")  # quick on what is nearly in order
+    nearby = nearby[np.diff(both[nearby], prepend=-1) != 0]
+    both = both[nearby]
+    return Pairs((both >> ROW_BITS).astype(np.int32), (both & ROW_MASK).astype(np.int32), pairs.score[order[nearby]])
 
 
 def search_task(inputs: Arrays, params: Mapping[str, Any]) -> Arrays:
@@ -103,7 +104,8 @@ def search(
     A pair that the match weights leave in doubt has NaN for its score. With a `split`, the first row of the right
     table, only the other table is searched.
     """
-    room = len(rows) * CANDIDATES
+    candidates = 2 * int(plan.limits[NEAREST])
+    room = len(rows) * candidates
     out = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32))
     most = int(plan.limits[BUDGET]) + 4 * WINDOW
     space = (
@@ -112,10 +114,11 @@ def search(
         np.zeros(1 << (2 * most).bit_length(), np.int64),
         np.empty(most + 2 * MAX_KEYS, np.int64),
         np.empty((FIELD_WORDS, WORD_WIDTH), np.int64),
-        np.empty(CANDIDATES, np.int64),
+        np.empty(candidates, np.int64),
     )
     index = records, postings, plan, lexicon()
-    scoring = counted, weights, new_marks(), float(floor)
+    fields = len(counted.kinds)
+    scoring = counted, weights, new_marks(), np.empty(fields, np.uint8), np.empty(fields, np.float32), float(floor)
     count, compared = _search(queries, rows, queries is records, split, index, scoring, space, out)
     return out.take(np.arange(count)), compared
 
@@ -123,18 +126,19 @@ def search(
 @kernel
 def _search(queries: Any, rows: Any, indexed: Any, split: Any, index: Any, scoring: Any, space: Any, out: Any) -> Any:
     """Candidates come in order of the rarity of the keys that they share, until enough have clearly failed."""
-    (records, postings, plan, known), (counted, weights, marks, floor) = index, scoring
+    (records, postings, plan, known), (counted, weights, marks, levels, rarities, floor) = index, scoring
     keys, spans, votes, heap, words, taken = space
-    found = compared = 0
+    found, compared, nearest = 0, 0, plan.limits[NEAREST]
     for position in range(len(rows)):
         row = np.int64(rows[position])
         low, high = (split, ROW_MASK) if row < split or not split else (0, split)
         key_count = record_keys(queries, row, plan, known, words, keys)
         count = _vote(keys, key_count, row if indexed else ROW_MASK, low, high, postings, plan, spans, votes, heap)
+        _prefetch_records(queries, row, records, counted, heap, min(count, 7))
         enough, seen, misses = (_MOST_VOTES - (heap[0] >> 44)) // 2, 0, 0
-        while count and seen < CANDIDATES and misses < plan.limits[PATIENCE]:
+        while count and seen < len(taken) and misses < plan.limits[PATIENCE]:
             other = heap[0] & ROW_MASK
-            if seen >= NEAREST and _MOST_VOTES - (heap[0] >> 44) < enough:
+            if seen >= nearest and _MOST_VOTES - (heap[0] >> 44) < enough:
                 break
             count, taken[seen], copies = _pop(heap, count), hash_record(records, other), 0
             for at in range(seen):
@@ -142,17 +146,31 @@ def _search(queries: Any, rows: Any, indexed: Any, split: Any, index: Any, scori
             if copies >= COPIES:
                 continue
             seen += 1
-            for _ in range(min((1 << max(seen - NEAREST, 0)) // 2, count - 1)):
+            for _ in range(min((1 << min(max(seen - nearest, 0), 30)) // 2, count - 1)):
                 count = _pop(heap, count)
-            score, agreeing = weigh(queries, row, records, other, counted, weights, marks)
+            score, settled = weigh(queries, row, records, other, counted, weights, marks, levels, rarities)
             failed = score < weights.bounds[LOW]
             misses += failed
             if not (failed and score < floor):
-                settled = failed or (agreeing and score >= weights.bounds[HIGH])
                 out.left[found], out.right[found], out.score[found] = row, other, score if settled else np.nan
                 found += 1
         compared += seen
     return found, compared
+
+
+@inline
+def _prefetch_records(queries: Any, row: Any, records: Any, counted: Any, heap: Any, count: Any) -> None:
+    """What comparing a row with the first of its candidates will read."""
+    fields = len(counted.kinds)
+    for field in range(fields):
+        prefetch(counted.values, value_slot(queries.hashes[row, field], field, len(counted.values)))
+    for at in range(count):
+        prefetch(records.hashes, (heap[at] & ROW_MASK) * fields)
+        prefetch(records.starts, ((heap[at] & ROW_MASK) + 1) * fields)
+    for at in range(count):
+        start = records.starts[(heap[at] & ROW_MASK) * fields]
+        prefetch(records.text, start)
+        prefetch(records.text, start + 32)
 
 
 @inline
@@ -172,6 +190,9 @@ def _vote(
     width = (KEY_MASK + 1) // (len(postings.directory) - 1)
     for at in range(key_count):  # a loop of its own, so that the cache misses overlap
         spans[at, 0], spans[at, 1] = postings.directory[keys[at] // width], postings.directory[keys[at] // width + 1]
+    for at in range(key_count):
+        prefetch(postings.entries, spans[at, 0])
+        prefetch(postings.entries, spans[at, 1])
     lists = 0
     for at in range(key_count):
         first, last = keys[at] << ROW_BITS | low, keys[at] << ROW_BITS | high

@@ -32,17 +32,19 @@ class Forest(NamedTuple):
     limits: Array
     """The most records that a cluster may take from each table."""
     never: Links
+    labels: Array
+    """At each root, labels that no other of the cluster's may differ from. A negative one is missing."""
 
 
 def empty_links(n_rows: int, n_pairs: int) -> Links:
     return Links(*(np.full(size, END, np.int32) for size in (n_rows, n_rows, 2 * n_pairs, 2 * n_pairs)))
 
 
-def plant(copies: Array, n_left: int, limits: Sequence[float], must: Array, never: Array) -> Forest:
+def plant(copies: Array, n_left: int, limits: Sequence[float], must: Array, never: Array, labels: Array) -> Forest:
     """Each row as a cluster of its own, but for the pairs that must match."""
     sizes = np.zeros((len(copies), 2))
     sizes[:n_left, 0], sizes[n_left:, 1] = copies[:n_left], copies[n_left:]
-    forest = Forest(np.arange(len(copies)), sizes, np.array(limits), empty_links(len(copies), len(never)))
+    forest = Forest(np.arange(len(copies)), sizes, np.array(limits), empty_links(len(copies), len(never)), labels)
     if len(must) or len(never):
         _constrain(forest, must, never)
     return forest
@@ -92,6 +94,12 @@ def may_join(forest: Forest, a: Index, b: Index) -> bool:
     for side in range(2):
         if sizes[a, side] and sizes[b, side] and sizes[a, side] + sizes[b, side] > forest.limits[side]:
             return False
+    for rule in range(forest.labels.shape[1]):
+        if (
+            min(forest.labels[a, rule], forest.labels[b, rule]) >= 0
+            and forest.labels[a, rule] != forest.labels[b, rule]
+        ):
+            return False
     # A forbidden pair is in both chains, so the shorter one settles it.
     from_a, from_b = never.first[a], never.first[b]
     while from_a != END and from_b != END:
@@ -107,6 +115,8 @@ def join(forest: Forest, a: int, b: int) -> None:
     forest.parents[gone] = kept
     for side in range(2):
         forest.sizes[kept, side] += forest.sizes[gone, side]
+    for rule in range(forest.labels.shape[1]):
+        forest.labels[kept, rule] = max(forest.labels[kept, rule], forest.labels[gone, rule])
     append_chain(forest.never, kept, forest.never.first[gone], forest.never.last[gone])
 
 

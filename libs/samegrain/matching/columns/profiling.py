@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from samegrain.matching.columns import spellings
+from samegrain.matching.columns.traits import given_name_share
 from samegrain.matching.compare.fields import (
     CODE,
     DATE,
@@ -24,7 +25,7 @@ from samegrain.matching.compare.fields import (
     sample_rows,
 )
 from samegrain.matching.compare.records import MAX_CHARACTERS, read_field
-from samegrain.matching.compare.respelling import in_latin_letters, without_nulls
+from samegrain.matching.compare.respelling import INVERTED_NAME, given_name_first, in_latin_letters, without_nulls
 from samegrain.matching.normalise import as_text, fold
 
 SAMPLE_ROWS = 1000
@@ -58,12 +59,12 @@ def sample_of(table: pa.Table) -> pa.Table:
     return pa.Table.from_batches(parts).combine_chunks()
 
 
-def profile(sample: pa.Table, reading: Reading) -> Column:
+def profile(sample: pa.Table, reading: Reading, kind: int | None = None) -> Column:
     text = pc.utf8_slice_codeunits(read_field(sample, reading), 0, MAX_CHARACTERS)
     text = without_nulls(in_latin_letters(fold(text)))
     values: list[str] = pc.fill_null(text, "").to_pylist()
     filled = [value for value in values if value]
-    kind = kind_of(filled)
+    kind = kind_of(filled) if kind is None else kind
     if kind == DATE:
         month_first = spellings.is_month_first(filled)
         reading = reading._replace(form=reading.form or ("month-first" if month_first else ""))
@@ -72,7 +73,18 @@ def profile(sample: pa.Table, reading: Reading) -> Column:
         comma = spellings.has_decimal_comma(filled)
         reading = reading._replace(form=reading.form or ("decimal-comma" if comma else ""))
         values = [spellings.read_number(value, comma) or value for value in values]
+    elif kind == TEXT and reading.form in ("", "surname-first") and (reading.form or _is_surname_first(filled)):
+        reading, values = reading._replace(form="surname-first"), pc.fill_null(given_name_first(text), "").to_pylist()
     return Column(reading, kind, values)
+
+
+def _is_surname_first(values: Sequence[str]) -> bool:
+    """Whether a good part of them are like "Lee, Ann", and not like "Leeds, England"."""
+    parts = [found.groups() for value in values if "," in value and (found := re.match(INVERTED_NAME, value))]
+    if len(parts) <= len(values) / 10:
+        return False
+    before, after = map(given_name_share, zip(*parts, strict=True))
+    return after > max(before, 0.5)
 
 
 def kind_of(values: Sequence[str]) -> int:

@@ -1,5 +1,6 @@
 """Reads dates and numbers in their usual spellings. Every function takes folded text."""
 
+import functools
 import re
 
 # English, French, German, Spanish, Portuguese, Italian and Dutch, by the shortest start that is not ambiguous.
@@ -19,6 +20,7 @@ _MONTH_STARTS = (
 )
 _MONTHS = {start: month for month, starts in enumerate(_MONTH_STARTS, 1) for start in starts.split()}
 _TIME = re.compile(r"[t ,]+\d{1,2}:\d\d.*$")
+_PART = re.compile(r"\d+|[^\W\d]+")
 _FILLERS = {"st", "nd", "rd", "th", "de", "del", "of", "er", "年", "月", "日", "년", "월", "일"}
 _CURRENCIES = "usd|eur|gbp|chf|brl|cad|aud|jpy|cny|inr|sek|nok|dkk|pln"
 _NUMBER = re.compile(
@@ -27,9 +29,11 @@ _NUMBER = re.compile(
 _GROUPED = re.compile(r"\d*|\d{1,3}(,\d\d)*([.,]\d{3})+")
 
 
+@functools.lru_cache(1 << 16)
 def read_date(text: str, month_first: bool = False) -> str | None:
     """YYYYMMDD. `month_first` decides only what could be read both ways."""
-    parts = [part for part in re.findall(r"\d+|[^\W\d]+", _TIME.sub("", text[:60])) if part not in _FILLERS]
+    text = _TIME.sub("", text[:60]) if ":" in text else text[:60]
+    parts = [part for part in _PART.findall(text) if part not in _FILLERS]
     if len(parts) == 1 and re.fullmatch(r"(1[5-9]|20)\d{6}", parts[0]):
         parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
     numbers = [part for part in parts if part.isdecimal()]

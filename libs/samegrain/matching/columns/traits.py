@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from samegrain.jit import kernel
 from samegrain.matching.columns.headers import ROLES, roles
 from samegrain.matching.compare import lexicon
-from samegrain.matching.compare.fields import KINDS, Alignment, Field, read_only
+from samegrain.matching.compare.fields import KINDS, TEXT, Alignment, Field, Reading, read_only
 from samegrain.matching.compare.frequencies import Frequencies
 from samegrain.matching.compare.levels import span
-from samegrain.matching.compare.records import POINT, Records, is_digit
+from samegrain.matching.compare.records import POINT, Records, encode, is_digit
 from samegrain.matching.compare.words import CLASSES, FIELD_WORDS, WORD_WIDTH, list_words
+from samegrain.matching.options import MEANINGS
 
 _LENGTH, _WORDS, _DIGITS, _POINTS, _CLASSES = range(5)
 SHAPES = 9 + lexicon.CLASSES
@@ -24,10 +26,7 @@ def field_traits(
     fields: Sequence[Field], alignments: Sequence[Alignment], counted: Frequencies, records: Records, rows: NDArray[Any]
 ) -> NDArray[np.float32]:
     """(fields, TRAITS), from 0 to about 1, on a sample of the rows."""
-    measures = np.zeros((len(fields), len(rows), _CLASSES + lexicon.CLASSES), np.float32)
-    _measure(
-        records, read_only(rows, np.int32), lexicon.lexicon(), np.empty((FIELD_WORDS, WORD_WIDTH), np.int64), measures
-    )
+    measures = _measures(records, rows)
     traits = np.zeros((len(fields), TRAITS), np.float32)
     for at, field in enumerate(fields):
         values = records.hashes[rows, at]
@@ -44,9 +43,22 @@ def field_traits(
             *mean[_DIGITS:],
         ]
         headers = [name for side in alignments if field.name in side for name in side[field.name].columns]
-        suggested = frozenset().union(*map(roles, headers))
+        suggested = frozenset().union(*map(roles, [MEANINGS[field.declared][1]] if field.declared else headers))
         traits[at] = [*(np.arange(len(KINDS)) == field.kind), *shapes, *(role in suggested for role in ROLES)]
     return traits
+
+
+def given_name_share(values: Sequence[str]) -> float:
+    """Of their words."""
+    records = encode([Field("text", TEXT)], pa.table({"text": values}), {"text": Reading(("text",))}, raw=False)
+    return float(_measures(records, np.arange(len(values)))[0, :, _CLASSES + lexicon.GIVEN.bit_length() - 1].mean())
+
+
+def _measures(records: Records, rows: NDArray[Any]) -> NDArray[np.float32]:
+    measures = np.zeros((records.hashes.shape[1], len(rows), _CLASSES + lexicon.CLASSES), np.float32)
+    words = np.empty((FIELD_WORDS, WORD_WIDTH), np.int64)
+    _measure(records, read_only(rows, np.int32), lexicon.lexicon(), words, measures)
+    return measures
 
 
 @kernel

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel, step
 from samegrain.matching.compare import pairing
-from samegrain.matching.compare.fields import DATE, EMAIL, MAX_FIELDS, NUMBER, read_only
+from samegrain.matching.compare.fields import DATE, EMAIL, MAX_FIELDS, NUMBER, PHONE, read_only
 from samegrain.matching.compare.frequencies import Frequencies, value_bits
 from samegrain.matching.compare.levels import EQUAL, MISSING, level_of, span
+from samegrain.matching.compare.lexicon import CLASSES as WORD_CLASSES
 from samegrain.matching.compare.lexicon import (
     FEMALE,
     GENERATION,
@@ -27,7 +28,7 @@ from samegrain.matching.compare.lexicon import (
     lexicon,
 )
 from samegrain.matching.compare.pairing import EXACT, fields_with
-from samegrain.matching.compare.records import BREAK, SPACE, Records, is_digit
+from samegrain.matching.compare.records import BREAK, PHONE_DIGITS, SPACE, Records, is_digit
 from samegrain.matching.compare.strings import common_ends, edits, new_marks, number, occurs, shared_grams
 from samegrain.matching.compare.words import (
     CLASSES,
@@ -55,7 +56,7 @@ from samegrain.matching.compare.words import (
     SHARED, RAREST_SHARED, SHARED_FIGURES, SHARED_GIVEN, SHARED_CODES, TYPOS, COMMON_TYPO, NAME_TYPO, INITIALS,
     NICKNAMES, ACRONYMS, REDUNDANT,
 ) = range(OWN, TALLIED := OWN + 12)  # fmt: skip
-_SQUARES, _SHARED_SQUARES, _SEXES = range(TALLIED, _TALLY_WIDTH := TALLIED + 3)
+_SQUARES, _SHARED_SQUARES, _SEXES, _LOST_COLOURS = range(TALLIED, _TALLY_WIDTH := TALLIED + 4)
 (
     WORD_COSINE, GRAM_COSINE, BOTH_LOST, FIGURE_CONFLICT, GIVEN_CONFLICT, SEX_CONFLICT, RARITY, IS_PLACEHOLDER,
     LENGTH, LENGTH_RATIO, FEW_EDITS, EDIT_SIMILARITY, SUBSEQUENCE, PREFIX, SUFFIX, RESPACED,
@@ -181,7 +182,7 @@ def _tally_words(side: Any, field: Any, top: Any, own: Any) -> None:
     first, last = own.firsts[side, field], own.firsts[side, field + 1]
     for at in range(len(tally)):
         tally[at] = 0
-    sexes, part, part_weight = 0, 0, 0.0
+    sexes, colours, part, part_weight = 0, 0, 0, 0.0
     for at in range(first, last):
         word = words[at]
         weight, credit, classes = word[WEIGHT] / top, word[CREDIT], word[CLASSES]
@@ -206,6 +207,7 @@ def _tally_words(side: Any, field: Any, top: Any, own: Any) -> None:
             tally[LOST_LEGAL] += classes & LEGAL != 0
             tally[HEAD_LOST] += weight * (part == 0)
             tally[LOST] += weight
+            colours |= 1 << (classes >> WORD_CLASSES)
         if credit < pairing.ACRONYM:
             sexes |= classes & (MALE | FEMALE)
         elsewhere = not credit and fields_with(word[HASH], others, own.slots[1 - side]) != 0
@@ -221,6 +223,7 @@ def _tally_words(side: Any, field: Any, top: Any, own: Any) -> None:
         tally[COVER_ANYWHERE] /= tally[SIZE]
         tally[REDUNDANT] /= tally[SIZE]
         tally[FIRST_FOUND], tally[LAST_FOUND] = words[first, CREDIT] / EXACT, words[last - 1, CREDIT] / EXACT
+        tally[_LOST_COLOURS] = colours >> 1
         tally[BEST_PART], tally[_SEXES] = max(tally[BEST_PART], part_weight), sexes
         for at in (SIZE, BEST_PART, LOST, ABSENT, HEAD_LOST, LOST_WORDS, LOST_NAMING, LOST_FIGURES, LOST_LETTERS):
             tally[at] = _squash(tally[at])
@@ -264,6 +267,8 @@ def _tally_text(a: Any, i: Any, b: Any, j: Any, side: Any, field: Any, counted: 
         tally[REDUNDANT] = min(repeated / max(end - start, 1), 1)
     elif counted.kinds[field] not in (DATE, NUMBER):
         digits = shared = absent = 0
+        if counted.kinds[field] == PHONE:  # without a country code
+            start = max(start, stop - PHONE_DIGITS - 2)
         for at in range(start, stop + 1):
             if at < stop and a.text[at] > SPACE:
                 digits += is_digit(a.text[at])
@@ -289,6 +294,9 @@ def _compare_values(a: Any, i: Any, b: Any, j: Any, field: Any, level: Any, coun
         return
     row[WORD_COSINE] = np.sqrt(x[_SHARED_SQUARES] * y[_SHARED_SQUARES] / max(x[_SQUARES] * y[_SQUARES], 1e-9))
     row[BOTH_LOST] = min(x[LOST], y[LOST])
+    if x[_LOST_COLOURS] and y[_LOST_COLOURS] and x[_LOST_COLOURS] != y[_LOST_COLOURS]:
+        for own_tally in (x, y):  # two colours tell variants apart as two figures do
+            own_tally[LOST_FIGURES] = max(own_tally[LOST_FIGURES], _squash(1))
     row[FIGURE_CONFLICT] = x[LOST_FIGURES] > 0 and y[LOST_FIGURES] > 0
     row[GIVEN_CONFLICT] = x[LOST_GIVEN] > 0 and y[LOST_GIVEN] > 0
     row[SEX_CONFLICT] = x[_SEXES] > 0 and y[_SEXES] > 0 and x[_SEXES] != y[_SEXES]

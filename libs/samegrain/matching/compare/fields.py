@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from samegrain.matching.options import KINDS as KINDS
+from samegrain.matching.options import MEANINGS
+
 Tuple = TypeVar("Tuple", bound=tuple[Any, ...])
 
-KINDS = ("name", "code", "email", "phone", "date", "number", "text", "prose", "list")
 NAME, CODE, EMAIL, PHONE, DATE, NUMBER, TEXT, PROSE, LIST = range(len(KINDS))
-FORMS = ("", "month-first", "decimal-comma", "first-word", "last-word")
+FORMS = ("", "month-first", "decimal-comma", "surname-first", "first-word", "last-word")
 MAX_FIELDS = 40
 
 
@@ -28,6 +30,18 @@ Alignment = Mapping[str, Reading]
 class Field(NamedTuple):
     name: str
     kind: int
+    declared: str = ""
+    """One of MEANINGS, if the user gave it."""
+    identifier: bool = False
+    must_agree: bool = False
+    missing: tuple[str, ...] = ()
+    """The user's placeholders."""
+    synonyms: tuple[tuple[str, ...], ...] = ()
+
+
+def declared_field(name: str, kind: str) -> Field:
+    """`kind` is one of KINDS or of MEANINGS."""
+    return Field(name, KINDS.index(MEANINGS[kind][0]), kind) if kind in MEANINGS else Field(name, KINDS.index(kind))
 
 
 def frozen(arrays: Tuple) -> Tuple:

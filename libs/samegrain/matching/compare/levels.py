@@ -25,7 +25,7 @@ def level_of(a: Any, i: Any, b: Any, j: Any, field: Any, counted: Any, marks: An
     if not (a.hashes[i, field] and b.hashes[j, field]):
         return MISSING
     (a0, a1), (b0, b1), kind = span(a, i, field), span(b, j, field), counted.kinds[field]
-    if a.hashes[i, field] == b.hashes[j, field] and _equal(a.text, a0, a1, b.text, b0, b1, kind):
+    if is_equal(a, i, b, j, field, kind):
         return EQUAL
     level = _by_edits(a.text, a0, a1, b.text, b0, b1, kind, marks.masks)
     if kind == NUMBER:
@@ -38,12 +38,20 @@ def level_of(a: Any, i: Any, b: Any, j: Any, field: Any, counted: Any, marks: An
             both, own_a, own_b = shared_grams(a.text, a0, a1, b.text, b0, b1, counted.grams, marks.grams)
             cosine, cover = both / np.sqrt(own_a * own_b), both / min(own_a, own_b)
             level = CLOSE if cosine >= 0.75 else PARTIAL if cosine >= 0.3 or cover >= 0.6 else DIFFERENT
-    if level == DIFFERENT and kind in (NAME, TEXT):
+    worded = kind in (NAME, TEXT)
+    if (level == DIFFERENT and worded) or (level >= PARTIAL and kind in (EMAIL, PHONE)):
         for other in range(len(counted.kinds)):
             moved = a.hashes[i, field] == b.hashes[j, other] or b.hashes[j, field] == a.hashes[i, other]
-            if moved and counted.kinds[other] in (NAME, TEXT) and a.hashes[i, other] != b.hashes[j, other]:
+            fits = counted.kinds[other] in (NAME, TEXT) if worded else counted.kinds[other] == kind
+            if moved and fits and a.hashes[i, other] != b.hashes[j, other]:
                 return MOVED
     return level
+
+
+@inline
+def is_equal(a: Any, i: Any, b: Any, j: Any, field: Any, kind: Any) -> Any:
+    (a0, a1), (b0, b1) = span(a, i, field), span(b, j, field)
+    return a.hashes[i, field] == b.hashes[j, field] and _equal(a.text, a0, a1, b.text, b0, b1, kind)
 
 
 @inline

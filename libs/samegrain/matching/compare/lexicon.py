@@ -1,4 +1,4 @@
-"""What is known about words: names, titles, legal forms, numerals. `training/lexicon.py` builds the tables."""
+"""What is known about words: names, titles, legal forms, numerals, colours. `training/lexicon.py` builds the tables."""
 
 import functools
 from pathlib import Path
@@ -17,6 +17,7 @@ GIVEN, SURNAME, MALE, FEMALE, TITLE, GENERATION, LEGAL, ADDRESS, PLACEHOLDER, NU
     1 << bit for bit in range(CLASSES)
 )
 CLASS_BITS = SYNONYM_BITS = 15
+"""The bits of a word's classes from CLASSES on are the number of the colour that it names, or 0."""
 
 
 class Lexicon(NamedTuple):

@@ -1,7 +1,6 @@
 """Records as kernels read them: each one's cleaned text in one piece, with a hash of every value."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,10 @@ from samegrain.matching.compare.fields import (
     CODE,
     DATE,
     EMAIL,
+    NAME,
     NUMBER,
     PHONE,
+    TEXT,
     Alignment,
     Field,
     Reading,
@@ -25,6 +26,7 @@ from samegrain.matching.compare.fields import (
     read_only,
 )
 from samegrain.matching.normalise import as_text, code_points, fold, join
+from samegrain.matching.threads import in_threads
 
 MAX_CHARACTERS = 400
 """Of a value. A longer one is kept as its start, a sample of its other words, and a digest of it all."""
@@ -65,11 +67,8 @@ class Records(NamedTuple):
 
 def encode(fields: Sequence[Field], table: pa.Table, alignment: Alignment, raw: bool) -> Records:
     """A table's rows in these fields. A column that the table lacks counts as empty."""
-    if len(table) <= CHUNK_ROWS:
-        return _encode_chunk(fields, table, alignment, raw)
-    chunks = [table.slice(start, CHUNK_ROWS) for start in range(0, len(table), CHUNK_ROWS)]
-    with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
-        return concatenate(list(pool.map(lambda chunk: _encode_chunk(fields, chunk, alignment, raw), chunks)))
+    chunks = [table.slice(start, CHUNK_ROWS) for start in range(0, max(len(table), 1), CHUNK_ROWS)]
+    return concatenate(in_threads(lambda chunk: _encode_chunk(fields, chunk, alignment, raw), chunks))
 
 
 def concatenate(parts: Sequence[Records]) -> Records:
@@ -81,32 +80,41 @@ def concatenate(parts: Sequence[Records]) -> Records:
     return frozen(Records(text, starts, hashes))
 
 
-def read_field(table: pa.Table, reading: Reading | None) -> pa.Array:
-    """A field's values as the user wrote them."""
+def read_field(table: pa.Table, reading: Reading | None, missing: Sequence[str] = ()) -> pa.Array:
+    """A field's values as the user wrote them, but for the placeholders that are `missing`."""
     columns = [name for name in reading.columns if has_column(table, name)] if reading else []
     if not reading or not columns:
         return pa.nulls(len(table), pa.large_string())
-    text = join([as_text(table[find_column(table, name)]) for name in columns])
+    parts = [as_text(table[find_column(table, name)]) for name in columns]
+    text = join([respelling.without(pa.array(missing), part) for part in parts] if missing else parts)
     if reading.form in _WORD_PARTS:
-        text = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"^([^,]+),\s*([^,]+)$", r"\2 \1")
+        text = respelling.given_name_first(pc.utf8_trim_whitespace(text))
         text = pc.replace_substring_regex(text, *_WORD_PARTS[reading.form], max_replacements=1)
     return text
 
 
 def _encode_chunk(fields: Sequence[Field], table: pa.Table, alignment: Alignment, raw: bool) -> Records:
-    readings = [alignment.get(field.name, Reading(())) for field in fields]
-    cells = pa.concat_arrays(
-        [
-            respelling.by_kind(read_field(table, reading), field.kind, reading.form)
-            for field, reading in zip(fields, readings, strict=True)
-        ]
-    )
-    points, offsets = code_points(respelling.without_nulls(cells if raw else respelling.in_latin_letters(fold(cells))))
+    cells = pa.concat_arrays([_spelled(table, field, alignment.get(field.name, Reading(()))) for field in fields])
+    cells = respelling.without_nulls(cells if raw else respelling.in_latin_letters(fold(cells)))
+    if synonyms := fields[0].synonyms:
+        parts = (cells.slice(at * len(table), len(table)) for at in range(len(fields)))
+        worded = ((part, field.kind == NAME or field.kind >= TEXT) for part, field in zip(parts, fields, strict=True))
+        cells = pa.concat_arrays([respelling.with_synonyms(part, synonyms) if own else part for part, own in worded])
+    points, offsets = code_points(cells)
     hashes = np.empty((len(table), len(fields)), np.uint32)
     out = Records(np.empty(2 * len(points), np.uint16), np.zeros(len(cells) + 1, np.int64), hashes)
     kinds = read_only(np.array([field.kind for field in fields]), np.int32)
     _clean(read_only(points), read_only(offsets), kinds, out.text, out.starts, out.hashes)
     return frozen(out._replace(text=out.text[: out.starts[-1]]))
+
+
+def _spelled(table: pa.Table, field: Field, reading: Reading) -> pa.Array:
+    text = respelling.by_kind(read_field(table, reading, field.missing), field.kind, reading.form)
+    if field.missing and field.kind in (DATE, NUMBER, EMAIL, PHONE):  # which may be spelled in other ways
+        text = respelling.without(
+            respelling.by_kind(pa.array(field.missing, text.type), field.kind, reading.form), text
+        )
+    return text
 
 
 @inline

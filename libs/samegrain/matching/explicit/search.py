@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from samegrain.balancing.tiles import tile
+from samegrain.balancing.tiles import Pack, tile
+from samegrain.balancing.usage import LARGEST_BLOCKS
 from samegrain.errors import LimitExceeded
 from samegrain.matching.blocking.expressions import NO_KEY
 from samegrain.matching.explicit.masks import TEXT_PADDING
@@ -152,10 +153,15 @@ class Search:
             "alphabet": int(text.max()) + 1,
             "most": MAX_MATCHES,
         }
-        tasks = [
-            Task(("texts", "tiles"), params | {"first": first, "stop": stop}, cost, pairs)
-            for first, stop, cost, pairs in tiling
-        ]
+
+        def task(pack: Pack) -> Task:
+            largest = tiling.largest_blocks(pack, LARGEST_BLOCKS)
+            rows = (self._records.first_row[layout.order[layout.left[block, 0]]] for block, _ in largest)
+            blocks = [(index, int(row), pairs) for row, (_, pairs) in zip(rows, largest, strict=True)]
+            own = params | {"first": pack.first, "stop": pack.stop}
+            return Task(("texts", "tiles"), own, pack.cost, pack.pairs, blocks)
+
+        tasks = [*map(task, tiling)]
         inputs: dict[str, Arrays] = {"texts": {"text": text, "offsets": offsets}, "tiles": {"tiles": tiling.tiles}}
         return Stage(f"compare-{index + 1}" if index else "compare", "explicit.compare", inputs, tasks)
 

@@ -37,6 +37,12 @@ class Context(NamedTuple):
         weights = bits * (self.fields[:, SHARES + TRAITS] ** 2 + 0.01)
         return np.asarray(weights / weights.sum())
 
+    def separation(self, weights: NDArray[Any]) -> NDArray[np.float32]:
+        """For each field, how many more bits its `weights` give a likely match than a random pair, on average."""
+        m, _, chance = (self.fields[:, :SHARES] ** 2).reshape(len(self.fields), 3, -1).swapaxes(0, 1)
+        filled = self.fields[:, SHARES + TRAITS + 2 * len(SHOWN)]
+        return np.asarray(((m - chance) * weights[:, EQUAL : len(LEVELS)]).sum(axis=1) * filled)
+
     def evidence(self) -> NDArray[np.float32]:
         """(fields, levels, 3): log m, and log m/u for each kind of u, in eights of bits. All are 0 where missing."""
         m, near, chance = (

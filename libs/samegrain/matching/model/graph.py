@@ -1,7 +1,5 @@
 """Corrects each pair's score by the pairs around it: its records' rivals, and the neighbours that they share."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from samegrain.matching.compare.fields import read_only
 from samegrain.matching.model.context import MARKS_BITS, TABLE_WIDTH
 from samegrain.matching.model.network import LIKENESS, Layers, dense, layer
 from samegrain.matching.model.weights import probability
+from samegrain.matching.threads import in_threads
 
 NEIGHBOURS = 24
 """Of a record's pairs, only so many best ones are looked at."""
@@ -77,8 +76,7 @@ def correct_once(layers: Layers, graph: Graph, scores: NDArray[np.float32]) -> N
         chosen, facts = graph.open[start : start + _BATCH], read_only(graph.facts[start : start + _BATCH])
         corrected[chosen] += _run(surroundings(graph, around, chosen), facts, weights)
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        list(pool.map(correct_batch, range(0, len(graph.open), _BATCH)))
+    in_threads(correct_batch, range(0, len(graph.open), _BATCH))
     return corrected
 
 

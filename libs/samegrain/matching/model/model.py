@@ -45,6 +45,8 @@ class Design:
     cut: float = 0.5
     duplicates: str = "both"
     """When linking, the side that may hold several records of one thing."""
+    distinct_tables: tuple[int, ...] = ()
+    """Of three or more tables, those that list each thing once."""
     notes: tuple[str, ...] = ()
 
 
@@ -64,6 +66,11 @@ class Model(Design):
     def floor(self) -> float:
         """The least score of a pair that is still worth showing."""
         return self.cut_bits - DOUBT_BITS
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether any decides pairs."""
+        return bool(self.distinct_tables) or any(field.identifier or field.must_agree for field in self.fields)
 
     @functools.cached_property
     def network(self) -> PairNetwork:

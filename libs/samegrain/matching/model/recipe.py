@@ -1,11 +1,12 @@
-"""A model as TOML that people can read and edit. Only the frequencies are left out: a replay counts them again."""
+"""A model as TOML that people can read and edit. Only the frequencies are left out: a replay counts them again.
+
+A recipe without fields holds only what its writer knows, and the rest is learned.
+"""
 
 import base64
-import math
-import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +14,21 @@ import tomli_w
 from numpy.typing import NDArray
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.blocking.keys import MAX_KEYS, WHOLE, Key, Search
+from samegrain.matching.blocking.keys import WHOLE, Search
+from samegrain.matching.columns.declarations import with_rules
 from samegrain.matching.columns.names import find_column
-from samegrain.matching.compare.fields import FORMS, KINDS, MAX_FIELDS, Field, Reading, frozen
+from samegrain.matching.compare.fields import KINDS, Field, Reading, declared_field, frozen
 from samegrain.matching.compare.levels import LEVELS
 from samegrain.matching.model.context import FIELD_WIDTH, OUTCOME_WIDTH, TABLE_WIDTH, Context
 from samegrain.matching.model.model import Design, Learned, Model
 from samegrain.matching.model.weights import HIGH, LOW, PRIOR, Weights
-from samegrain.matching.options import DUPLICATES, Options, suggest
-from samegrain.versions import check_format
+from samegrain.matching.options import Options
+
+if TYPE_CHECKING:
+    from samegrain.matching.model.recipe_schema import FieldSettings, RecipeSettings
 
 FORMAT_VERSION = 2
 MOST_BITS = 1000
-MOST_KEYS, MOST_BUDGET, MOST_PATIENCE = 64, 20_000, 200
 WEIGHTS = (*LEVELS[1:], "term_frequency")
 _SIDES = {1: ("",), 2: ("left_", "right_")}
 _HEADING = """\
@@ -54,6 +57,9 @@ def dumps(model: Model) -> str:
     document |= {"cut": model.cut, "prior": bounds[PRIOR], "reject_below": bounds[LOW], "accept_from": bounds[HIGH]}
     if len(model.alignments) == 2:
         document["duplicates"] = model.duplicates
+    document |= _filled(
+        distinct_tables=[table + 1 for table in model.distinct_tables], synonyms=model.fields[0].synonyms
+    )
     document["learned"] = _packed(learned.fitted.bounds[:1], np.concatenate([learned.context.table, learned.outcome]))
     document["fields"] = {field.name: _dump_field(model, at) for at, field in enumerate(model.fields)}
     keys = [{name: "all" if length == WHOLE else length for name, length in key} for key in search.keys]
@@ -62,13 +68,22 @@ def dumps(model: Model) -> str:
 
 
 def _dump_field(model: Model, at: int) -> dict[str, Any]:
-    (name, kind), learned = model.fields[at], model.learned
-    entry: dict[str, Any] = {"kind": KINDS[kind]}
-    for side, alignment in zip(_SIDES[len(model.alignments)], model.alignments, strict=True):
-        columns, form = alignment.get(name, Reading(()))
-        entry |= {f"{side}columns": columns} | ({f"{side}form": form} if form else {})
+    field, learned = model.fields[at], model.learned
+    entry: dict[str, Any] = {"kind": field.declared or KINDS[field.kind]}
+    readings = [alignment.get(field.name, Reading(())) for alignment in model.alignments]
+    if len(readings) in _SIDES:
+        for side, (columns, form) in zip(_SIDES[len(readings)], readings, strict=True):
+            entry |= {f"{side}columns": columns} | _filled(**{f"{side}form": form})
+    else:
+        columns, forms = zip(*readings, strict=True)
+        entry |= _filled(table_columns=columns, table_forms=any(forms) and forms)
+    entry |= _filled(identifier=field.identifier, must_agree=field.must_agree, missing=field.missing)
     entry["learned"] = _packed(learned.fitted.levels[at], learned.context.fields[at])
     return entry | {"weights": dict(zip(WEIGHTS, _rounded(learned.weights.levels[at, 1:]), strict=True))}
+
+
+def _filled(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value}
 
 
 def _rounded(bits: NDArray[np.float32]) -> list[float]:
@@ -79,147 +94,111 @@ def _packed(weights: NDArray[np.float32], context: NDArray[np.float32]) -> str:
     return base64.b64encode(weights.astype("<f4").tobytes() + context.astype("<f2").tobytes()).decode()
 
 
+def as_options(options: Options) -> Options:
+    """With what the recipe says added to the options, which win. Its text is kept only if it has fields."""
+    if options.recipe is None:
+        return options
+    from samegrain.matching.model.recipe_schema import parse  # pydantic takes a tenth of a second to load
+
+    settings, known = parse(options.recipe)
+    if not settings.fields:
+        own = {"raw": settings.raw, "threshold": settings.cut, "duplicates": settings.duplicates}
+        known = {
+            name: own[name] for name in own if name.replace("threshold", "cut") in settings.model_fields_set
+        } | known
+    return options.over(Options(**known), recipe=options.recipe if settings.fields else None)
+
+
 def loads_for(options: Options, tables: Sequence[pa.Table]) -> Recipe:
-    """That of `options.recipe`, which must fit these tables."""
+    """That of `options.recipe`, which must fit these tables, with the rules of the options."""
     recipe = loads(options.recipe or "")
-    if options.on or (options.raw and not recipe.design.raw):
-        raise _invalid("it decides the columns and their folding, so edit it instead of passing --on or --raw")
-    if len(recipe.design.alignments) != len(tables):
-        raise _invalid(f"it is for {'linking two tables' if len(tables) == 1 else 'deduplicating one table'}")
-    for table, alignment in zip(tables, recipe.design.alignments, strict=True):
+    design = recipe.design
+    if options.on or options.kind or options.ignore or (options.raw and not design.raw):
+        raise invalid("it decides how columns are read, so edit it instead of passing --on, --kind, --ignore or --raw")
+    if (count := len(design.alignments)) != len(tables):
+        raise invalid(f"it is for {'deduplicating one table' if count == 1 else f'linking {count} tables'}")
+    for table, alignment in zip(tables, design.alignments, strict=True):
         for reading in alignment.values():
             for name in reading.columns:
                 find_column(table, name, ", which the recipe reads")
-    return recipe
+    return recipe._replace(design=replace(design, fields=with_rules(design.fields, design.alignments, tables, options)))
 
 
 def loads(text: str) -> Recipe:
-    try:
-        top = _Table(tomllib.loads(text), "")
-    except (ValueError, RecursionError) as error:
-        raise _invalid(f"it is not TOML ({error})") from error
-    check_format("the recipe", version := top.number("version", 1, 1e9), FORMAT_VERSION, InvalidInput)
-    sides = _SIDES[int(top.number("tables", 1, 2, 1))]
-    listed = top.table("fields")
-    if not 1 <= len(listed.entries) <= MAX_FIELDS:
-        raise _invalid(f"it needs from 1 to {MAX_FIELDS} fields")
-    tables = {name: listed.table(name) for name in listed.entries}
+    from samegrain.matching.model.recipe_schema import parse
+
+    settings, known = parse(text)
+    if not settings.fields:
+        raise invalid("it has no fields")
+    synonyms = tuple(map(tuple, Options(synonyms=known.get("synonyms", ())).synonyms))
+    readings = {name: _readings(name, field, settings.tables) for name, field in settings.fields.items()}
     design = Design(
-        tuple(Field(name, KINDS.index(table.choice("kind", KINDS))) for name, table in tables.items()),
-        tuple(_alignment(tables, side) for side in sides),
-        raw=top.take("raw", bool, False),
-        cut=top.number("cut", 0, 1, 0.5),
-        duplicates=top.choice("duplicates", DUPLICATES[::-1]),
+        tuple(_field(name, field)._replace(synonyms=synonyms) for name, field in settings.fields.items()),
+        tuple(
+            {name: own[side] for name, own in readings.items() if own[side].columns} for side in range(settings.tables)
+        ),
+        raw=settings.raw,
+        cut=settings.cut,
+        duplicates=settings.duplicates,
+        distinct_tables=tuple(table - 1 for table in settings.distinct_tables),
     )
-    if version < 2:  # its weights belong to comparisons that are gone; with `ties`, its duplicates were only a guess
-        duplicates = "both" if top.take("ties", bool, True) else design.duplicates
-        return Recipe(replace(design, duplicates=duplicates, notes=(_MIGRATED,)))
+    if settings.version < 2:
+        return Recipe(replace(design, notes=(_MIGRATED,)))
+    if not settings.learned:
+        return Recipe(design)
 
-    search = top.table("search")
-    words = int(search.number("words", 0, MAX_KEYS, Search.words))
-    budget = int(search.number("budget", 1, MOST_BUDGET, Search.budget))
-    patience = int(search.number("patience", 1, MOST_PATIENCE, Search.patience))
-    keys = _keys(search)
-    usable = tuple(key for key in keys if all(name in tables for name, _ in key))
-    unknown = dict.fromkeys(name for key in keys for name, _ in key if name not in tables)
+    search = settings.search
+    keys = [
+        tuple((name, WHOLE if length == "all" else int(length)) for name, length in key.items()) for key in search.keys
+    ]
+    usable = tuple(key for key in keys if all(name in readings for name, _ in key))
+    unknown = dict.fromkeys(name for key in keys for name, _ in key if name not in readings)
     notes = tuple(f"The recipe has no field {name!r:.60}, so the search keys with it are left out." for name in unknown)
-    recipe = Recipe(
-        replace(design, notes=notes), Search(usable, words, budget, patience), _learned(top, tables.values())
+    return Recipe(
+        replace(design, notes=notes), Search(usable, search.words, search.budget, search.patience), _learned(settings)
     )
-    for table in (top, search, *tables.values()):
-        table.finish()
-    return recipe
 
 
-def _alignment(tables: dict[str, "_Table"], side: str) -> dict[str, Reading]:
-    readings = {
-        name: Reading(table.names(f"{side}columns", [name]), table.choice(f"{side}form", FORMS))
-        for name, table in tables.items()
-    }
-    return {name: reading for name, reading in readings.items() if reading.columns}
+def _field(name: str, own: "FieldSettings") -> Field:
+    rules = {"identifier": own.identifier, "must_agree": own.must_agree, "missing": tuple(own.missing)}
+    return declared_field(name, own.kind)._replace(**rules)  # type: ignore[arg-type]
 
 
-def _learned(top: "_Table", fields: Any) -> Learned:
-    prior, table = top.packed("learned", 1, TABLE_WIDTH + OUTCOME_WIDTH)
-    fitted, contexts = zip(*(field.packed("learned", len(WEIGHTS) + 1, FIELD_WIDTH) for field in fields), strict=True)
-    bounds = [top.number("prior", -MOST_BITS, MOST_BITS)]
-    for name, never in (("reject_below", -math.inf), ("accept_from", math.inf)):
-        bounds.append(never if top.take(name, int | float, never) == never else top.number(name, -MOST_BITS, MOST_BITS))
-    weights = Weights(np.array([*map(_weights, fields)], np.float32), np.array(bounds, np.float32))
+def _readings(name: str, field: "FieldSettings", tables: int) -> list[Reading]:
+    """For each table. Columns that are not given are named like the field."""
+    if tables in _SIDES:
+        given = [(getattr(field, f"{side}columns"), getattr(field, f"{side}form")) for side in _SIDES[tables]]
+    else:
+        given = [*zip([*field.table_columns, *[None] * tables], [*field.table_forms, *[""] * tables], strict=False)]
+    return [Reading((name,) if columns is None else tuple(columns), form) for columns, form in given[:tables]]
+
+
+def _learned(settings: "RecipeSettings") -> Learned:
+    prior, table = _unpacked(settings.learned, "learned", 1, TABLE_WIDTH + OUTCOME_WIDTH)
+    packed = [
+        _unpacked(field.learned, f"fields.{name}.learned", len(WEIGHTS) + 1, FIELD_WIDTH)
+        for name, field in settings.fields.items()
+    ]
+    fitted, contexts = zip(*packed, strict=True)
+    levels = [[0.0, *(getattr(field.weights, name) for name in WEIGHTS)] for field in settings.fields.values()]
+    bounds = [settings.prior, settings.reject_below, settings.accept_from]
+    weights = Weights(np.array(levels, np.float32), np.array(bounds, np.float32))
     original = Weights(np.array(fitted), np.concatenate([prior, weights.bounds[LOW:]]))
     return Learned(
         Context(np.array(contexts), table[:TABLE_WIDTH]), table[TABLE_WIDTH:], frozen(original), frozen(weights)
     )
 
 
-def _weights(field: "_Table") -> list[float]:
-    table = field.table("weights")
-    weights = [0.0, *(table.number(name, -MOST_BITS, MOST_BITS, 0) for name in WEIGHTS)]
-    table.finish()
-    return weights
+def _unpacked(text: str, name: str, weights: int, context: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    layout = np.dtype([("weights", "<f4", (weights,)), ("context", "<f2", (context,))])
+    try:
+        (parts,) = np.frombuffer(base64.b64decode(text, validate=True), layout).tolist()
+    except ValueError:
+        parts = (np.nan,)
+    if not all((np.abs(part) <= MOST_BITS).all() for part in parts):
+        raise invalid(f"{name} is damaged; copy it again from the saved recipe")
+    return np.array(parts[0], np.float32), np.array(parts[1], np.float32)
 
 
-def _keys(search: "_Table") -> tuple[Key, ...]:
-    keys = search.take("keys", list, [])
-    if len(keys) > MOST_KEYS or not all(isinstance(key, dict) and key for key in keys):
-        raise _invalid(f'search.keys takes up to {MOST_KEYS} tables such as {{ surname = 3, dob = "all" }}')
-    if not all(
-        length == "all" or (type(length) is int and 0 < abs(length) < WHOLE) for key in keys for length in key.values()
-    ):
-        raise _invalid('each part of a key is "all", a number of first characters, or minus a number of last ones')
-    return tuple(tuple((name, WHOLE if length == "all" else length) for name, length in key.items()) for key in keys)
-
-
-class _Table:
-    """Hands out checked settings, and refuses any that nobody asked for."""
-
-    def __init__(self, entries: dict[str, Any], path: str) -> None:
-        self.entries, self._path = entries, path
-        self._asked: list[str] = []
-
-    def take(self, name: str, kind: Any, default: Any) -> Any:
-        self._asked.append(name)
-        value = self.entries.get(name, default)
-        if value is None:
-            raise _invalid(f"{self._path}{name} is missing")
-        if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
-            raise _invalid(f"{self._path}{name} cannot be {value!r:.60}")
-        return value
-
-    def table(self, name: str) -> "_Table":
-        return _Table(self.take(name, dict, {}), f"{self._path}{name}.")
-
-    def number(self, name: str, least: float, most: float, default: float | None = None) -> float:
-        if not least <= (value := self.take(name, int | float, default)) <= most:
-            raise _invalid(f"{self._path}{name} must be from {least} to {most}, not {value}")
-        return float(value)
-
-    def choice(self, name: str, choices: Sequence[str]) -> str:
-        """The first is the default."""
-        if (value := self.take(name, str, choices[0])) not in choices:
-            raise _invalid(f"{self._path}{name} cannot be {value!r:.60}", suggest(value, choices))
-        return str(value)
-
-    def packed(self, name: str, weights: int, context: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        layout = np.dtype([("weights", "<f4", (weights,)), ("context", "<f2", (context,))])
-        try:
-            (parts,) = np.frombuffer(base64.b64decode(self.take(name, str, None), validate=True), layout).tolist()
-        except ValueError:
-            parts = (np.nan,)
-        if not all((np.abs(part) <= MOST_BITS).all() for part in parts):
-            raise _invalid(f"{self._path}{name} is damaged; copy it again from the saved recipe")
-        return np.array(parts[0], np.float32), np.array(parts[1], np.float32)
-
-    def names(self, name: str, default: list[str]) -> tuple[str, ...]:
-        values = self.take(name, list, default)
-        if not all(isinstance(value, str) for value in values):
-            raise _invalid(f"{self._path}{name} must be a list of names")
-        return tuple(values)
-
-    def finish(self) -> None:
-        if unknown := [name for name in self.entries if name not in self._asked]:
-            raise _invalid(f"there is no setting {self._path}{unknown[0]}", suggest(unknown[0], self._asked))
-
-
-def _invalid(problem: str, advice: str = "") -> InvalidInput:
+def invalid(problem: str, advice: str = "") -> InvalidInput:
     return InvalidInput(f"The recipe cannot be used: {problem}. {advice}".strip(), "INVALID_RECIPE")

@@ -65,35 +65,25 @@ def compare(
 @kernel
 def _compare(a: Any, left: Any, b: Any, right: Any, counted: Any, weights: Any, marks: Any, out: Any) -> None:
     for pair in range(len(left)):
-        i, j = np.int64(left[pair]), np.int64(right[pair])
-        score, agreeing = np.float64(weights.bounds[PRIOR]), True
-        for field in range(len(counted.kinds)):
-            level, rarity, term = _weigh_field(a, i, b, j, field, counted, weights, marks)
-            out.levels[pair, field], out.rarities[pair, field] = level, rarity
-            score, agreeing = score + term, agreeing and level < PARTIAL
-        out.scores[pair] = score
-        out.settled[pair] = out.scores[pair] < weights.bounds[LOW] or (
-            agreeing and out.scores[pair] >= weights.bounds[HIGH]
-        )
+        i, j, levels, rarities = np.int64(left[pair]), np.int64(right[pair]), out.levels[pair], out.rarities[pair]
+        out.scores[pair], out.settled[pair] = weigh(a, i, b, j, counted, weights, marks, levels, rarities)
 
 
 @inline
-def weigh(a: Any, i: Any, b: Any, j: Any, counted: Any, weights: Any, marks: Any) -> Any:
-    """The sum for row i of a and row j of b, and whether every field that both have agrees or nearly so."""
-    score, agreeing = np.float64(weights.bounds[PRIOR]), True
+def weigh(a: Any, i: Any, b: Any, j: Any, counted: Any, weights: Any, marks: Any, levels: Any, rarities: Any) -> Any:
+    """The sum for row i of a and row j of b, and whether it settles them. It fills `levels` and `rarities`."""
+    total, agreeing = np.float64(weights.bounds[PRIOR]), True
     for field in range(len(counted.kinds)):
-        level, _, term = _weigh_field(a, i, b, j, field, counted, weights, marks)
-        score, agreeing = score + term, agreeing and level < PARTIAL
-    return np.float32(score), agreeing
-
-
-@inline
-def _weigh_field(a: Any, i: Any, b: Any, j: Any, field: Any, counted: Any, weights: Any, marks: Any) -> Any:
-    level, rarity = level_of(a, i, b, j, field, counted, marks), 0.0
-    if level in (EQUAL, TYPO):  # a misspelling is rare by accident, so the commoner spelling counts
-        commoner = max(value_bits(counted, a.hashes[i, field], field), value_bits(counted, b.hashes[j, field], field))
-        rarity = counted.typical[field] - commoner
-    return level, rarity, weights.levels[field, level] + weights.levels[field, TERM_FREQUENCY] * rarity
+        level, rarity = level_of(a, i, b, j, field, counted, marks), 0.0
+        if level in (EQUAL, TYPO):  # a misspelling is rare by accident, so the commoner spelling counts
+            commoner = max(
+                value_bits(counted, a.hashes[i, field], field), value_bits(counted, b.hashes[j, field], field)
+            )
+            rarity = counted.typical[field] - commoner
+        levels[field], rarities[field], agreeing = level, rarity, agreeing and level < PARTIAL
+        total += weights.levels[field, level] + weights.levels[field, TERM_FREQUENCY] * rarity
+    score = np.float32(total)
+    return score, score < weights.bounds[LOW] or (agreeing and score >= weights.bounds[HIGH])
 
 
 def regress(
