@@ -1,9 +1,11 @@
 from html.parser import HTMLParser
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 from samegrain.local import start
+from tests.auto.samples import people
 from tests.support.services import ROOT
 
 MARKUP = '"><script>alert(1)</script><img src=x> {{ 7 * 7 }}\x1b[31m'
@@ -67,3 +69,28 @@ def test_an_automatic_link_shows_its_fields_and_both_sides(embedded):
     text = Page(result.report()).text
     assert all(field["name"] in text for field in result.summary["fields"])
     assert all(name in text for name in ("price / cost", "left", "right"))
+
+
+def test_it_lists_conflicts_and_shows_whole_values_of_the_columns_that_decided(embedded):
+    records, entities = people(150, copies=(2,))
+    taxes = [f"{100 + entity}-55-{1000 + 7 * entity}" for entity in entities]
+    taxes[0], remark = "987-65-4321", "word " * 200 + "end"
+    records = records.append_column("tax", pa.array(taxes)).set_column(
+        3, "street", [[remark, *records[3].to_pylist()[1:]]]
+    )
+    twin = int(np.flatnonzero(entities == entities[0])[1])
+    text = Page(embedded.dedupe(records, must_match=[(1, twin + 1)]).report()).text
+    assert "tax 1 of 1" in text
+    conflict = text.split("with more than one tax")[1].split("Cluster")[0]
+    assert all(value in conflict for value in (taxes[0], taxes[twin], remark, records["given"][0].as_py()))
+
+
+def test_it_shows_each_task_and_each_workers_largest_blocks(embedded):
+    towns = ["Leeds"] * 40 + ["York"] * 10
+    records = {"name": [f"firm {number}" for number in range(50)], "town": towns}
+    result = embedded.dedupe(records, on="name", block="town", scorer="jaro", threshold=0.99, workers=1)
+    (worker,) = result.workers
+    assert sum(task["pairs"] for task in worker.task_times) == worker.pairs == 780 + 45
+    assert [block["pairs"] for block in worker.largest_blocks] == [780, 45]
+    assert "leeds 780 york 45" in Page(result.report()).text
+    assert result.report().count("--lane:") == worker.tasks

@@ -10,14 +10,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from samegrain.matching.columns.names import locate
 from samegrain.matching.normalise import fold_text
-from samegrain.tables.results import SIDES
+from samegrain.report.conflicts import Conflicts
 from samegrain.tables.text import as_text
 
 CLUSTERS_SHOWN = 8
 RECORDS_SHOWN = 7
-COLUMNS_SHOWN = 7
-CHARACTERS_SHOWN = 160
 SIZE_STEPS = (1, 2, 3, 4, 5, 6, 11, 21, 101, 1001)
 WORD = re.compile(r"(\w+)")
 
@@ -29,7 +28,7 @@ Piece = tuple[str, bool]
 
 @dataclass(frozen=True)
 class ShownRecord:
-    side: str
+    source: str
     cells: list[list[Piece]]
     score: float | None
 
@@ -39,6 +38,7 @@ class Cluster:
     id: int
     size: int
     records: list[ShownRecord]
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Gallery:
     """Picks clusters from the rows of a resolution."""
 
     inputs: Sequence[pa.Table]
+    sources: Sequence[str]
     columns: Sequence[Column]
     names_first: bool
     """Whether the first column is the records' id, in which differences mean nothing."""
@@ -73,31 +74,39 @@ class Gallery:
         names = [f"{low:,}{end}" for low, end in zip(SIZE_STEPS, [*ends, "+"], strict=True)]
         return list(zip(names, counts.tolist(), strict=False))
 
-    def _cluster(self, id: np.integer) -> Cluster:
+    def with_conflicts(self, conflicts: Sequence[Conflicts]) -> list[Cluster]:
+        """Those with a conflict in the fields that seldom have one come first."""
+        chosen: dict[int, tuple[str, list[int]]] = {}
+        for own in sorted(conflicts, key=lambda own: own.share):
+            for rows in own.examples[: max(CLUSTERS_SHOWN // len(conflicts), 2)].tolist():
+                chosen.setdefault(int(self.cluster_ids[rows[0]]), (own.field, rows))
+        shown = list(chosen.items())[:CLUSTERS_SHOWN]
+        return [self._cluster(id, f"with more than one {field}", rows) for id, (field, rows) in shown]
+
+    def _cluster(self, id: int | np.integer, remark: str = "", wanted: Sequence[int] = ()) -> Cluster:
         members = np.flatnonzero(self.cluster_ids == id)
-        # Of a large cluster, its first row and those with the lowest scores.
-        rest = members[1:][np.argsort(self.scores[members[1:]], kind="stable")[: RECORDS_SHOWN - 1]]
-        rows = sorted([int(members[0]), *rest.tolist()])
+        # Of a large cluster, the wanted rows, its first, and those with the lowest scores.
+        weakest = members[np.argsort(self.scores[members], kind="stable")[:RECORDS_SHOWN]].tolist()
+        rows = sorted(list(dict.fromkeys([*wanted, int(members[0]), *weakest]))[:RECORDS_SHOWN])
         values = [self._values(row) for row in rows]
         columns = [
             _marked(column, at > 0 or not self.names_first) for at, column in enumerate(zip(*values, strict=True))
         ]
         records = [
             ShownRecord(
-                side=SIDES[row >= len(self.inputs[0])] if len(self.inputs) == 2 else "",
+                source=self.sources[locate(self.inputs, row)[0]] if self.sources else "",
                 cells=[column[at] for column in columns],
                 score=None if np.isnan(self.scores[row]) else float(self.scores[row]),
             )
             for at, row in enumerate(rows)
         ]
-        return Cluster(int(id), len(members), records)
+        return Cluster(int(id), len(members), records, remark)
 
     def _values(self, row: int) -> list[str]:
-        side = int(row >= len(self.inputs[0]))
-        table, row = self.inputs[side], row - side * len(self.inputs[0])
+        side, row = locate(self.inputs, row)
+        table = self.inputs[side]
         cells = ([as_text(table[at].slice(row, 1))[0].as_py() for at in column[side]] for column in self.columns)
-        texts = [" ".join(filter(None, parts)) for parts in cells]
-        return [text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "…" for text in texts]
+        return [" ".join(filter(None, parts)) for parts in cells]
 
 
 def _marked(values: Sequence[str], compare: bool) -> list[list[Piece]]:

@@ -10,11 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.columns.names import find_columns
-from samegrain.matching.model import recipe
+from samegrain.matching.columns.names import find_some_columns
+from samegrain.matching.resolution import Field
 from samegrain.report import summary
-from samegrain.report.clusters import COLUMNS_SHOWN, Column, Gallery
+from samegrain.report.clusters import Column, Gallery
+from samegrain.report.conflicts import find_conflicts
 from samegrain.report.job import FinishedJob
+from samegrain.report.workers import shown_workers, task_period
+
+LEAST_COLUMNS = 7
+DECIDING_SHARE = 0.08
+"""A field is always shown if it weighs at least this share of the heaviest."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +35,11 @@ class Bar:
 
 def render(job: FinishedJob) -> str:
     found, rows = job.resolution.summary, job.resolution.rows
-    columns = _shown_columns(job)
+    conflicts = find_conflicts(job)
+    columns = _shown_columns(job, [own.field for own in conflicts])
     cluster_ids = rows["cluster_id"].to_numpy()
-    gallery = Gallery(job.inputs, columns, bool(job.options.id), cluster_ids, rows["match_score"].to_numpy())
+    scores, (first_s, last_s) = rows["match_score"].to_numpy(), task_period(job)
+    gallery = Gallery(job.inputs, job.resolution.sources, columns, bool(job.options.id), cluster_ids, scores)
     decades = math.ceil(math.log10(max([*found["histogram"], 2])))
     bars = _bars(found["histogram"], found["cut"], decades)
 
@@ -47,14 +55,16 @@ def render(job: FinishedJob) -> str:
         title=" and ".join(summary.printable(PurePath(name).name) for name in job.names),
         headline=summary.headline(job),
         found=found,
-        linking=len(job.inputs) == 2,
+        linking=len(job.inputs) > 1,
         largest_size=int(np.bincount(cluster_ids).max(initial=0)),
         elapsed_s=job.elapsed_s,
         bars=bars,
         ticks=[(10**power, _height(10**power, decades)) for power in range(0, decades + 1, 1 + decades // 6)],
         gallery=gallery,
         headers=[_header(job.inputs, column) for column in columns],
-        workers=job.workers,
+        conflicts=conflicts,
+        workers=shown_workers(job),
+        task_period_s=last_s - first_s,
         worker_columns=summary.WORKER_COLUMNS,
     )
 
@@ -76,38 +86,38 @@ def _bars(histogram: Sequence[int], cut: float, decades: int) -> list[Bar]:
     ]
 
 
-def _shown_columns(job: FinishedJob) -> list[Column]:
-    """The id, then what was compared, lined up as the run did, then whatever else there is room for."""
+def _shown_columns(job: FinishedJob, conflicting: Sequence[str]) -> list[Column]:
+    """The id, then the fields that decided, lined up as the run did, then whatever else there is room for."""
     inputs, options = job.inputs, job.options
-    fields = [field["name"] for field in sorted(job.resolution.summary["fields"], key=lambda field: -field["weight"])]
-    compared: list[Column] = []
-    if len(inputs) == 2 and job.resolution.recipe:
-        sides = recipe.loads(job.resolution.recipe).design.alignments
-        compared = [
-            [
-                _places(table, side[name].columns if name in side else ())
-                for table, side in zip(inputs, sides, strict=False)
-            ]
-            for name in fields
-        ]
-    wanted = [_named(inputs, options.id), *compared, *(_named(inputs, name) for name in (*options.on, *fields))]
+    fields = sorted(job.resolution.summary["fields"], key=lambda field: -field["weight"])
+    deciding = [field for field in fields if field["weight"] >= DECIDING_SHARE * fields[0]["weight"]]
+    needed = [_named(inputs, options.id), *(_read_by(inputs, field) for field in deciding)]
+    needed += [_read_by(inputs, field) for field in fields if field["name"] in conflicting]
+    needed += [_named(inputs, name) for name in (*options.on, *options.identifier, *options.must_agree)]
+    others = [_read_by(inputs, field) for field in fields]
     for name in dict.fromkeys(name for table in inputs for name in table.column_names):
-        wanted.append([_places(table, [name]) for table in inputs])
+        others.append([_places(table, [name]) for table in inputs])
 
     shown: list[Column] = []
     taken: set[tuple[int, int]] = set()
-    for column in wanted:
+    for rank, column in enumerate([*needed, *others]):
         places = {(side, at) for side, held in enumerate(column) for at in held}
-        if len(column) == len(inputs) and places - taken and len(shown) < COLUMNS_SHOWN:
+        if len(column) == len(inputs) and places - taken and (rank < len(needed) or len(shown) < LEAST_COLUMNS):
             shown.append(column)
             taken |= places
     named = int(bool(options.id))
     return shown[:named] + sorted(shown[named:], key=lambda column: (not column[0], column))
 
 
+def _read_by(inputs: Sequence[pa.Table], field: Field) -> Column:
+    if len(columns := field.get("columns", [])) != len(inputs):
+        return _named(inputs, field["name"])
+    return [_places(table, names) for table, names in zip(inputs, columns, strict=True)]
+
+
 def _named(inputs: Sequence[pa.Table], name: str | None) -> Column:
     try:
-        return [[at] for at in find_columns(inputs, name)] if name else []
+        return [[] if at is None else [at] for at in find_some_columns(inputs, name)] if name else []
     except InvalidInput:  # a field made of several columns
         return []
 

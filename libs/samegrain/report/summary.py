@@ -45,6 +45,13 @@ def linked_rows(job: FinishedJob) -> tuple[int, int]:
 
 def headline(job: FinishedJob) -> str:
     rows, clusters = job.resolution.summary["rows"], job.resolution.summary["clusters"]
+    if (candidates := job.resolution.candidates) is not None:
+        matched = int(candidates["is_match"].to_numpy()[:: job.options.top].sum())
+        return (
+            f"Matched {matched:,} of {rows[0]:,} {'query' if rows[0] == 1 else 'queries'} in {counted(rows[1], 'row')}"
+        )
+    if len(rows) > 2:
+        return f"Linked {counted(sum(rows), 'row')} of {len(rows)} tables"
     if len(rows) == 2:
         left, right = linked_rows(job)
         return f"Linked {left:,} of {counted(rows[0], 'left row')} with {right:,} of {counted(rows[1], 'right row')}"
@@ -64,15 +71,17 @@ def summary_lines(job: FinishedJob, written: Sequence[str] = ()) -> list[str]:
     else:
         fields = [f"{field['name']} ({field['kind']})" for field in found["fields"]]
     reached = f"{found['matches']:,} reached {found['cut']:.3g}"
+    clustering = "" if job.options.top else f"; {found['clustering']} clustering"
     facts = {
         "fields": [", ".join(_at_most(fields))],
         "candidates": ["; ".join(_at_most(found["blocking"], PASSES_LISTED))],
-        "pairs": [f"{found['compared']:,} compared, {reached}; {found['clustering']} clustering"],
+        "pairs": [f"{found['compared']:,} compared, {reached}{clustering}"],
         "note": found["notes"],
         "wrote": [", ".join(written)],
     }
     rows = [("" if at else name, line) for name, lines in facts.items() for at, line in enumerate(lines) if line]
-    lines = [f"{headline(job)}: {counted(found['clusters'], 'cluster')}, in {duration(job.elapsed_s)}."]
+    clusters = "" if job.options.top else f": {counted(found['clusters'], 'cluster')}"
+    lines = [f"{headline(job)}{clusters}, in {duration(job.elapsed_s)}."]
     lines += [f"  {line}" for line in aligned(rows) + worker_lines(job.workers)]
     return [printable(line) for line in lines]
 
