@@ -19,8 +19,8 @@ from samegrain.errors import InvalidInput
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.learning import learn, learn_from_labels
 from samegrain.matching.auto.pairs import Found, scored_pairs
-from samegrain.matching.blocking.search import CANDIDATES, distinct_pairs, join_pairs
-from samegrain.matching.compare.records import CHUNK_ROWS, concatenate
+from samegrain.matching.auto.rules import CERTAIN_BITS
+from samegrain.matching.blocking.search import distinct_pairs, join_pairs, pair_numbers
 from samegrain.matching.model import recipe
 from samegrain.matching.model.model import Model, unlearned
 from samegrain.matching.work import Runner
@@ -103,22 +103,29 @@ def dataset_pairs(
     asked = np.zeros(index.size, bool)
     asked[rows] = True
     # For a few rows, their candidates stand for the dataset, so that the cost follows the rows.
-    few = len(rows) * CANDIDATES < index.size
+    few = len(rows) * 2 * index.model.search.nearest < index.size
     scope = np.unique(np.concatenate([rows, pairs.left, pairs.right])) if few else np.flatnonzero(index.postings.alive)
-    parts = [pairs.take(~np.isin(link_between(sources[pairs.left], sources[pairs.right]), list(links)))]
+    certain = pairs.score >= CERTAIN_BITS
+    parts = [pairs.take(certain | ~np.isin(link_between(sources[pairs.left], sources[pairs.right]), list(links)))]
     for source, model in links.items():
         if (sources[scope] == source).any() and (sources[scope] < source).any():
-            part, order = _sides(index.under(model), sources, source, scope)
+            part, order = _sides(index.under(_without_identifiers(model)), sources, source, scope)
             across, more = scored_pairs(part, runner, None, f"{stage} across sources")
             across = across._replace(left=order[across.left], right=order[across.right])
-            parts.append(across.take(asked[across.left] | asked[across.right]))
+            undecided = ~np.isin(pair_numbers(*across[:2]), pair_numbers(*pairs.take(certain)[:2]))
+            parts.append(across.take(undecided & (asked[across.left] | asked[across.right])))
             compared += more
     return Found(distinct_pairs(join_pairs(parts)), compared)
+
+
+def _without_identifiers(model: Model) -> Model:
+    """Only the whole dataset shows whether too many records share a value, so its own model applies them."""
+    fields = tuple(field._replace(identifier=False) for field in model.fields)
+    return model if fields == model.fields else replace(model, fields=fields)
 
 
 def _sides(index: Index, sources: NDArray[np.int16], source: int, rows: Rows) -> tuple[Index, NDArray[np.int32]]:
     """An index of `rows` with the earlier sources on the left and this one on the right, and the row of each."""
     left, right = rows[sources[rows] < source], rows[sources[rows] == source]
     order = np.concatenate([left, right]).astype(np.int32)
-    chunks = [index.records.take(order[start : start + CHUNK_ROWS]) for start in range(0, len(order), CHUNK_ROWS)]
-    return Index.build(index.model, concatenate(chunks), len(left)), order
+    return Index.build(index.model, index.part(order).records, (len(left), len(right))), order

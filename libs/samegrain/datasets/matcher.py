@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from samegrain.datasets.entity_ids import among
 from samegrain.datasets.linking import Links, dataset_pairs, learn_links, link_between, links_from_bytes, links_to_bytes
 from samegrain.datasets.manifest import Source
 from samegrain.datasets.pages import Rows
@@ -13,7 +14,9 @@ from samegrain.datasets.sources.reading import unified, unified_rows
 from samegrain.datasets.version import Version
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.index import Index
+from samegrain.matching.auto.lookup import thorough
 from samegrain.matching.auto.pairs import Found
+from samegrain.matching.auto.rules import CERTAIN_BITS, exclusive_labels, in_conflict, with_same_label
 from samegrain.matching.blocking.search import Pairs, join_pairs
 from samegrain.matching.columns.profiling import profile, sample_of
 from samegrain.matching.compare.fields import DATE, NUMBER, Reading, frozen
@@ -48,19 +51,39 @@ class Matcher:
             return Found(join_pairs([]), 0)
         return dataset_pairs(self.index, self.links, self.version.sources, runner, rows, stage)
 
-    def search(self, queries: Records, source: int | None) -> Pairs:
-        """As `Index.search`. Queries of a known source are scored against other sources by the link models."""
-        assert self.index
-        pairs, sources = self.index.search(queries), self.version.sources
-        if source is None or not self.links:
-            return pairs
-        parts = [pairs.take(~np.isin(link_between(source, sources[pairs.right]), list(self.links)))]
-        for later, model in self.links.items():
-            if later >= source:
-                found = self.index.under(model).search(queries)
-                parts.append(found.take(link_between(source, sources[found.right]) == later))
-        pairs = join_pairs(parts)
+    def search(self, queries: Records, source: int | None, top: int = 0) -> Pairs:
+        """As `Index.search`. Queries of a known source are scored against other sources by the link models.
+
+        With `top`, it searches as a lookup does, for so many candidates however poor.
+        """
+
+        def found(model: Model) -> Pairs:
+            assert self.index
+            index = self.index.under(model)
+            return (thorough(index, top) if top else index).search(queries, poor_too=bool(top))
+
+        pairs, sources = found(self.model), self.version.sources
+        if source is not None and self.links:
+            parts = [pairs.take(~np.isin(link_between(source, sources[pairs.right]), list(self.links)))]
+            for later, model in self.links.items():
+                if later >= source:
+                    across = found(model)
+                    parts.append(across.take(link_between(source, sources[across.right]) == later))
+            pairs = join_pairs(parts)
+        if any(field.must_agree for field in self.model.fields):
+            pairs.score[self._in_conflict(queries, pairs)] = -CERTAIN_BITS
+            pairs = pairs if top else pairs.take(pairs.score >= self.model.floor)
         return pairs.take(np.lexsort((pairs.right, -pairs.score, pairs.left)))
+
+    def _in_conflict(self, queries: Records, pairs: Pairs) -> Rows:
+        """The pairs whose query differs, where it must agree, from some record of the row's entity."""
+        assert self.index
+        entities = self.version.entities
+        members = np.flatnonzero(among(entities, entities[pairs.right]))
+        held = np.column_stack([entities[members], exclusive_labels(self.index, members)])
+        members = members[np.unique(held, axis=0, return_index=True)[1]]
+        pair, member = with_same_label(entities[pairs.right], entities[members], len(members))
+        return pair[in_conflict(self.model, queries, pairs.left[pair], self.index.records, members[member])]
 
 
 def is_outdated(version: Version) -> bool:
@@ -126,7 +149,7 @@ def alignment_of(model: Model, table: pa.Table | None) -> Mapping[str, Reading]:
     alignment = dict(model.alignments[0])
     if table is not None and len(table) >= SPELLING_ROWS:
         sample = sample_of(table)
-        for name, kind in model.fields:
+        for name, kind, *_ in model.fields:
             if kind in (DATE, NUMBER):
                 alignment[name] = profile(sample, Reading(alignment[name].columns)).reading
     return alignment

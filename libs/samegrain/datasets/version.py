@@ -116,6 +116,9 @@ class Version:
             source, places = self.manifest.sources[number], np.flatnonzero(numbers == number)
             yield source, places, named(self.pages.take(rows[places]), source.columns)
 
+    def name_of(self, row: int) -> str:
+        return f"{self.source_of(row)}:{self.pages.id(row)}"
+
     def source_of(self, row: int) -> str:
         return self.manifest.sources[int(self.sources[row])].name
 

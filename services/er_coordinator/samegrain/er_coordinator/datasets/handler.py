@@ -11,7 +11,7 @@ from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.er_coordinator.jobs.state import JobRecord
 from samegrain.errors import InvalidInput
-from samegrain.matching.options import CLUSTERINGS, Options
+from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution
 from samegrain.matching.work import Runner
 from samegrain.rpc.service import Call, Host
@@ -49,8 +49,10 @@ class DatasetJobHandler(JobHandler):
             return
         import numpy as np
 
+        from samegrain.datasets.training_options import check_fit_for_datasets
         from samegrain.names import checked_name
 
+        check_fit_for_datasets(options)
         checked_name("source", options.source or "")
         call.require("update", f"datasets/{checked_name('dataset', options.dataset)}")
         if (options.snapshot and not options.dry_run) or options.with_erased:
@@ -84,9 +86,4 @@ def _problem(options: Options) -> str | None:
         )
     if not options.id:
         return "A dataset needs the column that names each record, to know it again: add --id COLUMN."
-    if options.duplicates:
-        return _ONE_AT_A_TIME
-    fixed = {"scorer": options.scorer, "block": options.block, "clustering": options.clustering != CLUSTERINGS[0]}
-    if refused := [name for name, given in fixed.items() if given]:
-        return f"A dataset learns how to match, so it takes no --{refused[0]}. --on, --threshold and --recipe steer it."
-    return None
+    return _ONE_AT_A_TIME if options.duplicates else None

@@ -3,15 +3,17 @@
 import numpy as np
 import pyarrow as pa
 
+from samegrain.datasets.entity_ids import among
 from samegrain.datasets.linking import link_between
 from samegrain.datasets.matcher import Matcher
-from samegrain.datasets.pages import TEXT
+from samegrain.datasets.pages import TEXT, Rows
 from samegrain.datasets.sources.reading import unified_rows
 from samegrain.er_coordinator.datasets.reads.lookups import filled
 from samegrain.er_coordinator.datasets.runners import for_call
 from samegrain.errors import InvalidInput, LimitExceeded
-from samegrain.matching.auto.explanation import reasons
+from samegrain.matching.auto.explanation import Ruling, find_ruling, reasons
 from samegrain.matching.auto.resolve import doubtful_pairs
+from samegrain.matching.auto.rules import CERTAIN_BITS
 from samegrain.matching.blocking.search import pair_numbers
 from samegrain.matching.compare.fields import sample_rows
 from samegrain.matching.compare.records import read_field
@@ -37,9 +39,14 @@ def explain(matcher: Matcher, request: pb.ExplainRecordsRequest, call: Call) -> 
     own_bits = float(alone.scores[0])
     bits, (first, second) = float(found[0]) if len(found) else own_bits, version.entities[rows].tolist()
     decided = number[0] in pair_numbers(version.decisions["first"], version.decisions["second"])
+    together, reaches, ruling = first == second, bits >= model.cut_bits, _ruling(matcher, rows)
+    ruling = ruling if ruling and not decided and (ruling.direct or reaches != together) else None
+    if ruling and ruling.direct:
+        bits = CERTAIN_BITS if ruling.joins else -CERTAIN_BITS
     response = pb.ExplainRecordsResponse(
-        together=first == second,
-        reason=_reason(first == second, bits >= model.cut_bits, decided),
+        together=together,
+        reason=ruling.sentence(together) if ruling else _reason(together, reaches, decided),
+        rule=ruling.rule if ruling and ruling.joins == together else "",
         first_entity_id=first,
         second_entity_id=second,
         score=float(probability(np.array(bits))),
@@ -49,12 +56,24 @@ def explain(matcher: Matcher, request: pb.ExplainRecordsRequest, call: Call) -> 
     for field, level, weight in reasons(model, own_bits, alone.levels[0].tolist(), terms):
         ours, theirs = read_field(table, model.alignments[0].get(field)).to_pylist()
         response.comparisons.add(field=field, left=ours, right=theirs, agreement=level, bits=weight)
-    if bits != own_bits:
+    if ruling and ruling.direct:
+        response.comparisons.add(field="(rule)", agreement=ruling.rule, bits=bits - own_bits)
+    elif bits != own_bits:
         response.comparisons.add(field="(other records)", agreement="rivals and shared matches", bits=bits - own_bits)
     response.comparisons.add(
         field="(prior)", agreement="for a candidate pair", bits=model.learned.weights.bounds[PRIOR]
     )
     return response
+
+
+def _ruling(matcher: Matcher, pair: Rows) -> Ruling | None:
+    index, entities = matcher.index, matcher.version.entities
+    if not (index and index.model.has_rules):
+        return None
+    members = np.flatnonzero(among(entities, entities[pair]))
+    rows = np.union1d(members, index.holders(index.records, members))
+    first, second = np.searchsorted(rows, pair).tolist()
+    return find_ruling(index.part(rows), first, second, entities[rows])
 
 
 def review(matcher: Matcher, request: pb.ReviewPairsRequest, call: Call) -> pb.ReviewPairsResponse:

@@ -57,6 +57,7 @@ def match(matcher: Matcher, request: pb.MatchRequest, sharding: Sharding, *, wit
             sharding,
             with_values=request.with_values,
             with_reasons=with_reasons,
+            poor_too=request.include_poor,
         )
     return response
 
@@ -72,13 +73,15 @@ def add_candidates(
     with_reasons: bool,
     own_rows: Rows | None = None,
     with_values: bool = False,
+    poor_too: bool = False,
 ) -> None:
     """Give each query's result its best entities, each by its closest record. `own_rows` are not counted.
 
     Reasons say which fields agree, and so confirm a guess at a stored value: they are for those who may read.
     """
     assert matcher.index
-    version, index, model, pairs = matcher.version, matcher.index, matcher.model, matcher.search(queries, source)
+    version, index, model = matcher.version, matcher.index, matcher.model
+    pairs = matcher.search(queries, source, limit if poor_too else 0)
     if own_rows is not None:
         pairs = pairs.take(pairs.right != own_rows[pairs.left])
     entities = version.entities[pairs.right]

@@ -12,13 +12,13 @@ from samegrain.datasets.erasure import rows_to_erase
 from samegrain.datasets.history import rollback
 from samegrain.datasets.pages import TEXT, Rows
 from samegrain.datasets.sources.pairing import parse_pairs, repaired
+from samegrain.datasets.training_options import TRAINING_OPTIONS, check_fit_for_datasets, training_options
 from samegrain.datasets.transaction import Transaction
 from samegrain.datasets.version import Version
 from samegrain.er_coordinator.datasets.reads.lookups import live_entity
 from samegrain.er_coordinator.datasets.requests import request_id
 from samegrain.er_coordinator.datasets.runners import for_call
 from samegrain.er_coordinator.datasets.writer import DatasetWriter
-from samegrain.er_coordinator.datasets.writes.loads import TRAINING_OPTIONS, training_options
 from samegrain.errors import InvalidInput, WrongState
 from samegrain.jobs.messages import options_of
 from samegrain.matching.model import recipe
@@ -76,14 +76,16 @@ def retrain(writer: DatasetWriter, request: pb.RetrainDatasetRequest, call: Call
     named = {*typed, *json.loads(request.options_json or "{}")}
     if others := sorted(named - {*TRAINING_OPTIONS}):
         raise InvalidInput(f"Retraining takes {', '.join(TRAINING_OPTIONS)}, and not {others[0]}.", "INVALID_OPTIONS")
-    new_recipe = options.recipe if "recipe" in named else None
-    if new_recipe is not None:
-        recipe.loads(new_recipe)
+    options = recipe.as_options(options)
+    check_fit_for_datasets(options)
+    named |= training_options(options).keys()
+    if options.recipe is not None:
+        recipe.loads(options.recipe)
 
     def edit(transaction: Transaction) -> None:
         before = Options(**transaction.version.manifest.options)
-        if new_recipe is not None:  # a recipe fixes the columns, the folding and the threshold
-            before = replace(before, on=(), raw=False, threshold=None)
+        if options.recipe is not None:  # a saved recipe fixes the columns, the folding, the threshold and the rules
+            before = Options()
         transaction.configure(
             options=training_options(replace(before, **{name: getattr(options, name) for name in named}))
         )

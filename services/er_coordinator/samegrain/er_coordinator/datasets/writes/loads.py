@@ -1,7 +1,6 @@
 """A job that adds its table to a dataset."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -13,17 +12,24 @@ from numpy.typing import NDArray
 
 from samegrain.datasets.entity_ids import MERGED, REMOVED, SPLIT
 from samegrain.datasets.erasure import is_erased
-from samegrain.datasets.manifest import Manifest
 from samegrain.datasets.sources.files import for_file
-from samegrain.datasets.sources.reading import stored_values
+from samegrain.datasets.sources.reading import stored_values, unified_rows
+from samegrain.datasets.training_options import (
+    after_load,
+    check_fit_for_datasets,
+    pairings,
+    training_options,
+    under_dataset_columns,
+)
 from samegrain.datasets.transaction import Transaction
 from samegrain.er_coordinator.datasets.runners import for_job
 from samegrain.er_coordinator.datasets.writer import DatasetWriter
 from samegrain.errors import DATABASE_UNAVAILABLE, InvalidInput, WrongState
 from samegrain.matching.auto.resolve import conclude
-from samegrain.matching.auto.summary import doubts, summarise
+from samegrain.matching.auto.summary import as_written, doubts, rule_findings, summarise
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs
 from samegrain.matching.columns.names import find_column, find_rows
+from samegrain.matching.model import recipe
 from samegrain.matching.normalise import as_text
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Resolution, row_table
@@ -32,7 +38,6 @@ from samegrain.proto.v1.datasets_pb2 import WRITE_KIND_LOAD
 from samegrain.report.changes import change_sentences
 from samegrain.rpc.transport import retry
 
-TRAINING_OPTIONS = ("on", "raw", "threshold", "recipe")
 REMEMBERED_JOBS = 100
 DATABASE_WAIT_S = 60.0
 """How long a load waits for a database that is down, as during its failover."""
@@ -40,16 +45,11 @@ MOST_PREVIEWED, MOST_NOTED = 1000, 10
 _EVENTS = {MERGED: "merged", SPLIT: "split", REMOVED: "removed"}
 
 
-def training_options(options: Options) -> dict[str, Any]:
-    """Those that are set, as a manifest holds them."""
-    given = json.loads(options.to_json(defaults=False))
-    return {name: given[name] for name in TRAINING_OPTIONS if name in given}
-
-
 class Load:
     def __init__(self, writer: DatasetWriter, job: str, table: pa.Table, options: Options, runner: Runner) -> None:
         assert options.dataset and options.source and options.id
-        self._writer, self._job, self._table, self._options = writer, job, table, options
+        self._writer, self._job, self._table, self._options = writer, job, table, recipe.as_options(options)
+        check_fit_for_datasets(self._options)
         self._runner = for_job(job, runner)
         self._dataset, self._source, self._id_column = options.dataset, options.source, options.id
         self._ids = _ids(table, options.id)
@@ -72,14 +72,13 @@ class Load:
             self._replayed = True
             transaction.rows = transaction.version.find(manifest.source_number(self._source), self._ids)
             return
-        paired = _pairings(manifest, options.on)
-        training = training_options(replace(options, on=() if paired else options.on))
-        if manifest.records:
-            _check_agreement(manifest, training)
+        paired, given = pairings(manifest, options)
         source, table, self._source_notes = for_file(
             transaction.matcher, self._source, self._table, self._id_column, paired
         )
-        transaction.configure(options={**manifest.options, **training}, shard_by=options.shard_by or manifest.shard_by)
+        training = after_load(manifest, training_options(under_dataset_columns(given, manifest, source)))
+        transaction.retrain = training != manifest.options
+        transaction.configure(options=training, shard_by=options.shard_by or manifest.shard_by)
         lacking = [name not in table.column_names for name in source.columns]
         values = transaction.version.patched(source, self._ids, stored_values(table, source), lacking)
         transaction.put(source, self._ids, values, options.with_erased)
@@ -137,6 +136,16 @@ class Load:
         summary = summarise(model, found, [len(rows)], compared)
         if transaction.change.added == len(version.entities):
             summary["notes"][:0] = doubts(model, found, np.unique(version.entities, return_inverse=True)[1])
+        if model.has_rules:
+            live = version.rows()
+            clusters = np.unique(version.entities[live], return_inverse=True)[1]
+            notes, summary["contradictions"] = rule_findings(
+                transaction.matcher.index.part(live),
+                clusters,
+                lambda row: version.name_of(live[row]),
+                lambda row, field: as_written([unified_rows(version, live[[row]])[0]], model, 0, field),
+            )
+            summary["notes"][:0] = notes
         summary["dataset"] = self._report(transaction)
         summary["notes"][:0] = self._notes(transaction, summary["dataset"])
         places, backwards = np.full(len(version.entities), -1, np.int32), np.flatnonzero(stored)[::-1]
@@ -190,20 +199,3 @@ def _ids(table: pa.Table, id_column: str) -> pa.Array:
             "MISSING_ID",
         )
     return ids
-
-
-def _pairings(manifest: Manifest, on: Sequence[str]) -> Sequence[str]:
-    """For a later source, `--on DATASET=FILE` says which of its columns is which."""
-    if not manifest.records or not any("=" in entry and entry not in manifest.columns for entry in on):
-        return ()
-    return on
-
-
-def _check_agreement(manifest: Manifest, training: Mapping[str, Any]) -> None:
-    for name, value in training.items():
-        if manifest.options.get(name) != value:
-            raise InvalidInput(
-                f"The dataset {manifest.name!r} was not trained with this --{name}. Leave it out, or change it for all "
-                f"the records with `samegrain dataset retrain {manifest.name} --{name}`.",
-                "INVALID_OPTIONS",
-            )
