@@ -19,6 +19,11 @@ COMMON_FLAGS = ("server", "certs")
 PUBLIC = {
     "Getting a client": ["local:start", "client:connect", "client:Client", "client.aio:AsyncClient"],
     "sg.jobs": ["client.jobs:Jobs", "client.jobs:Result", "client.jobs:JobStatus", "client.jobs:ServerFile"],
+    "Explanations, differences and scores": [
+        *(f"matching.verdict:{name}" for name in ("Verdict", "Comparison")),
+        *(f"matching.diff:{name}" for name in ("Diff", "Counts")),
+        *(f"matching.evaluation:{name}" for name in ("Evaluation", "PairEvaluation")),
+    ],
     "The keywords of a job": [
         "client.jobs.options:JobKeywords",
         "matching.options:Options",

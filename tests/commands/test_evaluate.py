@@ -78,3 +78,33 @@ def test_pairwise_figures_agree_with_an_independent_scorer(tmp_path, name):
     ours = json.loads(samegrain("evaluate", out, path, "--json").stdout)["pairwise"]
     assert 0 < ours["f1"] < 1
     assert ours == pytest.approx(theirs, abs=1e-4)
+
+
+RESULT = pa.table({"id": [*"abcde"], "cluster_id": [1, 1, 1, 2, 3]})
+
+
+@pytest.mark.parametrize(
+    ("truth", "counts"),
+    [
+        ({"left_id": [*"aadbb"], "right_id": [*"bceae"], "match": ["yes", "no", "yes", "yes", ""]}, (1, 1, 1)),
+        ({"left_id": [1, 1, 4], "right_id": [2, 3, 5], "match": [True, False, True]}, (1, 1, 1)),
+        ({"left_id": [*"ad"], "right_id": [*"be"]}, (1, 2, 1)),
+    ],
+    ids=["by id", "by row number", "all the true pairs"],
+)
+def test_labelled_pairs(truth, counts):
+    found = evaluate(RESULT, pa.table(truth))
+    assert (found.right_pairs, found.wrong_pairs, found.missed_pairs) == counts
+
+
+def test_labelled_pairs_of_a_link_name_a_left_and_a_right_record():
+    result = pa.table({"id": [*"abab"], "source": ["left", "left", "right", "right"], "cluster_id": [1, 2, 2, 3]})
+    assert evaluate(result, pa.table({"left_id": ["b"], "right_id": ["a"]})).pairwise.f1 == 1
+    assert evaluate(result, pa.table({"left_id": [2], "right_id": [1]})).pairwise.f1 == 1
+
+
+def test_numbers_that_could_be_ids_or_rows_are_refused():
+    result, truth = pa.table({"id": [3, 2, 1], "cluster_id": [1, 1, 2]}), pa.table({"left_id": [1], "right_id": [2]})
+    with pytest.raises(InvalidInput, match="by the column id or by row number"):
+        evaluate(result, truth)
+    assert [evaluate(result, truth, id=id).right_pairs for id in ("id", "")] == [0, 1]

@@ -18,9 +18,9 @@ WORDS = pa.table({"word": ["aaaa", "aaab", "aabb", "", "zzzz"], "shelf": ["1", "
 @pytest.mark.parametrize(
     ("rows", "options", "together", "reason"),
     [
-        ((0, 1), {}, True, "reaches the cut."),
+        ((0, 1), {}, True, "reaches the threshold."),
         ((0, 2), {}, True, "other records of the cluster join them"),
-        ((0, 4), {}, False, "under the cut"),
+        ((0, 4), {}, False, "under the threshold"),
         ((0, 3), {}, False, "an empty value matches nothing"),
         ((0, 1), {"block": ["shelf"]}, False, "share no block"),
         ((2, 1), {"clustering": "keep-first"}, False, "keep-first clustering keeps them apart"),
@@ -30,7 +30,7 @@ WORDS = pa.table({"word": ["aaaa", "aaab", "aabb", "", "zzzz"], "shelf": ["1", "
 )
 def test_each_reason_with_a_scorer(rows, options, together, reason):
     options = Options(on=["word"], scorer="levenshtein", threshold=0.75, **{"clustering": "components"} | options)
-    found = explain([WORDS], options, resolve([WORDS], options, SerialRunner()), rows)
+    found = explain([WORDS], options, resolve([WORDS], options, SerialRunner()), *(row + 1 for row in rows))
     assert found.together == together
     assert reason in found.reason
     left, right = (WORDS["word"][row].as_py() for row in rows)
@@ -41,8 +41,8 @@ def test_each_reason_with_a_scorer(rows, options, together, reason):
 def test_a_block_parts_the_same_rows_for_the_same_reason_in_both_modes(mode):
     companies = read_table(ROOT / "examples/companies.csv")
     table = pa.concat_tables([companies[:1], companies]).append_column("shelf", [["top"] + ["low"] * len(companies)])
-    options = Options(on=["name", "street", "phone"], block=["shelf"], keep_pairs=True, **mode)
-    found = explain([table], options, resolve([table], options, SerialRunner()), (0, 1))
+    options = Options(on=["name", "street", "phone"], block=["shelf"], **mode)
+    found = explain([table], options, resolve([table], options, SerialRunner()), 1, 2)
     assert not found.together
     assert "they share no block" in found.reason
 

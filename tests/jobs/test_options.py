@@ -10,12 +10,12 @@ from samegrain.balancing.balancers import BALANCERS
 from samegrain.client.datasets import TrainingKeywords
 from samegrain.client.jobs.options import JobKeywords, RunKeywords
 from samegrain.client.router.options import Edits, MapOptions
-from samegrain.er_coordinator.datasets.writes.loads import TRAINING_OPTIONS
+from samegrain.datasets.training_options import TRAINING_OPTIONS
 from samegrain.errors import InvalidInput
 from samegrain.hashing.maps.changes import Change
 from samegrain.hashing.maps.shard_map import ShardMap
 from samegrain.jobs.messages import choice_of, options_of
-from samegrain.matching.options import CLUSTERINGS, DUPLICATES, SCORERS, Options
+from samegrain.matching.options import ALL_KINDS, CLUSTERINGS, DUPLICATES, SCORERS, Options
 from samegrain.proto.v1 import datasets_pb2, jobs_pb2, options_pb2
 from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
@@ -41,6 +41,14 @@ def test_every_choice_is_a_value_of_its_enum(name, choices):
     numbers = options_pb2.JobOptions.DESCRIPTOR.fields_by_name[name].enum_type.values_by_number
     specs = [jobs_pb2.JobSpec(options={name: number, "threshold": 0.9}) for number in numbers if number]
     assert {getattr(options_of(spec), name) for spec in specs} == set(choices)
+
+
+def test_rules_are_typed_fields():
+    kinds = [{"column": f"c{number}", "kind": number} for number in options_pb2.Kind.values() if number]
+    rules = {"missing": [{"value": "n/k"}, {"column": "tin", "value": "0"}], "synonyms": [{"words": ["Peg", "Meg"]}]}
+    options = options_of(jobs_pb2.JobSpec(options={"kind": kinds, "identifier": ["email"], **rules}))
+    assert [kind for _, kind in options.kind] == [*ALL_KINDS]
+    assert options == Options(kind=options.kind, identifier="email", missing=["n/k", "tin=0"], synonyms={"Peg": "Meg"})
 
 
 def test_every_balancer_is_a_value_of_its_enum():

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 # name -> (module:attribute, summary). Only the command that runs is imported. An attribute is a function or a group.
 COMMANDS = {
     "dedupe": ("resolve.dedupe:dedupe", "Find the rows of a file that are the same real thing."),
-    "link": ("resolve.dedupe:link", "Find the rows of two files that are the same real thing."),
+    "link": ("resolve.dedupe:link", "Find the rows of several files that are the same real thing."),
+    "lookup": ("resolve.lookup:lookup", "Find the best rows of a master list for each query."),
     "explain": ("resolve.explain:explain", "Show why two records did or did not match."),
     "evaluate": ("resolve.evaluate:evaluate", "Score a result against the truth."),
+    "diff": ("resolve.diff:diff", "Show the merges and splits between two results."),
     "match": ("datasets.match:match", "Look a record up in a dataset."),
     "dataset": ("datasets.commands:app", "Keep records under permanent entity IDs."),
     "job": ("resolve.jobs:app", "Submit jobs to a cluster, and come back for them."),

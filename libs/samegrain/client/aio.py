@@ -42,8 +42,8 @@ class _Awaited:
         found = getattr(self._blocking, name)
         if not callable(found):
             return _Awaited(found, self._pool) if isinstance(self._blocking, Client) else found
-        # These two cancel their job, which must be done before the task goes on to close the client.
-        wind_up_s = WIND_UP_S if name in ("dedupe", "link") else 0
+        # These cancel their job, which must be done before the task goes on to close the client.
+        wind_up_s = WIND_UP_S if name in ("dedupe", "link", "lookup", "explain") else 0
 
         @wraps(found)
         async def call(*args: Any, **kwargs: Any) -> Any:

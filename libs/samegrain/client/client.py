@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from samegrain.client.jobs import Jobs, Progress, Result
     from samegrain.client.jobs.options import JobKeywords
     from samegrain.client.router import Router
+    from samegrain.matching.diff import Diff
+    from samegrain.matching.evaluation import Evaluation, PairEvaluation
     from samegrain.matching.options import Options
     from samegrain.proto.v1.cluster_pb2 import Member
+    from samegrain.report.explanation import Explanation
     from samegrain.rpc.transport import Transport
 
 Part = TypeVar("Part")
@@ -91,13 +94,55 @@ class Client:
         self,
         left: Any,
         right: Any,
+        *more: Any,
+        options: Options | None = None,
+        progress: Progress | None = None,
+        **keywords: Unpack[JobKeywords],
+    ) -> Result:
+        """Cluster the rows of two or more files or frames. With three or more, each is deduplicated too."""
+        return self.jobs.link(left, right, *more, options=options, progress=progress, **keywords)
+
+    def lookup(
+        self,
+        queries: Any,
+        master: Any,
         options: Options | None = None,
         *,
         progress: Progress | None = None,
         **keywords: Unpack[JobKeywords],
     ) -> Result:
-        """Cluster the rows of two files or frames with each other."""
-        return self.jobs.link(left, right, options, progress=progress, **keywords)
+        """The best `top` rows of the master for each query, by default one, however poor."""
+        return self.jobs.lookup(queries, master, options, progress=progress, **keywords)
+
+    def explain(
+        self,
+        *inputs_and_ids: Any,
+        options: Options | None = None,
+        progress: Progress | None = None,
+        **keywords: Unpack[JobKeywords],
+    ) -> Explanation:
+        """Why two records do or do not match: give a run's inputs, the two ids, and its keywords."""
+        return self.jobs.explain(*inputs_and_ids, options=options, progress=progress, **keywords)
+
+    def diff(self, old: Any, new: Any, *, id: str | None = None) -> Diff:
+        """The merges and splits between two results: files, frames or `Result`s."""
+        from samegrain.client.jobs.result import Result, as_table
+        from samegrain.matching.diff import diff
+
+        if id is None and isinstance(new, Result):
+            id = new.options.id
+        return diff(as_table(old), as_table(new), id=id)
+
+    def evaluate(
+        self, result: Any, truth: Any, *, id: str | None = None, entity: str | None = None
+    ) -> Evaluation | PairEvaluation:
+        """Score a result against each record's true entity, or against labelled pairs."""
+        from samegrain.client.jobs.result import Result, as_table
+        from samegrain.matching.evaluation import evaluate
+
+        if id is None and isinstance(result, Result):
+            id = result.options.id or ""
+        return evaluate(as_table(result), as_table(truth), id=id, entity=entity)
 
     def members(self) -> list[Member]:
         """The cluster's live endpoints; none when embedded."""

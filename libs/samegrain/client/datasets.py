@@ -44,6 +44,12 @@ class TrainingKeywords(TypedDict, total=False):
     raw: bool | None
     threshold: float | None
     recipe: str | os.PathLike[str] | None
+    kind: Mapping[str, str] | Sequence[str | tuple[str, str]] | None
+    identifier: str | Sequence[str] | None
+    must_agree: str | Sequence[str] | None
+    ignore: str | Sequence[str] | None
+    missing: str | Mapping[str, str | Sequence[str]] | Sequence[str | tuple[str, str]] | None
+    synonyms: Mapping[str, str | Sequence[str]] | Sequence[Sequence[str]] | None
 
 
 class Datasets:
@@ -95,11 +101,28 @@ class Datasets:
         with_values: bool = False,
     ) -> builtins.list[builtins.list[pb.MatchCandidate]]:
         """`match` of each record of a list, a frame or a file."""
+        return self._match(records, limit, dataset=name, source=source, shard_by=shard_by, with_values=with_values)
+
+    def lookup(self, name: str, records: Any, *, top: int = 1, source: str = "", shard_by: str = "") -> pa.Table:
+        """The table of `sg.lookup`, with the best entities for each record of a frame or a file. It needs `read`.
+
+        Columns that the dataset lacks are carried along.
+        """
+        from samegrain.client.dataset_lookup import known_columns, match_table
+        from samegrain.tables.read import read_table
+
+        queries = read_table(records)
+        known = known_columns(queries, self.get(name), source)
+        asked = {"dataset": name, "source": source, "shard_by": shard_by}
+        return match_table(queries, self._match(known, top, **asked, with_values=True, include_poor=True), top)
+
+    def _match(self, records: Any, limit: int, **asked: Any) -> builtins.list[builtins.list[pb.MatchCandidate]]:
         if limit < 1:
             raise InvalidInput(f"The limit is a number of entities, from 1, not {limit}.", "INVALID_OPTIONS")
-        asked = {"dataset": name, "source": source, "limit": limit, "shard_by": shard_by, "with_values": with_values}
         batches = _batches(({"values": values} for values in _records(records)), RECORDS_AT_ONCE)
-        replies = (self._lookups.Match(message(pb.MatchRequest, records=batch, **asked)) for batch in batches)
+        replies = (
+            self._lookups.Match(message(pb.MatchRequest, records=batch, limit=limit, **asked)) for batch in batches
+        )
         return [result.candidates[:] for reply in replies for result in reply.results]
 
     def resolve(
@@ -296,6 +319,7 @@ class Datasets:
         """Every record with its entity, or one golden record for each entity. A rule is RULE or COLUMN=RULE."""
         from samegrain.jobs.bundles import gather
         from samegrain.tables.formats.arrow_ipc import decode_table
+        from samegrain.tables.frames import for_pandas
 
         request = message(
             pb.ExportDatasetRequest,
@@ -306,7 +330,7 @@ class Datasets:
             provenance=provenance,
             format="arrow",
         )
-        return decode_table(gather(reply.data for reply in self._stub.ExportDataset(request)))
+        return for_pandas(decode_table(gather(reply.data for reply in self._stub.ExportDataset(request))))
 
     def dump(self, name: str, path: FilePath) -> None:
         """Write all of a dataset to one file that only its owner can read, for `restore`."""

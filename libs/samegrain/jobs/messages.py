@@ -30,7 +30,9 @@ def choice_of(request: Message, enum: str, text: str) -> str:
 
 def _plain(field: Any, value: Any) -> Any:
     if field.type == FieldDescriptor.TYPE_MESSAGE:
-        return [tuple(getattr(each, part.name) for part in field.message_type.fields) for each in value]
+        parts = field.message_type.fields
+        entries = [tuple(_plain(part, getattr(each, part.name)) for part in parts) for each in value]
+        return entries if len(parts) > 1 else [tuple(entry[0]) for entry in entries]  # which only wraps a list
     if field.type != FieldDescriptor.TYPE_ENUM:
         return value
     if value not in field.enum_type.values_by_number:

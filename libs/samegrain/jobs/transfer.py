@@ -12,7 +12,7 @@ from samegrain.jobs.bundles import Buffer, pack, pieces, unpack
 from samegrain.jobs.messages import choice_of
 from samegrain.matching.resolution import Resolution
 from samegrain.proto.v1.datasets_pb2 import ExportDatasetRequest
-from samegrain.proto.v1.jobs_pb2 import FetchResultRequest, JobSpec, SubmitJobRequest
+from samegrain.proto.v1.jobs_pb2 import DiffJobsRequest, FetchResultRequest, JobSpec, SubmitJobRequest
 from samegrain.tables.formats.arrow_ipc import decode_table, encode_table
 from samegrain.tables.read import read_bytes, read_table
 
@@ -60,7 +60,7 @@ def unpack_resolution(data: Buffer) -> Resolution:
     return Resolution.from_parts({name: decode_table(array.data) for name, array in tables.items()}, text)
 
 
-def table_file(table: pa.Table, request: FetchResultRequest | ExportDatasetRequest) -> Buffer:
+def table_file(table: pa.Table, request: FetchResultRequest | DiffJobsRequest | ExportDatasetRequest) -> Buffer:
     """In the format that the request names."""
     from samegrain.tables.write import table_bytes
 

@@ -17,6 +17,7 @@ from samegrain.cli.datasets.arguments import (
     record_key,
 )
 from samegrain.cli.progress import note, stopping_cleanly
+from samegrain.cli.resolve.options import Rules, grouped
 from samegrain.client import Client
 from samegrain.errors import InvalidInput, WrongState
 from samegrain.report.changes import change_sentences
@@ -107,9 +108,11 @@ def pair(
 
 
 @connected
+@grouped
 def retrain(
     sg: Client,
     name: Name,
+    rules: Rules,
     on: Annotated[list[str] | None, Option(metavar="COLUMN", help="Compare only this column; repeat for more.")] = None,
     raw: Annotated[bool | None, Option("--raw", help="Compare text without folding case or accents.")] = None,
     threshold: Annotated[float | None, Option(metavar="T", help="The least score that matches, 0 to 1.")] = None,
@@ -122,8 +125,9 @@ def retrain(
 ) -> None:
     """Learn the model again from all the records, and cluster them again. It asks before any record changes its ID."""
     check_outputs([save_recipe] if save_recipe else [])
-    given = {"on": on, "raw": raw, "threshold": threshold, "recipe": recipe}
+    given = {"on": on, "raw": raw, "threshold": threshold, "recipe": recipe, **vars(rules)}
     options: dict[str, Any] = {key: value for key, value in given.items() if reset or value is not None}
+    options |= {"synonyms": None} if reset else {}
     run = partial(sg.datasets.retrain, name, dry_run=dry_run, keep_entities=keep_entities, **options)
     try:
         answer = run(yes=yes)

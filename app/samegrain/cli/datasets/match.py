@@ -11,6 +11,9 @@ from samegrain.cli.datasets.printing import as_json, print_json, print_rows
 from samegrain.cli.progress import note, progress_bar, stopping_cleanly
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
+from samegrain.tables.destination import check_outputs
+from samegrain.tables.files import STANDARD_STREAM
+from samegrain.tables.formats import output_format
 
 if TYPE_CHECKING:
     from samegrain.proto.v1.datasets_pb2 import MatchCandidate
@@ -23,6 +26,12 @@ def match(
     name: Name,
     values: Annotated[list[str] | None, Argument(metavar="COLUMN=VALUE...", help="The record.")] = None,
     file: Annotated[str | None, Option(help="Instead, every record of a file. Prints a JSON line for each.")] = None,
+    top: Annotated[
+        int | None, Option(metavar="N", min=1, help="With --file: write the table of `lookup`, N rows for each.")
+    ] = None,
+    out: Annotated[
+        str | None, Option("--out", "-o", metavar="FILE", help="With --file: write that table here; --top is 1.")
+    ] = None,
     limit: Annotated[int, Option(metavar="N", min=1, help="The most entities for a record.")] = 3,
     source: Annotated[str, Option(metavar="NAME", show_default=False, help="The source whose columns it has.")] = "",
     with_values: Annotated[bool, Option("--with-values", help="Also show each entity's closest record.")] = False,
@@ -49,6 +58,11 @@ def match(
     writing: dict[str, Any] = {"patch": patch, "replace": replace, "request_id": request_id, "with_erased": with_erased}
     if not resolve and (given := [flag for flag, value in writing.items() if value]):
         raise InvalidInput(f"--{given[0].replace('_', '-')} needs --resolve.", "INVALID_OPTIONS")
+    if top or out:
+        if not file or resolve or json:
+            raise InvalidInput("--top and --out need --file, and take no --resolve or --json.", "INVALID_OPTIONS")
+        _look_up(sg, name, file, out or STANDARD_STREAM, top=top or 1, source=source, shard_by=shard_by)
+        return
     records: Any = _read(file) if file else [_record(values or ())]
     with progress_bar(quiet=True):
         if resolve:
@@ -72,6 +86,14 @@ def match(
             print_json({"candidates": [as_json(candidate) for candidate in candidates]})
     else:
         _print(found[0])
+
+
+def _look_up(sg: Client, name: str, file: str, out: str, **asked: Any) -> None:
+    from samegrain.tables.write import write_table
+
+    output_format(out)
+    check_outputs([out], [file])
+    write_table(sg.datasets.lookup(name, _read(file), **asked), out)
 
 
 def _read(path: str) -> Any:

@@ -38,20 +38,22 @@ def dedupe(
 @grouped
 def link(
     sg: Client,
-    left: File,
-    right: File,
+    files: Annotated[list[str], Argument(metavar="FILE FILE [FILE]...", help="In any format that dedupe reads.")],
     outputs: Outputs,
     matching: Matching,
     inputs: Inputs,
     keeping: Keeping,
     running: Running,
 ) -> None:
-    """Find the rows of LEFT and RIGHT that are the same real thing, and write the rows of both with their source,
-    cluster_id and match_score.
+    """Find the rows of several files that are the same real thing, and write them all with their source, cluster_id
+    and match_score.
 
-    With no options, it lines up the columns and learns how to compare them.
+    With no options, it lines up the columns and learns how to compare them. With three or more files, it also finds
+    the duplicates inside each.
     """
-    _resolve(sg, [left, right], outputs, matching, inputs, keeping, running)
+    if len(files) < 2:
+        raise InvalidInput("Give two or more files to link. For one, use dedupe.", "INVALID_OPTIONS")
+    _resolve(sg, files, outputs, matching, inputs, keeping, running)
 
 
 @stopping_cleanly()
@@ -69,13 +71,13 @@ def _resolve(
     if PLACE in outputs.out and (keeping.dry_run or not keeping.shard_by):
         raise InvalidInput(NO_SHARDS, "INVALID_OPTIONS")
     outputs.check([*paths, *matching.files])
-    options = matching.options(**outputs.needs, **vars(keeping))
+    names = [*map(display_name, paths)]
+    options = matching.options(**outputs.needs, **vars(keeping)).for_inputs(names)
     tables = inputs.read(paths)
     outputs.check_rows(sum(map(len, tables)))
 
     def run(**more: bool) -> "Result":
         job: Callable[..., Result] = sg.dedupe if len(tables) == 1 else sg.link
-        names = [*map(display_name, paths)]
         with progress_bar(outputs.quiet) as progress:
             return job(*tables, options=options, names=names, progress=progress, **vars(running), **more)
 

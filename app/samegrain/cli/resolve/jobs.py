@@ -26,13 +26,14 @@ Id = Annotated[str, Argument(help="As `job submit` printed it.")]
 @grouped
 def submit(
     sg: Client,
-    files: Annotated[list[str], Argument(help="One file to deduplicate, or two to link.")],
+    files: Annotated[list[str], Argument(help="One file to deduplicate, or several to link.")],
     matching: Matching,
     inputs: Inputs,
     keeping: Keeping,
     running: Running,
     keep_pairs: Annotated[bool, Option("--keep-pairs", help="So that `job result` can write --pairs.")] = False,
     review_pairs: Annotated[int, Option(metavar="N", min=0, help="Keep so many for `job result --review`.")] = 0,
+    top: Annotated[int, Option(metavar="N", min=0, help="Makes it a lookup, with so many rows for each query.")] = 0,
     on_server: Annotated[
         bool, Option("--on-server", help="The files are the coordinator's, under one of its --input-roots.")
     ] = False,
@@ -40,12 +41,10 @@ def submit(
     wait: Annotated[bool, Option("--wait", help="Stay until it has finished. Embedded, this is always so.")] = False,
 ) -> None:
     """Start a job, and print its id."""
-    if len(files) > 2:
-        raise InvalidInput("Give one file to deduplicate, or two to link.", "INVALID_OPTIONS")
     if on_server and inputs != Inputs():
         raise InvalidInput("The coordinator works out a file's form for itself: upload it to say.", "INVALID_OPTIONS")
     with stopping_cleanly():
-        options = matching.options(keep_pairs=keep_pairs, review=review_pairs, **vars(keeping))
+        options = matching.options(keep_pairs=keep_pairs, review=review_pairs, top=top, **vars(keeping))
         sources = map(ServerFile, files) if on_server else inputs.read(files)
         names = [display_name(file) for file in files]
         job = sg.jobs.submit(*sources, options=options, request_id=request_id, names=names, **vars(running))
@@ -97,7 +96,7 @@ def status(sg: Client, id: Id) -> None:
 @connected
 @grouped
 def result(sg: Client, id: Id, outputs: Outputs) -> None:
-    """Wait for a job, and write its result as `dedupe` or `link` would. Ctrl-C leaves the job running."""
+    """Wait for a job, and write its result as `dedupe`, `link` or `lookup` would. Ctrl-C leaves the job running."""
     with stopping_cleanly():
         outputs.check(sg.jobs.status(id).inputs)
         with progress_bar(outputs.quiet) as progress:

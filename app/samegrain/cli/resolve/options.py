@@ -1,4 +1,4 @@
-"""The options of a resolution job, in groups that `dedupe`, `link`, `explain` and `job` share."""
+"""The options of a resolution job, in groups that `dedupe`, `link`, `lookup`, `explain` and `job` share."""
 
 import dataclasses
 import inspect
@@ -11,7 +11,7 @@ from typer import Option
 
 from samegrain.cli.progress import note
 from samegrain.errors import InvalidInput
-from samegrain.matching.options import CLUSTERINGS, DUPLICATES, SCORERS, Options
+from samegrain.matching.options import ALL_KINDS, CLUSTERINGS, DUPLICATES, SCORERS, Options
 from samegrain.tables.files import STANDARD_STREAM, read_text
 from samegrain.tables.formats import FORMATS
 from samegrain.tables.options import ReadKeywords
@@ -55,11 +55,12 @@ class Inputs:
 
     format: Annotated[str | None, Option(metavar="NAME", help=f"Of the input. {one_of(FORMATS)}")] = None
     sheet: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A workbook's sheet, by name or number. Twice for two files.")
+        list[str] | None,
+        Option(metavar="NAME", help="A workbook's sheet, by name or number. Once, or once for each file."),
     ] = None
     encoding: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="Unless it is UTF-8, UTF-16 or Windows-1252. Twice for two files."),
+        Option(metavar="NAME", help="Unless it is UTF-8, UTF-16 or Windows-1252. Once, or once for each file."),
     ] = None
     delimiter: Annotated[str | None, Option(metavar="CHARACTER", help="Unless it is one of , ; | and tab.")] = None
     header_row: Annotated[
@@ -85,13 +86,32 @@ class Inputs:
 
 
 def _for_each(paths: Sequence[str], option: str, values: Sequence[str] | None) -> Sequence[str | None]:
-    if values and len(values) > len(paths):
+    if values and len(values) not in (1, len(paths)):
         raise InvalidInput(f"Give --{option} once, or once for each file.", "INVALID_OPTIONS")
     return [None] * len(paths) if not values else values if len(values) == len(paths) else [values[0]] * len(paths)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Matching:
+class Rules:
+    """What the user knows of the columns."""
+
+    kind: Annotated[
+        list[str] | None, Option(metavar="COLUMN=KIND", help=f"What a column holds. {one_of(ALL_KINDS)}")
+    ] = None
+    identifier: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Records with the same value here are one thing.")
+    ] = None
+    must_agree: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Records with different values here never share a cluster.")
+    ] = None
+    ignore: Annotated[list[str] | None, Option(metavar="COLUMN", help="Do not compare this column.")] = None
+    missing: Annotated[
+        list[str] | None, Option(metavar="[COLUMN=]VALUE", help="A placeholder, which counts as empty.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matching(Rules):
     """The fields of `Options` that say what matches. Four of them are given as files."""
 
     id: Annotated[
@@ -115,7 +135,12 @@ class Matching:
         str | None,
         Option(metavar="SIDE", help=f"When linking, which file may repeat a thing. {one_of(DUPLICATES)}"),
     ] = None
-    recipe: Annotated[Path | None, Option(metavar="FILE.toml", help="Replay a saved recipe.")] = None
+    no_duplicates: Annotated[
+        list[str] | None, Option(metavar="SOURCE", help="Of three or more files, one that lists each thing once.")
+    ] = None
+    recipe: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="What you know of the data, or a saved recipe to replay.")
+    ] = None
     labels: Annotated[
         Path | None, Option(metavar="FILE", help="Pairs to learn from: left_id, right_id and match (yes or no).")
     ] = None

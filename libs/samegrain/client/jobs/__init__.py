@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import builtins
-import dataclasses
-import os
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from samegrain.client.jobs.options import JobKeywords
+from samegrain.client.jobs.request import Request, ServerFile, prepare
 from samegrain.client.jobs.status import JobStatus
 from samegrain.errors import Cancelled, InvalidInput, NotFound, SamegrainError, Unavailable
-from samegrain.matching.options import Options, suggest
+from samegrain.matching.options import Options
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
 from samegrain.rpc.client.channels import CLOSED
@@ -23,6 +22,7 @@ from samegrain.rpc.transport import Transport, retry
 if TYPE_CHECKING:
     from samegrain.client.jobs.result import Result
     from samegrain.jobs.transfer import InProcessJobService, Upload
+    from samegrain.report.explanation import Explanation
 
 __all__ = ["JobStatus", "Jobs", "Result", "ServerFile"]
 
@@ -33,13 +33,6 @@ RETRY_FOR_S = 60.0
 """How long a job is followed through a coordinator that does not answer."""
 CANCEL_TIMEOUT_S = 2.0
 JOB_SERVICE = pb.DESCRIPTOR.services_by_name["JobService"].full_name
-
-
-@dataclasses.dataclass(frozen=True)
-class ServerFile:
-    """An input that the coordinator reads itself, from under one of its --input-roots."""
-
-    path: str
 
 
 class Jobs:
@@ -58,23 +51,58 @@ class Jobs:
         **keywords: Unpack[JobKeywords],
     ) -> Result:
         """Cluster the rows of one table, and wait. Ctrl-C cancels the job."""
-        return self._resolve(*_prepare([source], options, keywords), progress)
+        return self._resolve(prepare([source], options, keywords), progress)
 
     def link(
         self,
         left: Any,
         right: Any,
+        *more: Any,
+        options: Options | None = None,
+        progress: Progress | None = None,
+        **keywords: Unpack[JobKeywords],
+    ) -> Result:
+        """Cluster the rows of two or more tables, and wait. `options` may follow them. Ctrl-C cancels the job."""
+        if more and isinstance(more[-1], Options | None):
+            more, options = more[:-1], more[-1]
+        return self._resolve(prepare([left, right, *more], options, keywords), progress)
+
+    def lookup(
+        self,
+        queries: Any,
+        master: Any,
         options: Options | None = None,
         *,
         progress: Progress | None = None,
         **keywords: Unpack[JobKeywords],
     ) -> Result:
-        """Cluster the rows of two tables with each other, and wait. Ctrl-C cancels the job."""
-        return self._resolve(*_prepare([left, right], options, keywords), progress)
+        """Find the best `top` rows of the master for each query, by default one, and wait."""
+        keywords["top"] = keywords.get("top") or (options.top if options else 0) or 1
+        return self._resolve(prepare([queries, master], options, keywords), progress)
 
-    def submit(self, *sources: Any, options: Options | None = None, **keywords: Unpack[JobKeywords]) -> JobStatus:
-        """Start a job on one input or two. Embedded, it runs only until the client is closed."""
-        return self._submit(_prepare(sources, options, keywords)[0])
+    def explain(
+        self,
+        *inputs_and_ids: Any,
+        options: Options | None = None,
+        progress: Progress | None = None,
+        **keywords: Unpack[JobKeywords],
+    ) -> Explanation:
+        """Give a run's inputs, then the ids of two records. It runs the job and calls `Result.explain`."""
+        from samegrain.matching.verdict import find_pair
+
+        if len(inputs_and_ids) < 3:
+            raise InvalidInput("Give the files, then the ids of two records.", "INVALID_OPTIONS")
+        *sources, left, right = inputs_and_ids
+        request = prepare(sources, options, keywords)
+        if request.options.dataset:
+            raise InvalidInput("To explain records of a dataset, use datasets.explain.", "INVALID_OPTIONS")
+        if len(request.upload.tables) == len(sources):  # a wrong id need not wait for the job
+            find_pair([*request.upload.tables.values()], request.options, left, right)
+        return self._resolve(request, progress).explain(left, right)
+
+    def submit(self, *inputs: Any, options: Options | None = None, **keywords: Unpack[JobKeywords]) -> JobStatus:
+        """Start a job on one input or more. Embedded, it runs only until the client is closed."""
+        return self._submit(prepare(inputs, options, keywords).upload)
 
     def status(self, id: str | int) -> JobStatus:
         """Where a job stands now."""
@@ -117,17 +145,18 @@ class Jobs:
             with suppress(NotFound):  # the call whose answer was lost did the work
                 self._retry(lambda: self._stub.DeleteJob(request))
 
-    def _resolve(self, upload: Upload, options: Options, progress: Progress | None) -> Result:
+    def _resolve(self, request: Request, progress: Progress | None) -> Result:
         from samegrain.client.jobs.result import Result
         from samegrain.jobs.transfer import unpack_resolution
 
+        upload, options, indexes = request
         # With a request id of the caller's, the job may be an earlier one, on other inputs.
         tables = [*upload.tables.values()]
         inputs_known = len(tables) == len(upload.spec.inputs) and not upload.spec.request_id
         local: InProcessJobService | None = self._transport.in_process(JOB_SERVICE)
         if local and inputs_known:
             with local.run_in_memory(upload.spec, tables) as job:
-                return Result(_succeeded(self._follow(job.id, progress)), tables, options, job.resolution)
+                return Result(_succeeded(self._follow(job.id, progress)), tables, options, job.resolution, indexes)
         id = self._submit(upload).id
         try:
             if not inputs_known:
@@ -137,7 +166,7 @@ class Jobs:
             if options.dataset:  # the dataset is to hold the only copy of its records
                 with suppress(SamegrainError):
                     self._stub.DeleteJob(pb.DeleteJobRequest(id=id))
-            return Result(status, tables, options, resolution)
+            return Result(status, tables, options, resolution, indexes)
         except BaseException as failure:
             # The caller has given up: by Ctrl-C, by cancelling its task, or by raising from `progress`.
             if isinstance(failure, Cancelled) or not isinstance(failure, SamegrainError):
@@ -215,43 +244,3 @@ def _succeeded(status: JobStatus) -> JobStatus:
     if status.error:
         raise status.error
     return status
-
-
-def _prepare(sources: Sequence[Any], options: Options | None, given: JobKeywords) -> tuple[Upload, Options]:
-    from samegrain.jobs.transfer import Upload
-    from samegrain.tables.files import display_name, read_text
-    from samegrain.tables.options import ReadOptions
-    from samegrain.tables.read import read_table
-
-    if unknown := sorted(given.keys() - JobKeywords.__annotations__.keys()):
-        raise InvalidInput(
-            f"Unknown option {unknown[0]!r}. {suggest(unknown[0], JobKeywords.__annotations__)}", "INVALID_OPTIONS"
-        )
-    reading, keywords = _part(given, ReadOptions), _part(given, Options)
-    workers, names = given.get("workers"), given.get("names")
-    if workers is not None and not (isinstance(workers, int) and 0 < workers < 1 << 31):
-        raise InvalidInput(f"workers is a whole number from 1, not {workers!r}.", "INVALID_OPTIONS")
-    if isinstance(keywords.get("recipe"), os.PathLike):
-        keywords["recipe"] = read_text(keywords["recipe"])
-    options = dataclasses.replace(options or Options(), **keywords)
-
-    spec = pb.JobSpec(
-        options_json=options.to_json(defaults=False),
-        request_id=given.get("request_id", ""),
-        balancer=given.get("balancer", ""),
-        whole_blocks=given.get("whole_blocks", False),
-        max_workers=workers or 0,
-    )
-    tables = {}
-    for number, source in enumerate(sources):
-        if isinstance(source, ServerFile):
-            spec.inputs.add(server_path=os.fspath(source.path))
-            continue
-        tables[number] = read_table(source, **reading)
-        name = names[number] if names else display_name(source) if isinstance(source, str | os.PathLike) else "a table"
-        spec.inputs.add(name=name.encode(errors="replace").decode(), arrow=True)
-    return Upload(spec, tables), options
-
-
-def _part(keywords: Mapping[str, Any], of: Any) -> dict[str, Any]:
-    return {field.name: keywords[field.name] for field in dataclasses.fields(of) if field.name in keywords}

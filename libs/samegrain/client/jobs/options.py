@@ -1,8 +1,8 @@
-"""The keywords of `dedupe`, `link` and `submit`, typed for editors and type checkers."""
+"""The keywords of `dedupe`, `link`, `lookup` and `submit`, typed for editors and type checkers."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypedDict
 
 from samegrain.tables.options import ReadKeywords
 
@@ -34,11 +34,21 @@ class JobKeywords(ReadKeywords, RunKeywords, total=False):
     clustering: str
     keep_pairs: bool
     recipe: str | os.PathLike[str] | None
-    labels: Iterable[tuple[object, object, bool]]
-    must_match: Iterable[tuple[object, object]]
-    never_match: Iterable[tuple[object, object]]
+    labels: Iterable[tuple[object, object, bool]] | Any
+    """Or a file or a frame with `left_id`, `right_id` and `match`, such as a filled-in `Result.review`."""
+    must_match: Iterable[tuple[object, object]] | Any
+    never_match: Iterable[tuple[object, object]] | Any
     review: int
     duplicates: str | None
+    no_duplicates: str | Sequence[str]
+    sources: Sequence[str]
+    top: int
+    kind: Mapping[str, str] | Sequence[str | tuple[str, str]]
+    identifier: str | Sequence[str]
+    must_agree: str | Sequence[str]
+    ignore: str | Sequence[str]
+    missing: str | Mapping[str, str | Sequence[str]] | Sequence[str | tuple[str, str]]
+    synonyms: Mapping[str, str | Sequence[str]] | Sequence[Sequence[str]]
     dataset: str | None
     source: str | None
     snapshot: bool

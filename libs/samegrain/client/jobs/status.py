@@ -1,8 +1,8 @@
 """Where a job stands."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Self
+from typing import Any, Self
 
 from samegrain.balancing.usage import WorkerUsage
 from samegrain.errors import SamegrainError
@@ -42,7 +42,6 @@ class JobStatus:
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        counts = [field.name for field in fields(WorkerUsage) if field.name != "timeline"]
         return cls(
             id=job.id,
             owner=job.owner,
@@ -52,10 +51,16 @@ class JobStatus:
             created=job.create_time.ToDatetime(UTC),
             elapsed_s=job.elapsed_s,
             error=revive(job.error) if job.HasField("error") else None,
-            usage=[
-                WorkerUsage(**{name: getattr(usage, name) for name in counts}, timeline=list(usage.timeline))
-                for usage in job.usage
-            ],
+            usage=[WorkerUsage(**_plain(usage)) for usage in job.usage],
             restored_tasks=job.restored_tasks,
             **{name: getattr(job.progress, name) for name in JobProgress.DESCRIPTOR.fields_by_name},
         )
+
+
+def _plain(message: Any) -> dict[str, Any]:
+    """Its fields by name, and likewise those of the messages in its lists."""
+    values = {field: getattr(message, field.name) for field in message.DESCRIPTOR.fields}
+    return {
+        field.name: [*map(_plain, value)] if field.message_type else list(value) if field.is_repeated else value
+        for field, value in values.items()
+    }

@@ -694,6 +694,7 @@ class MatchRequest(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     SHARD_BY_FIELD_NUMBER: _builtins.int
     WITH_VALUES_FIELD_NUMBER: _builtins.int
+    INCLUDE_POOR_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     source: _builtins.str
@@ -704,6 +705,8 @@ class MatchRequest(_message.Message):
     """The map that gives each entity's shard. By default the dataset's, if the caller may route with it."""
     with_values: _builtins.bool
     """Also give the values of each entity's closest record. Needs `read`."""
+    include_poor: _builtins.bool
+    """Search as a lookup does, for the best entities however poor."""
     @_builtins.property
     def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___MatchRecord]:
         """Up to 10,000."""
@@ -717,10 +720,11 @@ class MatchRequest(_message.Message):
         limit: _builtins.int = ...,
         shard_by: _builtins.str = ...,
         with_values: _builtins.bool = ...,
+        include_poor: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "limit", b"limit", "records", b"records", "shard_by", b"shard_by", "source", b"source", "with_values", b"with_values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "include_poor", b"include_poor", "limit", b"limit", "records", b"records", "shard_by", b"shard_by", "source", b"source", "with_values", b"with_values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1735,6 +1739,7 @@ class ExplainRecordsResponse(_message.Message):
     SCORE_FIELD_NUMBER: _builtins.int
     THRESHOLD_FIELD_NUMBER: _builtins.int
     COMPARISONS_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
     together: _builtins.bool
     """Whether they are in one entity."""
     reason: _builtins.str
@@ -1747,6 +1752,8 @@ class ExplainRecordsResponse(_message.Message):
     """0 to 1, by today's model."""
     threshold: _builtins.float
     """The least score that matches."""
+    rule: _builtins.str
+    """The rule that decided, such as "identifier email". Empty if none did."""
     @_builtins.property
     def comparisons(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainedField]:
         """Their bits add up to the score's log-odds."""
@@ -1761,10 +1768,11 @@ class ExplainRecordsResponse(_message.Message):
         score: _builtins.float = ...,
         threshold: _builtins.float = ...,
         comparisons: _abc.Iterable[Global___ExplainedField] | None = ...,
+        rule: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["comparisons", b"comparisons", "first_entity_id", b"first_entity_id", "reason", b"reason", "score", b"score", "second_entity_id", b"second_entity_id", "threshold", b"threshold", "together", b"together"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comparisons", b"comparisons", "first_entity_id", b"first_entity_id", "reason", b"reason", "rule", b"rule", "score", b"score", "second_entity_id", b"second_entity_id", "threshold", b"threshold", "together", b"together"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -65,7 +65,7 @@ class _ResultPartEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ResultPart
     RESULT_PART_UNSPECIFIED: _ResultPart.ValueType  # 0
     """The same as RESULT_PART_TABLE."""
     RESULT_PART_TABLE: _ResultPart.ValueType  # 1
-    """Every input row, with `cluster_id` and `match_score`."""
+    """Every input row, with `cluster_id` and `match_score`. Of a lookup, the candidates of each query."""
     RESULT_PART_PAIRS: _ResultPart.ValueType  # 2
     """The matching pairs, if the options had "keep_pairs": true."""
     RESULT_PART_UNIQUE: _ResultPart.ValueType  # 3
@@ -78,13 +78,17 @@ class _ResultPartEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ResultPart
     """One input, as it was uploaded."""
     RESULT_PART_RESOLUTION: _ResultPart.ValueType  # 7
     """The result without the input's columns, packed for the Python client."""
+    RESULT_PART_REVIEW: _ResultPart.ValueType  # 8
+    """The most doubtful pairs, side by side, if the options had "review"."""
+    RESULT_PART_RECIPE: _ResultPart.ValueType  # 9
+    """What the automatic mode learned, as TOML."""
 
 class ResultPart(_ResultPart, metaclass=_ResultPartEnumTypeWrapper): ...
 
 RESULT_PART_UNSPECIFIED: ResultPart.ValueType  # 0
 """The same as RESULT_PART_TABLE."""
 RESULT_PART_TABLE: ResultPart.ValueType  # 1
-"""Every input row, with `cluster_id` and `match_score`."""
+"""Every input row, with `cluster_id` and `match_score`. Of a lookup, the candidates of each query."""
 RESULT_PART_PAIRS: ResultPart.ValueType  # 2
 """The matching pairs, if the options had "keep_pairs": true."""
 RESULT_PART_UNIQUE: ResultPart.ValueType  # 3
@@ -97,6 +101,10 @@ RESULT_PART_INPUT: ResultPart.ValueType  # 6
 """One input, as it was uploaded."""
 RESULT_PART_RESOLUTION: ResultPart.ValueType  # 7
 """The result without the input's columns, packed for the Python client."""
+RESULT_PART_REVIEW: ResultPart.ValueType  # 8
+"""The most doubtful pairs, side by side, if the options had "review"."""
+RESULT_PART_RECIPE: ResultPart.ValueType  # 9
+"""What the automatic mode learned, as TOML."""
 Global___ResultPart: _TypeAlias = ResultPart  # noqa: Y015
 
 @_typing.final
@@ -187,7 +195,7 @@ class JobSpec(_message.Message):
     """Instead of `balancer`."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobInput]:
-        """One to deduplicate; two to link, left then right."""
+        """One to deduplicate; two to link, left then right, or more; for a lookup, the queries and then the master."""
 
     @_builtins.property
     def options(self) -> _options_pb2.JobOptions:
@@ -396,6 +404,8 @@ class WorkerUsage(_message.Message):
     MEAN_S_FIELD_NUMBER: _builtins.int
     LONGEST_S_FIELD_NUMBER: _builtins.int
     TIMELINE_FIELD_NUMBER: _builtins.int
+    TASK_TIMES_FIELD_NUMBER: _builtins.int
+    LARGEST_BLOCKS_FIELD_NUMBER: _builtins.int
     worker: _builtins.str
     """Its instance name."""
     slots: _builtins.int
@@ -416,6 +426,14 @@ class WorkerUsage(_message.Message):
     def timeline(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The share of its slots that was busy, 0 to 1, in each of 60 equal parts of the job."""
 
+    @_builtins.property
+    def task_times(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskTime]:
+        """Its tasks, in order of their start. Of a job with over 4,000, the longest."""
+
+    @_builtins.property
+    def largest_blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockShare]:
+        """With a scorer: the five blocks of which it compared the most pairs."""
+
     def __init__(
         self,
         *,
@@ -428,14 +446,72 @@ class WorkerUsage(_message.Message):
         mean_s: _builtins.float = ...,
         longest_s: _builtins.float = ...,
         timeline: _abc.Iterable[_builtins.float] | None = ...,
+        task_times: _abc.Iterable[Global___TaskTime] | None = ...,
+        largest_blocks: _abc.Iterable[Global___BlockShare] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["busy_s", b"busy_s", "longest_s", b"longest_s", "mean_s", b"mean_s", "pairs", b"pairs", "shortest_s", b"shortest_s", "slots", b"slots", "tasks", b"tasks", "timeline", b"timeline", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["busy_s", b"busy_s", "largest_blocks", b"largest_blocks", "longest_s", b"longest_s", "mean_s", b"mean_s", "pairs", b"pairs", "shortest_s", b"shortest_s", "slots", b"slots", "task_times", b"task_times", "tasks", b"tasks", "timeline", b"timeline", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WorkerUsage: _TypeAlias = WorkerUsage  # noqa: Y015
+
+@_typing.final
+class TaskTime(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_S_FIELD_NUMBER: _builtins.int
+    END_S_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
+    start_s: _builtins.float
+    """Since the job began."""
+    end_s: _builtins.float
+    """Likewise."""
+    pairs: _builtins.int
+    """Comparisons in it."""
+    def __init__(
+        self,
+        *,
+        start_s: _builtins.float = ...,
+        end_s: _builtins.float = ...,
+        pairs: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_s", b"end_s", "pairs", b"pairs", "start_s", b"start_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaskTime: _TypeAlias = TaskTime  # noqa: Y015
+
+@_typing.final
+class BlockShare(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLOCK_PASS_FIELD_NUMBER: _builtins.int
+    ROW_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
+    block_pass: _builtins.int
+    """Which of the job's block expressions, from 0."""
+    row: _builtins.int
+    """A row of the first input that is in the block, from 0."""
+    pairs: _builtins.int
+    """Pairs of it that this worker compared."""
+    def __init__(
+        self,
+        *,
+        block_pass: _builtins.int = ...,
+        row: _builtins.int = ...,
+        pairs: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_pass", b"block_pass", "pairs", b"pairs", "row", b"row"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BlockShare: _TypeAlias = BlockShare  # noqa: Y015
 
 @_typing.final
 class GetJobRequest(_message.Message):
@@ -586,7 +662,7 @@ class FetchResultRequest(_message.Message):
     part: Global___ResultPart.ValueType
     """Which file."""
     format: _builtins.str
-    """For the table, the pairs and the unique rows: csv (the default), tsv, jsonl, json, parquet, xlsx or arrow."""
+    """For the parts that are tables: csv (the default), tsv, jsonl, json, parquet, xlsx or arrow."""
     input: _builtins.int
     """For RESULT_PART_INPUT: which one, from 0."""
     table_format: _options_pb2.TableFormat.ValueType
@@ -630,6 +706,354 @@ class FetchResultResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FetchResultResponse: _TypeAlias = FetchResultResponse  # noqa: Y015
+
+@_typing.final
+class ExplainPairRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    LEFT_FIELD_NUMBER: _builtins.int
+    RIGHT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The job's id."""
+    left: _builtins.str
+    """The first record, as in RecordPair."""
+    right: _builtins.str
+    """The second record."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        left: _builtins.str = ...,
+        right: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "left", b"left", "right", b"right"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainPairRequest: _TypeAlias = ExplainPairRequest  # noqa: Y015
+
+@_typing.final
+class ExplainPairResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOGETHER_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    COMPARISONS_FIELD_NUMBER: _builtins.int
+    together: _builtins.bool
+    """Whether they share a cluster or, in a lookup, match."""
+    reason: _builtins.str
+    """Why, in a sentence."""
+    rule: _builtins.str
+    """The rule that decided, such as "identifier email". Empty if none did."""
+    score: _builtins.float
+    """Unset where a scorer finds nothing to compare."""
+    threshold: _builtins.float
+    """The least score that matches."""
+    @_builtins.property
+    def clusters(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The `cluster_id` of each. Empty in a lookup."""
+
+    @_builtins.property
+    def comparisons(self) -> _containers.RepeatedCompositeFieldContainer[Global___FieldComparison]:
+        """The evidence."""
+
+    def __init__(
+        self,
+        *,
+        together: _builtins.bool = ...,
+        reason: _builtins.str = ...,
+        rule: _builtins.str = ...,
+        clusters: _abc.Iterable[_builtins.int] | None = ...,
+        score: _builtins.float | None = ...,
+        threshold: _builtins.float = ...,
+        comparisons: _abc.Iterable[Global___FieldComparison] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "score", b"score"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "clusters", b"clusters", "comparisons", b"comparisons", "reason", b"reason", "rule", b"rule", "score", b"score", "threshold", b"threshold", "together", b"together"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
+    _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score) -> _WhichOneofReturnType__score | None: ...
+
+Global___ExplainPairResponse: _TypeAlias = ExplainPairResponse  # noqa: Y015
+
+@_typing.final
+class FieldComparison(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIELD_FIELD_NUMBER: _builtins.int
+    LEFT_FIELD_NUMBER: _builtins.int
+    RIGHT_FIELD_NUMBER: _builtins.int
+    AGREEMENT_FIELD_NUMBER: _builtins.int
+    BITS_FIELD_NUMBER: _builtins.int
+    field: _builtins.str
+    """A field's name, or in brackets something about the whole pair."""
+    left: _builtins.str
+    """The first record's value."""
+    right: _builtins.str
+    """The second record's value."""
+    agreement: _builtins.str
+    """A comparison level such as "typo" or, with a scorer, the score of this field alone."""
+    bits: _builtins.float
+    """What it adds to the log-odds of a match. Unset with a scorer."""
+    def __init__(
+        self,
+        *,
+        field: _builtins.str = ...,
+        left: _builtins.str = ...,
+        right: _builtins.str = ...,
+        agreement: _builtins.str = ...,
+        bits: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "bits", b"bits"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "agreement", b"agreement", "bits", b"bits", "field", b"field", "left", b"left", "right", b"right"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__bits: _TypeAlias = _typing.Literal["bits"]  # noqa: Y015
+    _WhichOneofArgType__bits: _TypeAlias = _typing.Literal["_bits", b"_bits"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__bits) -> _WhichOneofReturnType__bits | None: ...
+
+Global___FieldComparison: _TypeAlias = FieldComparison  # noqa: Y015
+
+@_typing.final
+class DiffJobsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OLD_ID_FIELD_NUMBER: _builtins.int
+    NEW_ID_FIELD_NUMBER: _builtins.int
+    ID_COLUMN_FIELD_NUMBER: _builtins.int
+    TABLE_FORMAT_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    old_id: _builtins.str
+    """The earlier job's id."""
+    new_id: _builtins.str
+    """The later job's id."""
+    id_column: _builtins.str
+    """Names the records in both. By default the later job's `id` option, a column called id, or else their order."""
+    table_format: _options_pb2.TableFormat.ValueType
+    """Of the table of changes."""
+    format: _builtins.str
+    """Instead of `table_format`, as in FetchResultRequest."""
+    def __init__(
+        self,
+        *,
+        old_id: _builtins.str = ...,
+        new_id: _builtins.str = ...,
+        id_column: _builtins.str = ...,
+        table_format: _options_pb2.TableFormat.ValueType = ...,
+        format: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "id_column", b"id_column", "new_id", b"new_id", "old_id", b"old_id", "table_format", b"table_format"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiffJobsRequest: _TypeAlias = DiffJobsRequest  # noqa: Y015
+
+@_typing.final
+class DiffJobsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNTS_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    """The next piece of a table of the records in the clusters that changed: `change_id`, `change` (merge, split or
+    regroup), `old_cluster`, `new_cluster`, then the later result's other columns.
+    """
+    @_builtins.property
+    def counts(self) -> Global___DiffCounts:
+        """In the first message only."""
+
+    def __init__(
+        self,
+        *,
+        counts: Global___DiffCounts | None = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "data", b"data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiffJobsResponse: _TypeAlias = DiffJobsResponse  # noqa: Y015
+
+@_typing.final
+class DiffCounts(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORDS_FIELD_NUMBER: _builtins.int
+    MERGES_FIELD_NUMBER: _builtins.int
+    SPLITS_FIELD_NUMBER: _builtins.int
+    REGROUPS_FIELD_NUMBER: _builtins.int
+    PAIRS_GAINED_FIELD_NUMBER: _builtins.int
+    PAIRS_LOST_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    REMOVED_FIELD_NUMBER: _builtins.int
+    records: _builtins.int
+    """In both results. The other figures but the last two are about these alone."""
+    merges: _builtins.int
+    """New clusters made of several whole old ones."""
+    splits: _builtins.int
+    """Old clusters that fell into several new ones, which took nothing else."""
+    regroups: _builtins.int
+    """Sets of clusters that exchanged records."""
+    pairs_gained: _builtins.int
+    """Pairs that share a cluster only in the later result."""
+    pairs_lost: _builtins.int
+    """Pairs that share one only in the earlier."""
+    added: _builtins.int
+    """Records that only the later result has."""
+    removed: _builtins.int
+    """Records that only the earlier has."""
+    def __init__(
+        self,
+        *,
+        records: _builtins.int = ...,
+        merges: _builtins.int = ...,
+        splits: _builtins.int = ...,
+        regroups: _builtins.int = ...,
+        pairs_gained: _builtins.int = ...,
+        pairs_lost: _builtins.int = ...,
+        added: _builtins.int = ...,
+        removed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "merges", b"merges", "pairs_gained", b"pairs_gained", "pairs_lost", b"pairs_lost", "records", b"records", "regroups", b"regroups", "removed", b"removed", "splits", b"splits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiffCounts: _TypeAlias = DiffCounts  # noqa: Y015
+
+@_typing.final
+class EvaluateJobRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TRUTH_FIELD_NUMBER: _builtins.int
+    TRUTH_NAME_FIELD_NUMBER: _builtins.int
+    ID_COLUMN_FIELD_NUMBER: _builtins.int
+    ENTITY_COLUMN_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The job's id."""
+    truth: _builtins.bytes
+    """A file with a row for each record (id, entity) or for each labelled pair (left_id, right_id, match)."""
+    truth_name: _builtins.str
+    """Its name, whose extension tells the format."""
+    id_column: _builtins.str
+    """Names the records in the result. By default the job's `id` option."""
+    entity_column: _builtins.str
+    """Names the real thing in the truth. By default `entity`."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        truth: _builtins.bytes = ...,
+        truth_name: _builtins.str = ...,
+        id_column: _builtins.str = ...,
+        entity_column: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entity_column", b"entity_column", "id", b"id", "id_column", b"id_column", "truth", b"truth", "truth_name", b"truth_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvaluateJobRequest: _TypeAlias = EvaluateJobRequest  # noqa: Y015
+
+@_typing.final
+class EvaluateJobResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAIRWISE_FIELD_NUMBER: _builtins.int
+    B_CUBED_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    ENTITIES_FIELD_NUMBER: _builtins.int
+    RIGHT_PAIRS_FIELD_NUMBER: _builtins.int
+    WRONG_PAIRS_FIELD_NUMBER: _builtins.int
+    MISSED_PAIRS_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
+    records: _builtins.int
+    """That the truth names."""
+    clusters: _builtins.int
+    """That those are in."""
+    entities: _builtins.int
+    """That they should be in."""
+    right_pairs: _builtins.int
+    """Pairs that share a cluster, and should."""
+    wrong_pairs: _builtins.int
+    """Pairs that share one, and should not."""
+    missed_pairs: _builtins.int
+    """Pairs that should share one, and do not."""
+    pairs: _builtins.int
+    """How many pairs were labelled."""
+    @_builtins.property
+    def pairwise(self) -> Global___Scores:
+        """Over the pairs inside a cluster. In a link of two tables, only pairs across them count."""
+
+    @_builtins.property
+    def b_cubed(self) -> Global___Scores:
+        """The mean over records. This and the next three are unset for labelled pairs."""
+
+    def __init__(
+        self,
+        *,
+        pairwise: Global___Scores | None = ...,
+        b_cubed: Global___Scores | None = ...,
+        records: _builtins.int = ...,
+        clusters: _builtins.int = ...,
+        entities: _builtins.int = ...,
+        right_pairs: _builtins.int = ...,
+        wrong_pairs: _builtins.int = ...,
+        missed_pairs: _builtins.int = ...,
+        pairs: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["b_cubed", b"b_cubed", "pairwise", b"pairwise"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["b_cubed", b"b_cubed", "clusters", b"clusters", "entities", b"entities", "missed_pairs", b"missed_pairs", "pairs", b"pairs", "pairwise", b"pairwise", "records", b"records", "right_pairs", b"right_pairs", "wrong_pairs", b"wrong_pairs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvaluateJobResponse: _TypeAlias = EvaluateJobResponse  # noqa: Y015
+
+@_typing.final
+class Scores(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRECISION_FIELD_NUMBER: _builtins.int
+    RECALL_FIELD_NUMBER: _builtins.int
+    F1_FIELD_NUMBER: _builtins.int
+    precision: _builtins.float
+    """Of what was merged, the share that is right."""
+    recall: _builtins.float
+    """Of what should be merged, the share that was."""
+    f1: _builtins.float
+    """Their harmonic mean."""
+    def __init__(
+        self,
+        *,
+        precision: _builtins.float = ...,
+        recall: _builtins.float = ...,
+        f1: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["f1", b"f1", "precision", b"precision", "recall", b"recall"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Scores: _TypeAlias = Scores  # noqa: Y015
 
 @_typing.final
 class CancelJobRequest(_message.Message):

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class JobServiceStub:
-    """Deduplicates one table, or links two. A job outlives its caller's connection and its coordinator.
+    """Deduplicates one table, links several, or looks the rows of one up in another.
+    A job outlives its caller's connection and its coordinator.
     Its owner may do anything with it; anyone else needs a rule on jobs/ID.
     """
 
@@ -61,6 +62,21 @@ class JobServiceStub:
                 request_serializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.FetchResultRequest.SerializeToString,
                 response_deserializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.FetchResultResponse.FromString,
                 _registered_method=True)
+        self.ExplainPair = channel.unary_unary(
+                '/samegrain.proto.v1.JobService/ExplainPair',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.ExplainPairRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.ExplainPairResponse.FromString,
+                _registered_method=True)
+        self.DiffJobs = channel.unary_stream(
+                '/samegrain.proto.v1.JobService/DiffJobs',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.DiffJobsRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.DiffJobsResponse.FromString,
+                _registered_method=True)
+        self.EvaluateJob = channel.unary_unary(
+                '/samegrain.proto.v1.JobService/EvaluateJob',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.EvaluateJobRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.EvaluateJobResponse.FromString,
+                _registered_method=True)
         self.CancelJob = channel.unary_unary(
                 '/samegrain.proto.v1.JobService/CancelJob',
                 request_serializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.CancelJobRequest.SerializeToString,
@@ -74,7 +90,8 @@ class JobServiceStub:
 
 
 class JobServiceServicer:
-    """Deduplicates one table, or links two. A job outlives its caller's connection and its coordinator.
+    """Deduplicates one table, links several, or looks the rows of one up in another.
+    A job outlives its caller's connection and its coordinator.
     Its owner may do anything with it; anyone else needs a rule on jobs/ID.
     """
 
@@ -108,6 +125,27 @@ class JobServiceServicer:
 
     def FetchResult(self, request, context):
         """One file of a job that has succeeded, in pieces. Needs `read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainPair(self, request, context):
+        """Why two records of a job did or did not match. It scores the job's input again. Needs `read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DiffJobs(self, request, context):
+        """The merges and splits between the results of two jobs. Needs `read` on both.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EvaluateJob(self, request, context):
+        """Score a job's result against each record's true entity, or against labelled pairs. Needs `read`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -155,6 +193,21 @@ def add_JobServiceServicer_to_server(servicer, server):
                     request_deserializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.FetchResultRequest.FromString,
                     response_serializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.FetchResultResponse.SerializeToString,
             ),
+            'ExplainPair': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainPair,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.ExplainPairRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.ExplainPairResponse.SerializeToString,
+            ),
+            'DiffJobs': grpc.unary_stream_rpc_method_handler(
+                    servicer.DiffJobs,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.DiffJobsRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.DiffJobsResponse.SerializeToString,
+            ),
+            'EvaluateJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.EvaluateJob,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.EvaluateJobRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.EvaluateJobResponse.SerializeToString,
+            ),
             'CancelJob': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelJob,
                     request_deserializer=samegrain_dot_proto_dot_v1_dot_jobs__pb2.CancelJobRequest.FromString,
@@ -174,7 +227,8 @@ def add_JobServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class JobService:
-    """Deduplicates one table, or links two. A job outlives its caller's connection and its coordinator.
+    """Deduplicates one table, links several, or looks the rows of one up in another.
+    A job outlives its caller's connection and its coordinator.
     Its owner may do anything with it; anyone else needs a rule on jobs/ID.
     """
 
@@ -303,6 +357,87 @@ class JobService:
             '/samegrain.proto.v1.JobService/FetchResult',
             samegrain_dot_proto_dot_v1_dot_jobs__pb2.FetchResultRequest.SerializeToString,
             samegrain_dot_proto_dot_v1_dot_jobs__pb2.FetchResultResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainPair(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.JobService/ExplainPair',
+            samegrain_dot_proto_dot_v1_dot_jobs__pb2.ExplainPairRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_jobs__pb2.ExplainPairResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DiffJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/samegrain.proto.v1.JobService/DiffJobs',
+            samegrain_dot_proto_dot_v1_dot_jobs__pb2.DiffJobsRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_jobs__pb2.DiffJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EvaluateJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/samegrain.proto.v1.JobService/EvaluateJob',
+            samegrain_dot_proto_dot_v1_dot_jobs__pb2.EvaluateJobRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_jobs__pb2.EvaluateJobResponse.FromString,
             options,
             channel_credentials,
             insecure,

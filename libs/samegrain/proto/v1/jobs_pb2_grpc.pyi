@@ -13,7 +13,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class JobServiceStub:
-    """Deduplicates one table, or links two. A job outlives its caller's connection and its coordinator.
+    """Deduplicates one table, links several, or looks the rows of one up in another.
+    A job outlives its caller's connection and its coordinator.
     Its owner may do anything with it; anyone else needs a rule on jobs/ID.
     """
 
@@ -28,13 +29,20 @@ class JobServiceStub:
     """The jobs that the caller may describe, newest first."""
     FetchResult: _grpc.UnaryStreamMultiCallable[_jobs_pb2.FetchResultRequest, _jobs_pb2.FetchResultResponse]
     """One file of a job that has succeeded, in pieces. Needs `read`."""
+    ExplainPair: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.ExplainPairRequest, _jobs_pb2.ExplainPairResponse]
+    """Why two records of a job did or did not match. It scores the job's input again. Needs `read`."""
+    DiffJobs: _grpc.UnaryStreamMultiCallable[_jobs_pb2.DiffJobsRequest, _jobs_pb2.DiffJobsResponse]
+    """The merges and splits between the results of two jobs. Needs `read` on both."""
+    EvaluateJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.EvaluateJobRequest, _jobs_pb2.EvaluateJobResponse]
+    """Score a job's result against each record's true entity, or against labelled pairs. Needs `read`."""
     CancelJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.CancelJobRequest, _jobs_pb2.CancelJobResponse]
     """Stop a job. One that has already finished stays as it is. Needs `update`."""
     DeleteJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.DeleteJobRequest, _jobs_pb2.DeleteJobResponse]
     """Stop a job if need be, then remove it with its inputs and result. Needs `delete`."""
 
 class JobServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Deduplicates one table, or links two. A job outlives its caller's connection and its coordinator.
+    """Deduplicates one table, links several, or looks the rows of one up in another.
+    A job outlives its caller's connection and its coordinator.
     Its owner may do anything with it; anyone else needs a rule on jobs/ID.
     """
 
@@ -77,6 +85,30 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_jobs_pb2.FetchResultResponse]:
         """One file of a job that has succeeded, in pieces. Needs `read`."""
+
+    @_abc_1.abstractmethod
+    def ExplainPair(
+        self,
+        request: _jobs_pb2.ExplainPairRequest,
+        context: _grpc.ServicerContext,
+    ) -> _jobs_pb2.ExplainPairResponse:
+        """Why two records of a job did or did not match. It scores the job's input again. Needs `read`."""
+
+    @_abc_1.abstractmethod
+    def DiffJobs(
+        self,
+        request: _jobs_pb2.DiffJobsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_jobs_pb2.DiffJobsResponse]:
+        """The merges and splits between the results of two jobs. Needs `read` on both."""
+
+    @_abc_1.abstractmethod
+    def EvaluateJob(
+        self,
+        request: _jobs_pb2.EvaluateJobRequest,
+        context: _grpc.ServicerContext,
+    ) -> _jobs_pb2.EvaluateJobResponse:
+        """Score a job's result against each record's true entity, or against labelled pairs. Needs `read`."""
 
     @_abc_1.abstractmethod
     def CancelJob(

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n samegrain/proto/v1/options.proto\x12\x12samegrain.proto.v1\"\x90\x05\n\nJobOptions\x12\x0f\n\x02id\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\n\n\x02on\x18\x02 \x03(\t\x12*\n\x06scorer\x18\x03 \x01(\x0e\x32\x1a.samegrain.proto.v1.Scorer\x12\x16\n\tthreshold\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\r\n\x05\x62lock\x18\x05 \x03(\t\x12\x0b\n\x03raw\x18\x06 \x01(\x08\x12\x32\n\nclustering\x18\x07 \x01(\x0e\x32\x1e.samegrain.proto.v1.Clustering\x12\x12\n\nkeep_pairs\x18\x08 \x01(\x08\x12\x13\n\x06recipe\x18\t \x01(\tH\x02\x88\x01\x01\x12\x30\n\x06labels\x18\n \x03(\x0b\x32 .samegrain.proto.v1.LabelledPair\x12\x32\n\nmust_match\x18\x0b \x03(\x0b\x32\x1e.samegrain.proto.v1.RecordPair\x12\x33\n\x0bnever_match\x18\x0c \x03(\x0b\x32\x1e.samegrain.proto.v1.RecordPair\x12\x0e\n\x06review\x18\r \x01(\r\x12\x32\n\nduplicates\x18\x0e \x01(\x0e\x32\x1e.samegrain.proto.v1.Duplicates\x12\x14\n\x07\x64\x61taset\x18\x0f \x01(\tH\x03\x88\x01\x01\x12\x13\n\x06source\x18\x10 \x01(\tH\x04\x88\x01\x01\x12\x10\n\x08snapshot\x18\x11 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x12 \x01(\x08\x12\x0b\n\x03yes\x18\x13 \x01(\x08\x12\x15\n\x08shard_by\x18\x14 \x01(\tH\x05\x88\x01\x01\x12\x13\n\x0bwith_erased\x18\x15 \x01(\x08\x42\x05\n\x03_idB\x0c\n\n_thresholdB\t\n\x07_recipeB\n\n\x08_datasetB\t\n\x07_sourceB\x0b\n\t_shard_by\")\n\nRecordPair\x12\x0c\n\x04left\x18\x01 \x01(\t\x12\r\n\x05right\x18\x02 \x01(\t\":\n\x0cLabelledPair\x12\x0c\n\x04left\x18\x01 \x01(\t\x12\r\n\x05right\x18\x02 \x01(\t\x12\r\n\x05match\x18\x03 \x01(\x08*\xdb\x02\n\x06Scorer\x12\x16\n\x12SCORER_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSCORER_JARO\x10\x01\x12\x17\n\x13SCORER_JARO_WINKLER\x10\x02\x12\x16\n\x12SCORER_LEVENSHTEIN\x10\x03\x12\x10\n\x0cSCORER_RATIO\x10\x04\x12\x1b\n\x17SCORER_TOKEN_SORT_RATIO\x10\x05\x12\x18\n\x14SCORER_PARTIAL_RATIO\x10\x06\x12\x1a\n\x16SCORER_TOKEN_SET_RATIO\x10\x07\x12\x16\n\x12SCORER_TOKEN_RATIO\x10\x08\x12#\n\x1fSCORER_PARTIAL_TOKEN_SORT_RATIO\x10\t\x12\"\n\x1eSCORER_PARTIAL_TOKEN_SET_RATIO\x10\n\x12\x1e\n\x1aSCORER_PARTIAL_TOKEN_RATIO\x10\x0b\x12\x11\n\rSCORER_WRATIO\x10\x0c*w\n\nClustering\x12\x1a\n\x16\x43LUSTERING_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43LUSTERING_COHESIVE\x10\x01\x12\x19\n\x15\x43LUSTERING_COMPONENTS\x10\x02\x12\x19\n\x15\x43LUSTERING_KEEP_FIRST\x10\x03*}\n\nDuplicates\x12\x1a\n\x16\x44UPLICATES_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x44UPLICATES_NONE\x10\x01\x12\x13\n\x0f\x44UPLICATES_LEFT\x10\x02\x12\x14\n\x10\x44UPLICATES_RIGHT\x10\x03\x12\x13\n\x0f\x44UPLICATES_BOTH\x10\x04*\xe3\x01\n\x08\x42\x61lancer\x12\x18\n\x14\x42\x41LANCER_UNSPECIFIED\x10\x00\x12\x15\n\x11\x42\x41LANCER_ADAPTIVE\x10\x01\x12\x18\n\x14\x42\x41LANCER_ROUND_ROBIN\x10\x02\x12!\n\x1d\x42\x41LANCER_WEIGHTED_ROUND_ROBIN\x10\x03\x12\x1e\n\x1a\x42\x41LANCER_LEAST_CONNECTIONS\x10\x04\x12\'\n#BALANCER_WEIGHTED_LEAST_CONNECTIONS\x10\x05\x12 \n\x1c\x42\x41LANCER_LEAST_RESPONSE_TIME\x10\x06*\xcf\x01\n\x0bTableFormat\x12\x1c\n\x18TABLE_FORMAT_UNSPECIFIED\x10\x00\x12\x14\n\x10TABLE_FORMAT_CSV\x10\x01\x12\x14\n\x10TABLE_FORMAT_TSV\x10\x02\x12\x16\n\x12TABLE_FORMAT_JSONL\x10\x03\x12\x15\n\x11TABLE_FORMAT_JSON\x10\x04\x12\x18\n\x14TABLE_FORMAT_PARQUET\x10\x05\x12\x15\n\x11TABLE_FORMAT_XLSX\x10\x06\x12\x16\n\x12TABLE_FORMAT_ARROW\x10\x07\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n samegrain/proto/v1/options.proto\x12\x12samegrain.proto.v1\"\x8d\x07\n\nJobOptions\x12\x0f\n\x02id\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\n\n\x02on\x18\x02 \x03(\t\x12*\n\x06scorer\x18\x03 \x01(\x0e\x32\x1a.samegrain.proto.v1.Scorer\x12\x16\n\tthreshold\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\r\n\x05\x62lock\x18\x05 \x03(\t\x12\x0b\n\x03raw\x18\x06 \x01(\x08\x12\x32\n\nclustering\x18\x07 \x01(\x0e\x32\x1e.samegrain.proto.v1.Clustering\x12\x12\n\nkeep_pairs\x18\x08 \x01(\x08\x12\x13\n\x06recipe\x18\t \x01(\tH\x02\x88\x01\x01\x12\x30\n\x06labels\x18\n \x03(\x0b\x32 .samegrain.proto.v1.LabelledPair\x12\x32\n\nmust_match\x18\x0b \x03(\x0b\x32\x1e.samegrain.proto.v1.RecordPair\x12\x33\n\x0bnever_match\x18\x0c \x03(\x0b\x32\x1e.samegrain.proto.v1.RecordPair\x12\x0e\n\x06review\x18\r \x01(\r\x12\x32\n\nduplicates\x18\x0e \x01(\x0e\x32\x1e.samegrain.proto.v1.Duplicates\x12\x14\n\x07\x64\x61taset\x18\x0f \x01(\tH\x03\x88\x01\x01\x12\x13\n\x06source\x18\x10 \x01(\tH\x04\x88\x01\x01\x12\x10\n\x08snapshot\x18\x11 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x12 \x01(\x08\x12\x0b\n\x03yes\x18\x13 \x01(\x08\x12\x15\n\x08shard_by\x18\x14 \x01(\tH\x05\x88\x01\x01\x12\x13\n\x0bwith_erased\x18\x15 \x01(\x08\x12,\n\x04kind\x18\x16 \x03(\x0b\x32\x1e.samegrain.proto.v1.ColumnKind\x12\x12\n\nidentifier\x18\x17 \x03(\t\x12\x12\n\nmust_agree\x18\x18 \x03(\t\x12\x0e\n\x06ignore\x18\x19 \x03(\t\x12\x30\n\x07missing\x18\x1a \x03(\x0b\x32\x1f.samegrain.proto.v1.Placeholder\x12.\n\x08synonyms\x18\x1b \x03(\x0b\x32\x1c.samegrain.proto.v1.Synonyms\x12\x15\n\rno_duplicates\x18\x1c \x03(\t\x12\x0f\n\x07sources\x18\x1d \x03(\t\x12\x0b\n\x03top\x18\x1e \x01(\rB\x05\n\x03_idB\x0c\n\n_thresholdB\t\n\x07_recipeB\n\n\x08_datasetB\t\n\x07_sourceB\x0b\n\t_shard_by\"D\n\nColumnKind\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12&\n\x04kind\x18\x02 \x01(\x0e\x32\x18.samegrain.proto.v1.Kind\",\n\x0bPlaceholder\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"\x19\n\x08Synonyms\x12\r\n\x05words\x18\x01 \x03(\t\")\n\nRecordPair\x12\x0c\n\x04left\x18\x01 \x01(\t\x12\r\n\x05right\x18\x02 \x01(\t\":\n\x0cLabelledPair\x12\x0c\n\x04left\x18\x01 \x01(\t\x12\r\n\x05right\x18\x02 \x01(\t\x12\r\n\x05match\x18\x03 \x01(\x08*\xdb\x02\n\x06Scorer\x12\x16\n\x12SCORER_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSCORER_JARO\x10\x01\x12\x17\n\x13SCORER_JARO_WINKLER\x10\x02\x12\x16\n\x12SCORER_LEVENSHTEIN\x10\x03\x12\x10\n\x0cSCORER_RATIO\x10\x04\x12\x1b\n\x17SCORER_TOKEN_SORT_RATIO\x10\x05\x12\x18\n\x14SCORER_PARTIAL_RATIO\x10\x06\x12\x1a\n\x16SCORER_TOKEN_SET_RATIO\x10\x07\x12\x16\n\x12SCORER_TOKEN_RATIO\x10\x08\x12#\n\x1fSCORER_PARTIAL_TOKEN_SORT_RATIO\x10\t\x12\"\n\x1eSCORER_PARTIAL_TOKEN_SET_RATIO\x10\n\x12\x1e\n\x1aSCORER_PARTIAL_TOKEN_RATIO\x10\x0b\x12\x11\n\rSCORER_WRATIO\x10\x0c*\xd3\x02\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\r\n\tKIND_NAME\x10\x01\x12\r\n\tKIND_CODE\x10\x02\x12\x0e\n\nKIND_EMAIL\x10\x03\x12\x0e\n\nKIND_PHONE\x10\x04\x12\r\n\tKIND_DATE\x10\x05\x12\x0f\n\x0bKIND_NUMBER\x10\x06\x12\r\n\tKIND_TEXT\x10\x07\x12\x0e\n\nKIND_PROSE\x10\x08\x12\r\n\tKIND_LIST\x10\t\x12\x13\n\x0fKIND_GIVEN_NAME\x10\n\x12\x10\n\x0cKIND_SURNAME\x10\x0b\x12\x0f\n\x0bKIND_PERSON\x10\x0c\x12\x10\n\x0cKIND_COMPANY\x10\r\x12\x10\n\x0cKIND_ADDRESS\x10\x0e\x12\x11\n\rKIND_POSTCODE\x10\x0f\x12\x13\n\x0fKIND_BIRTH_DATE\x10\x10\x12\x11\n\rKIND_LATITUDE\x10\x11\x12\x12\n\x0eKIND_LONGITUDE\x10\x12*w\n\nClustering\x12\x1a\n\x16\x43LUSTERING_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43LUSTERING_COHESIVE\x10\x01\x12\x19\n\x15\x43LUSTERING_COMPONENTS\x10\x02\x12\x19\n\x15\x43LUSTERING_KEEP_FIRST\x10\x03*}\n\nDuplicates\x12\x1a\n\x16\x44UPLICATES_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x44UPLICATES_NONE\x10\x01\x12\x13\n\x0f\x44UPLICATES_LEFT\x10\x02\x12\x14\n\x10\x44UPLICATES_RIGHT\x10\x03\x12\x13\n\x0f\x44UPLICATES_BOTH\x10\x04*\xe3\x01\n\x08\x42\x61lancer\x12\x18\n\x14\x42\x41LANCER_UNSPECIFIED\x10\x00\x12\x15\n\x11\x42\x41LANCER_ADAPTIVE\x10\x01\x12\x18\n\x14\x42\x41LANCER_ROUND_ROBIN\x10\x02\x12!\n\x1d\x42\x41LANCER_WEIGHTED_ROUND_ROBIN\x10\x03\x12\x1e\n\x1a\x42\x41LANCER_LEAST_CONNECTIONS\x10\x04\x12\'\n#BALANCER_WEIGHTED_LEAST_CONNECTIONS\x10\x05\x12 \n\x1c\x42\x41LANCER_LEAST_RESPONSE_TIME\x10\x06*\xcf\x01\n\x0bTableFormat\x12\x1c\n\x18TABLE_FORMAT_UNSPECIFIED\x10\x00\x12\x14\n\x10TABLE_FORMAT_CSV\x10\x01\x12\x14\n\x10TABLE_FORMAT_TSV\x10\x02\x12\x16\n\x12TABLE_FORMAT_JSONL\x10\x03\x12\x15\n\x11TABLE_FORMAT_JSON\x10\x04\x12\x18\n\x14TABLE_FORMAT_PARQUET\x10\x05\x12\x15\n\x11TABLE_FORMAT_XLSX\x10\x06\x12\x16\n\x12TABLE_FORMAT_ARROW\x10\x07\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,20 +32,28 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'samegrain.proto.v1.options_
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\022samegrain.proto.v1P\001Z\036samegrain/proto/v1;samegrainv1'
-  _globals['_SCORER']._serialized_start=819
-  _globals['_SCORER']._serialized_end=1166
-  _globals['_CLUSTERING']._serialized_start=1168
-  _globals['_CLUSTERING']._serialized_end=1287
-  _globals['_DUPLICATES']._serialized_start=1289
-  _globals['_DUPLICATES']._serialized_end=1414
-  _globals['_BALANCER']._serialized_start=1417
-  _globals['_BALANCER']._serialized_end=1644
-  _globals['_TABLEFORMAT']._serialized_start=1647
-  _globals['_TABLEFORMAT']._serialized_end=1854
+  _globals['_SCORER']._serialized_start=1215
+  _globals['_SCORER']._serialized_end=1562
+  _globals['_KIND']._serialized_start=1565
+  _globals['_KIND']._serialized_end=1904
+  _globals['_CLUSTERING']._serialized_start=1906
+  _globals['_CLUSTERING']._serialized_end=2025
+  _globals['_DUPLICATES']._serialized_start=2027
+  _globals['_DUPLICATES']._serialized_end=2152
+  _globals['_BALANCER']._serialized_start=2155
+  _globals['_BALANCER']._serialized_end=2382
+  _globals['_TABLEFORMAT']._serialized_start=2385
+  _globals['_TABLEFORMAT']._serialized_end=2592
   _globals['_JOBOPTIONS']._serialized_start=57
-  _globals['_JOBOPTIONS']._serialized_end=713
-  _globals['_RECORDPAIR']._serialized_start=715
-  _globals['_RECORDPAIR']._serialized_end=756
-  _globals['_LABELLEDPAIR']._serialized_start=758
-  _globals['_LABELLEDPAIR']._serialized_end=816
+  _globals['_JOBOPTIONS']._serialized_end=966
+  _globals['_COLUMNKIND']._serialized_start=968
+  _globals['_COLUMNKIND']._serialized_end=1036
+  _globals['_PLACEHOLDER']._serialized_start=1038
+  _globals['_PLACEHOLDER']._serialized_end=1082
+  _globals['_SYNONYMS']._serialized_start=1084
+  _globals['_SYNONYMS']._serialized_end=1109
+  _globals['_RECORDPAIR']._serialized_start=1111
+  _globals['_RECORDPAIR']._serialized_end=1152
+  _globals['_LABELLEDPAIR']._serialized_start=1154
+  _globals['_LABELLEDPAIR']._serialized_end=1212
 # @@protoc_insertion_point(module_scope)

@@ -59,6 +59,58 @@ SCORER_PARTIAL_TOKEN_RATIO: Scorer.ValueType  # 11
 SCORER_WRATIO: Scorer.ValueType  # 12
 Global___Scorer: _TypeAlias = Scorer  # noqa: Y015
 
+class _Kind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Kind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    KIND_UNSPECIFIED: _Kind.ValueType  # 0
+    """Refused."""
+    KIND_NAME: _Kind.ValueType  # 1
+    KIND_CODE: _Kind.ValueType  # 2
+    KIND_EMAIL: _Kind.ValueType  # 3
+    KIND_PHONE: _Kind.ValueType  # 4
+    KIND_DATE: _Kind.ValueType  # 5
+    KIND_NUMBER: _Kind.ValueType  # 6
+    KIND_TEXT: _Kind.ValueType  # 7
+    KIND_PROSE: _Kind.ValueType  # 8
+    KIND_LIST: _Kind.ValueType  # 9
+    KIND_GIVEN_NAME: _Kind.ValueType  # 10
+    KIND_SURNAME: _Kind.ValueType  # 11
+    KIND_PERSON: _Kind.ValueType  # 12
+    KIND_COMPANY: _Kind.ValueType  # 13
+    KIND_ADDRESS: _Kind.ValueType  # 14
+    KIND_POSTCODE: _Kind.ValueType  # 15
+    KIND_BIRTH_DATE: _Kind.ValueType  # 16
+    KIND_LATITUDE: _Kind.ValueType  # 17
+    KIND_LONGITUDE: _Kind.ValueType  # 18
+
+class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
+    """The choices of --kind."""
+
+KIND_UNSPECIFIED: Kind.ValueType  # 0
+"""Refused."""
+KIND_NAME: Kind.ValueType  # 1
+KIND_CODE: Kind.ValueType  # 2
+KIND_EMAIL: Kind.ValueType  # 3
+KIND_PHONE: Kind.ValueType  # 4
+KIND_DATE: Kind.ValueType  # 5
+KIND_NUMBER: Kind.ValueType  # 6
+KIND_TEXT: Kind.ValueType  # 7
+KIND_PROSE: Kind.ValueType  # 8
+KIND_LIST: Kind.ValueType  # 9
+KIND_GIVEN_NAME: Kind.ValueType  # 10
+KIND_SURNAME: Kind.ValueType  # 11
+KIND_PERSON: Kind.ValueType  # 12
+KIND_COMPANY: Kind.ValueType  # 13
+KIND_ADDRESS: Kind.ValueType  # 14
+KIND_POSTCODE: Kind.ValueType  # 15
+KIND_BIRTH_DATE: Kind.ValueType  # 16
+KIND_LATITUDE: Kind.ValueType  # 17
+KIND_LONGITUDE: Kind.ValueType  # 18
+Global___Kind: _TypeAlias = Kind  # noqa: Y015
+
 class _Clustering:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -194,6 +246,15 @@ class JobOptions(_message.Message):
     YES_FIELD_NUMBER: _builtins.int
     SHARD_BY_FIELD_NUMBER: _builtins.int
     WITH_ERASED_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    IDENTIFIER_FIELD_NUMBER: _builtins.int
+    MUST_AGREE_FIELD_NUMBER: _builtins.int
+    IGNORE_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
+    SYNONYMS_FIELD_NUMBER: _builtins.int
+    NO_DUPLICATES_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    TOP_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The column that names each record. It is never compared. Without it, a record is named by its row, from 1."""
     scorer: Global___Scorer.ValueType
@@ -226,6 +287,8 @@ class JobOptions(_message.Message):
     """The shard map to route each entity with. It adds `shard` to the result."""
     with_erased: _builtins.bool
     """Load records that were erased, instead of leaving them out."""
+    top: _builtins.int
+    """Makes it a lookup: so many of the second table's best rows for each row of the first. At most 100."""
     @_builtins.property
     def on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The columns to compare; by default all."""
@@ -245,6 +308,38 @@ class JobOptions(_message.Message):
     @_builtins.property
     def never_match(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecordPair]:
         """Pairs to keep apart."""
+
+    @_builtins.property
+    def kind(self) -> _containers.RepeatedCompositeFieldContainer[Global___ColumnKind]:
+        """What columns hold."""
+
+    @_builtins.property
+    def identifier(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Columns in which records with the same value are one thing."""
+
+    @_builtins.property
+    def must_agree(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Columns in which records with different values never share a cluster."""
+
+    @_builtins.property
+    def ignore(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Columns that are not compared."""
+
+    @_builtins.property
+    def missing(self) -> _containers.RepeatedCompositeFieldContainer[Global___Placeholder]:
+        """Placeholders, which count as empty."""
+
+    @_builtins.property
+    def synonyms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Synonyms]:
+        """Words or phrases that mean the same."""
+
+    @_builtins.property
+    def no_duplicates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """When linking three or more tables, the sources that list each thing once."""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What three or more tables are called in the result. By default, their names without the extension."""
 
     def __init__(
         self,
@@ -270,10 +365,19 @@ class JobOptions(_message.Message):
         yes: _builtins.bool = ...,
         shard_by: _builtins.str | None = ...,
         with_erased: _builtins.bool = ...,
+        kind: _abc.Iterable[Global___ColumnKind] | None = ...,
+        identifier: _abc.Iterable[_builtins.str] | None = ...,
+        must_agree: _abc.Iterable[_builtins.str] | None = ...,
+        ignore: _abc.Iterable[_builtins.str] | None = ...,
+        missing: _abc.Iterable[Global___Placeholder] | None = ...,
+        synonyms: _abc.Iterable[Global___Synonyms] | None = ...,
+        no_duplicates: _abc.Iterable[_builtins.str] | None = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
+        top: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_dataset", b"_dataset", "_id", b"_id", "_recipe", b"_recipe", "_shard_by", b"_shard_by", "_source", b"_source", "_threshold", b"_threshold", "dataset", b"dataset", "id", b"id", "recipe", b"recipe", "shard_by", b"shard_by", "source", b"source", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset", b"_dataset", "_id", b"_id", "_recipe", b"_recipe", "_shard_by", b"_shard_by", "_source", b"_source", "_threshold", b"_threshold", "block", b"block", "clustering", b"clustering", "dataset", b"dataset", "dry_run", b"dry_run", "duplicates", b"duplicates", "id", b"id", "keep_pairs", b"keep_pairs", "labels", b"labels", "must_match", b"must_match", "never_match", b"never_match", "on", b"on", "raw", b"raw", "recipe", b"recipe", "review", b"review", "scorer", b"scorer", "shard_by", b"shard_by", "snapshot", b"snapshot", "source", b"source", "threshold", b"threshold", "with_erased", b"with_erased", "yes", b"yes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset", b"_dataset", "_id", b"_id", "_recipe", b"_recipe", "_shard_by", b"_shard_by", "_source", b"_source", "_threshold", b"_threshold", "block", b"block", "clustering", b"clustering", "dataset", b"dataset", "dry_run", b"dry_run", "duplicates", b"duplicates", "id", b"id", "identifier", b"identifier", "ignore", b"ignore", "keep_pairs", b"keep_pairs", "kind", b"kind", "labels", b"labels", "missing", b"missing", "must_agree", b"must_agree", "must_match", b"must_match", "never_match", b"never_match", "no_duplicates", b"no_duplicates", "on", b"on", "raw", b"raw", "recipe", b"recipe", "review", b"review", "scorer", b"scorer", "shard_by", b"shard_by", "snapshot", b"snapshot", "source", b"source", "sources", b"sources", "synonyms", b"synonyms", "threshold", b"threshold", "top", b"top", "with_erased", b"with_erased", "yes", b"yes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dataset: _TypeAlias = _typing.Literal["dataset"]  # noqa: Y015
     _WhichOneofArgType__dataset: _TypeAlias = _typing.Literal["_dataset", b"_dataset"]  # noqa: Y015
@@ -303,8 +407,80 @@ class JobOptions(_message.Message):
 Global___JobOptions: _TypeAlias = JobOptions  # noqa: Y015
 
 @_typing.final
+class ColumnKind(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COLUMN_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    column: _builtins.str
+    """A header."""
+    kind: Global___Kind.ValueType
+    """What it holds."""
+    def __init__(
+        self,
+        *,
+        column: _builtins.str = ...,
+        kind: Global___Kind.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["column", b"column", "kind", b"kind"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ColumnKind: _TypeAlias = ColumnKind  # noqa: Y015
+
+@_typing.final
+class Placeholder(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COLUMN_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    column: _builtins.str
+    """A header; empty for every column."""
+    value: _builtins.str
+    """Such as 000-00-0000."""
+    def __init__(
+        self,
+        *,
+        column: _builtins.str = ...,
+        value: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["column", b"column", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Placeholder: _TypeAlias = Placeholder  # noqa: Y015
+
+@_typing.final
+class Synonyms(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def words(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Two or more."""
+
+    def __init__(
+        self,
+        *,
+        words: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["words", b"words"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Synonyms: _TypeAlias = Synonyms  # noqa: Y015
+
+@_typing.final
 class RecordPair(_message.Message):
-    """Two records, each named by its id. When linking, the first is of the left table."""
+    """Two records, each named by its id. When linking two tables, the first is of the left one.
+    With more, a record is SOURCE:ID, or its id if no other table has that.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -129,7 +129,7 @@ class JobService(Service):
             queue.delete(job)
 
     def _admit(self, spec: pb.JobSpec, call: Call) -> tuple[JobRecord, Options]:
-        options = options_of(spec)
+        options = options_of(spec).for_inputs([given.name or given.server_path for given in spec.inputs])
         record = submission.new_record(spec, options, call)
         self._handler.admit(options, call)
         workers = self._coordinator.provide_workers(record.max_workers)
@@ -169,15 +169,46 @@ class JobService(Service):
 
     @rpc_within("jobs/")
     def FetchResult(self, request: pb.FetchResultRequest, call: Call) -> Iterator[pb.FetchResultResponse]:
-        _, job = self._find(request.id, "read", call)
+        job = self._succeeded(request.id, call)
+        rendered = self._spool.stream(lambda file: file.write(results.rendered(job, request)), call)
+        for piece in pieces(results.stored(job, request) or rendered):
+            yield pb.FetchResultResponse(data=piece)
+
+    @rpc_within("jobs/")
+    def ExplainPair(self, request: pb.ExplainPairRequest, call: Call) -> pb.ExplainPairResponse:
+        from samegrain.er_coordinator.jobs.analysis import explain_pair
+
+        job = self._succeeded(request.id, call)
+        with self._spool.turn(call):
+            return explain_pair(job, request)
+
+    @rpc_within("jobs/")
+    def DiffJobs(self, request: pb.DiffJobsRequest, call: Call) -> Iterator[pb.DiffJobsResponse]:
+        from samegrain.er_coordinator.jobs.analysis import write_diff
+
+        old, new = self._succeeded(request.old_id, call), self._succeeded(request.new_id, call)
+        counts = pb.DiffCounts()
+        parts = self._spool.stream(lambda file: counts.CopyFrom(write_diff(old, new, request, file)), call)
+        first = next(parts, b"")
+        yield pb.DiffJobsResponse(counts=counts, data=first)
+        yield from (pb.DiffJobsResponse(data=piece) for piece in parts)
+
+    @rpc_within("jobs/")
+    def EvaluateJob(self, request: pb.EvaluateJobRequest, call: Call) -> pb.EvaluateJobResponse:
+        from samegrain.er_coordinator.jobs.analysis import evaluate_job
+
+        job = self._succeeded(request.id, call)
+        with self._spool.turn(call):
+            return evaluate_job(job, request)
+
+    def _succeeded(self, id: str, call: Call) -> StoredJob:
+        _, job = self._find(id, "read", call)
         record = job.record
         if record.error:
             raise revive(pb.JobError(**record.error))
         if record.state != State.SUCCEEDED or not isinstance(job, StoredJob):
             raise WrongState(f"Job {job.id} is still {record.state}: wait for it to finish.", "JOB_NOT_FINISHED")
-        rendered = self._spool.stream(lambda file: file.write(results.rendered(job, request)), call)
-        for piece in pieces(results.stored(job, request) or rendered):
-            yield pb.FetchResultResponse(data=piece)
+        return job
 
     @rpc_within("jobs/")
     def CancelJob(self, request: pb.CancelJobRequest, call: Call) -> pb.CancelJobResponse:

@@ -25,6 +25,7 @@ def stored(job: StoredJob, request: pb.FetchResultRequest) -> Iterable[Buffer] |
 def rendered(job: StoredJob, request: pb.FetchResultRequest) -> Buffer:
     """A part that is made on demand, in memory."""
     from samegrain.tables import results
+    from samegrain.tables.results.pairs import pairs_table, review_table
 
     bundle = job.files.read(job.record.files["resolution"])
     if request.part == pb.RESULT_PART_RESOLUTION:
@@ -32,15 +33,19 @@ def rendered(job: StoredJob, request: pb.FetchResultRequest) -> Buffer:
     resolution = unpack_resolution(bundle)
     if request.part == pb.RESULT_PART_SUMMARY:
         return json.dumps(resolution.summary).encode()
+    if request.part == pb.RESULT_PART_RECIPE:
+        if resolution.recipe is None:
+            raise InvalidInput("With a scorer nothing is learned, so there is no recipe.", "NOT_KEPT")
+        return resolution.recipe.encode()
     inputs = job.tables(note=lambda _: None)
     if request.part in (pb.RESULT_PART_UNSPECIFIED, pb.RESULT_PART_TABLE):
         table = results.result_table(inputs, resolution)
     elif request.part == pb.RESULT_PART_UNIQUE:
-        table = results.unique_table(results.result_table(inputs, resolution))
-    elif request.part != pb.RESULT_PART_PAIRS:
-        raise InvalidInput(f"There is no result part {request.part}.")
-    elif resolution.pairs is None:
-        raise InvalidInput('This job kept no pairs: submit it with "keep_pairs": true.', "NOT_KEPT")
+        table = results.unique_table(inputs, resolution)
+    elif request.part == pb.RESULT_PART_PAIRS:
+        table = pairs_table(inputs, resolution, job.options().id)
+    elif request.part == pb.RESULT_PART_REVIEW:
+        table = review_table(inputs, resolution, job.options().id)
     else:
-        table = results.pairs_table(inputs, resolution.pairs, job.options().id)
+        raise InvalidInput(f"There is no result part {request.part}.")
     return table_file(table, request)

@@ -138,7 +138,7 @@ class JobRunner:
         def on_output(attempt: Attempt, output: Arrays, now_s: float) -> None:
             worker, number = attempt.worker, numbers[attempt.task]
             times = attempt.started_s - self._origin_s, now_s - self._origin_s
-            span = Span(worker.name, worker.slots, *times, int(stage.tasks[number].pairs))
+            span = Span(worker.name, worker.slots, *times, int(stage.tasks[number].pairs), stage.tasks[number].blocks)
             self.spans.append(span)
             checkpoints.add(saved_as, number, Finished(output, span))
             with self._changed:

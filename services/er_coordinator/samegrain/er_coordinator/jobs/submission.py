@@ -34,10 +34,6 @@ def request_key(principal: str, request_id: str) -> str:
 
 def new_record(spec: JobSpec, options: Options, call: Call) -> JobRecord:
     """The job's record, without an id yet."""
-    if len(spec.inputs) not in (1, 2):
-        raise InvalidInput(
-            "The first message's spec needs one input to deduplicate, or two to link.", "INVALID_OPTIONS"
-        )
     balancer = choice_of(spec, "balancer_kind", "balancer")[:MAX_NAME_CHARS] or DEFAULT_BALANCER
     check_balancer(balancer, spec.whole_blocks)
     owner = call.principal
