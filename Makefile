@@ -3,13 +3,13 @@ UV := .tools/uv/bin/uv
 PYTHON ?= python3
 PROTOS := $(wildcard protos/samegrain/proto/v1/*.proto)
 PROTO_OUT ?= libs
-SEED ?= 0
-BENCHMARKS ?= explicit automatic files cluster datasets dataset_quality dataset_overload ids router rpc
+SEEDS ?= 0 1
+BENCHMARKS ?= explicit automatic scenarios files cluster datasets dataset_quality dataset_overload ids router rpc
 
 # uv trusts the certificates that the system does, as pip and npm do.
 export UV_SYSTEM_CERTS := true
 
-.PHONY: install demo servers kernels test chaos check-exits check-install weights cross-validate bench lint format proto reference lock
+.PHONY: install demo servers kernels test chaos check-exits check-install weights cross-validate train bench lint format proto reference lock
 
 install: .venv/installed
 
@@ -60,12 +60,11 @@ check-exits: kernels
 check-install: | $(UV)
 	scripts/check-install
 
-weights: .venv-training/installed
-	.venv-training/bin/python -m training.lexicon
-	.venv-training/bin/python -m training weights
-
-cross-validate: .venv-training/installed
-	.venv-training/bin/python -m training cross-validate --seed $(SEED)
+# Asked for together, they make the training tables once.
+weights cross-validate: train
+train: .venv-training/installed
+	$(if $(filter weights,$(MAKECMDGOALS)),.venv-training/bin/python -m training.lexicon)
+	.venv-training/bin/python -m training $(filter weights cross-validate,$(MAKECMDGOALS)) --seeds $(SEEDS)
 
 bench: kernels servers .venv-peers/installed
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
