@@ -1,16 +1,27 @@
 """What a user has said of the columns holds in loads, Match and Resolve."""
 
+import json
+import os
+import random
+
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from samegrain.errors import InvalidInput
-from tests.auto.samples import people
+from tests.auto.samples import people, word
 from tests.auto.test_rules import cut_up, spread, tagged
-from tests.datasets.rig import NEWCOMER, OTHER, companies, records
+from tests.datasets.rig import COMPANIES, NEWCOMER, OTHER, companies, records
+from tests.support.services import samegrain
 
 
 def numbered(table, start=0):
     return table.append_column("id", pa.array([str(start + row) for row in range(len(table))]))
+
+
+def names(count):
+    rng = random.Random(1)
+    return [f"{word(rng)} {word(rng)}" for _ in range(count)]
 
 
 def written(dataset, seed, **rules):
@@ -104,8 +115,48 @@ def test_retraining_adds_and_removes_rules(local):
 def test_a_lookup_gives_every_query_its_best_entities_and_carries_other_columns(dataset):
     stored = dataset.load(companies()).table
     queries = pa.table({"ticket": ["t1", "t2"], "name": [stored["name"][5].as_py(), "Quixby Holdings Ltd"]})
-    found = dataset.lookup(queries, top=2)
+    with pytest.warns(UserWarning, match="not compared: 'ticket'"):
+        found = dataset.lookup(queries, top=2)
     assert found.column_names[:6] == ["ticket", "name", "rank", "match_score", "is_match", "match_entity_id"]
     assert [(row["ticket"], row["rank"]) for row in found.to_pylist()] == [("t1", 1), ("t1", 2), ("t2", 1), ("t2", 2)]
     assert found["match_entity_id"][0] == stored["entity_id"][5]
     assert found["match_name"][2].is_valid and found["is_match"].to_pylist()[2:] == [False, False]
+
+
+def test_an_answer_does_not_depend_on_the_other_queries(local):
+    stored = local.load(companies(), identifier="website").table.filter(pc.field("website") != "")
+    website, entity = stored["website"][0].as_py(), stored["entity_id"][0].as_py()
+    queries = [{"name": name, "website": website} for name in names(80)]
+    assert {(own[0].entity_id, own[0].is_match) for own in local.match_many(queries)} == {(entity, True)}
+    found = local.sg.lookup(pa.Table.from_pylist(queries), companies(), identifier="website").table
+    assert found["is_match"].to_pylist() == [True] * len(queries)
+
+
+def test_a_placeholder_that_a_few_strangers_share_is_not_obeyed(local):
+    table = companies()
+    emails = pa.array([f"m{row}@firm.example" if row > 5 else "none@none.com" for row in range(len(table))])
+    result = local.load(table.append_column("email", emails), identifier="email")
+    assert len(set(result.table["entity_id"].to_pylist()[:6])) == 6
+    assert any("none@none.com" in note for note in result.summary["notes"])
+
+
+@pytest.mark.parametrize("others", [1, 200])
+def test_a_rule_reads_its_own_header_and_no_guessed_one(local, others):
+    stored = local.load(companies(), identifier="website", must_agree="city").table.filter(pc.field("website") != "")
+    websites = [stored["website"][0].as_py(), *(f"site{row}.example" for row in range(others))]
+    contacts = names(len(websites))
+    leads = local.load(numbered(pa.table({"contact": contacts, "website": websites})), "leads").table
+    assert leads["entity_id"][0] == stored["entity_id"][0]
+
+
+def test_the_commands_add_rules_and_look_a_file_up(tmp_path):
+    env, load = os.environ | {"SAMEGRAIN_HOME": str(tmp_path / "home")}, ["--dataset", "d", "--source", "crm"]
+    samegrain("dataset", "create", "d", env=env)
+    samegrain("dedupe", COMPANIES, "--id", "id", *load, "--identifier", "website", "-o", tmp_path / "a.csv", env=env)
+    samegrain("dataset", "retrain", "d", "--identifier", "phone", "--yes", env=env)
+    stored = json.loads(samegrain("dataset", "show", "d", "--json", env=env).stdout)
+    assert json.loads(stored["options_json"])["identifier"] == ["website", "phone"]
+    samegrain("match", "d", "--file", COMPANIES, "--top", "2", "-o", tmp_path / "found.jsonl", env=env)
+    found = [*map(json.loads, (tmp_path / "found.jsonl").read_text().splitlines())]
+    assert len(found) == 2 * len(companies())
+    assert all(row["is_match"] and isinstance(row["match_entity_id"], str) for row in found[::2])

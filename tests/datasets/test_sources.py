@@ -44,6 +44,7 @@ def test_unrelated_columns_of_the_customer_files_are_not_paired(local):
     billing, web = pairings(local, 1), pairings(local, 2)
     assert billing["tax_id"] == ("tin", False) and not {"legacy_id", "lifetime_value"} & billing.keys()
     assert web.keys() == {"first_name", "last_name", "email"}
+    assert evaluate(local.export(), read_table(SHARED / "scenarios/customers/truth.csv")).pairwise.f1 > 0.92
 
 
 @pytest.mark.parametrize(("second", "linked"), [(slice(300, 600), [1, 2]), (slice(0, 300), [1])])

@@ -19,12 +19,12 @@ def known_columns(queries: pa.Table, dataset: Dataset, source: str) -> pa.Table:
     return queries.select(sorted(most)) if most else queries
 
 
-def match_table(queries: pa.Table, found: Sequence[Sequence[MatchCandidate]], top: int) -> pa.Table:
+def match_table(queries: pa.Table, dataset: Dataset, found: Sequence[Sequence[MatchCandidate]], top: int) -> pa.Table:
     listed = [each for own in found for each in own]
     keys = {"entity_id": pa.int64(), "source": pa.string(), "id": pa.string()}
-    keys |= {"shard": pa.string()} if any(each.shard for each in listed) else {}
+    keys |= {"shard": pa.string()} if dataset.shard_by or any(each.shard for each in listed) else {}
     master = {name: pa.array([getattr(each, name) for each in listed], kind) for name, kind in keys.items()}
-    columns = sorted({name for each in listed for name in each.values})
+    columns = dict.fromkeys(name for source in dataset.sources for name in source.columns)
     values = pa.table({name: pa.array([each.values.get(name) for each in listed], pa.string()) for name in columns})
     values = with_free_names(values, master)
     master |= dict(zip(values.column_names, values.columns, strict=True))

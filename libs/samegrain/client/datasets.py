@@ -7,6 +7,7 @@ import json
 import os
 import secrets
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -103,18 +104,29 @@ class Datasets:
         """`match` of each record of a list, a frame or a file."""
         return self._match(records, limit, dataset=name, source=source, shard_by=shard_by, with_values=with_values)
 
-    def lookup(self, name: str, records: Any, *, top: int = 1, source: str = "", shard_by: str = "") -> pa.Table:
+    def lookup(
+        self,
+        name: str,
+        records: Any,
+        *,
+        top: int = 1,
+        source: str = "",
+        shard_by: str = "",
+        note: Callable[[str], object] = warnings.warn,
+    ) -> pa.Table:
         """The table of `sg.lookup`, with the best entities for each record of a frame or a file. It needs `read`.
 
-        Columns that the dataset lacks are carried along.
+        It compares the columns of one source, or the dataset's own. `note` names the others, which are carried along.
         """
         from samegrain.client.dataset_lookup import known_columns, match_table
         from samegrain.tables.read import read_table
 
         queries = read_table(records)
-        known = known_columns(queries, self.get(name), source)
+        known = known_columns(queries, dataset := self.get(name), source)
+        if carried := [column for column in queries.column_names if column not in known.column_names]:
+            note(f"Carried along, and not compared: {', '.join(map(repr, carried))}.")
         asked = {"dataset": name, "source": source, "shard_by": shard_by}
-        return match_table(queries, self._match(known, top, **asked, with_values=True, include_poor=True), top)
+        return match_table(queries, dataset, self._match(known, top, **asked, with_values=True, include_poor=True), top)
 
     def _match(self, records: Any, limit: int, **asked: Any) -> builtins.list[builtins.list[pb.MatchCandidate]]:
         if limit < 1:

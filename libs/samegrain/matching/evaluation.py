@@ -85,6 +85,9 @@ def _evaluate_pairs(result: pa.Table, clusters: Labels, truth: pa.Table, id: str
     labels = [(*pair, True) for pair in read_pairs(truth)] if complete else read_labels(truth)
     rows, sides = pair_rows(result, id, labels), sides_of(result)
     answered = np.unique(np.column_stack([np.sort(rows), [label[2] for label in labels]]), axis=0)
+    if (twice := np.flatnonzero((answered[1:, :2] == answered[:-1, :2]).all(axis=1))).size:
+        left, right, _ = labels[np.flatnonzero((np.sort(rows) == answered[twice[0], :2]).all(axis=1))[0]]
+        raise mismatch(f"The pair {left!r} and {right!r} is labelled both yes and no.")
     first, second, matching = answered[answered[:, 0] != answered[:, 1]].T
     together, matching = clusters[first] == clusters[second], matching.astype(bool)
     right, true = int((together & matching).sum()), int(matching.sum())

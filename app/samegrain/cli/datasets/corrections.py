@@ -1,5 +1,6 @@
 """The commands that correct how a dataset matches: reviewing, deciding, pairing columns and retraining."""
 
+import json
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -123,11 +124,18 @@ def retrain(
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Learn the model again from all the records, and cluster them again. It asks before any record changes its ID."""
+    """Learn the model again from all the records, and cluster them again. It asks before any record changes its ID.
+
+    Rules are added to those that it has, unless --reset drops those.
+    """
     check_outputs([save_recipe] if save_recipe else [])
     given = {"on": on, "raw": raw, "threshold": threshold, "recipe": recipe, **vars(rules)}
     options: dict[str, Any] = {key: value for key, value in given.items() if reset or value is not None}
-    options |= {"synonyms": None} if reset else {}
+    if reset:
+        options["synonyms"] = None
+    elif added := options.keys() & vars(rules).keys():
+        known = json.loads(sg.datasets.get(name).options_json or "{}")
+        options |= {rule: [*known.get(rule, ()), *options[rule]] for rule in added}
     run = partial(sg.datasets.retrain, name, dry_run=dry_run, keep_entities=keep_entities, **options)
     try:
         answer = run(yes=yes)

@@ -93,7 +93,7 @@ def _look_up(sg: Client, name: str, file: str, out: str, **asked: Any) -> None:
 
     output_format(out)
     check_outputs([out], [file])
-    write_table(sg.datasets.lookup(name, _read(file), **asked), out)
+    write_table(sg.datasets.lookup(name, _read(file), note=note, **asked), out)
 
 
 def _read(path: str) -> Any:

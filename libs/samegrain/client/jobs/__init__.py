@@ -77,7 +77,8 @@ class Jobs:
         **keywords: Unpack[JobKeywords],
     ) -> Result:
         """Find the best `top` rows of the master for each query, by default one, and wait."""
-        keywords["top"] = keywords.get("top") or (options.top if options else 0) or 1
+        if keywords.setdefault("top", (options.top if options else 0) or 1) == 0:
+            raise InvalidInput("A lookup gives each query 1 or more rows, not 0.", "INVALID_OPTIONS")
         return self._resolve(prepare([queries, master], options, keywords), progress)
 
     def explain(

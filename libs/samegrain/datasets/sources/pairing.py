@@ -72,7 +72,8 @@ def guess(index: Index, table: pa.Table) -> tuple[dict[str, Reading], tuple[str,
     """The readings of the dataset's compared columns in a new source, and which of them are doubtful.
 
     Equal headers are taken at their word. Any other pairing is tried on the records that match: it is dropped if its
-    values agree there no more than between strangers, and is certain only if most of them agree closely.
+    values agree there no more than between strangers, and is certain only if most of them agree closely. A column
+    that an identifier or must-agree names is never paired on a doubt.
     """
     column_of = {field: reading.columns[0] for field, reading in index.model.alignments[0].items()}
     headers, sample = table.column_names, sample_of(table)
@@ -86,8 +87,10 @@ def guess(index: Index, table: pa.Table) -> tuple[dict[str, Reading], tuple[str,
         for header in headers
         if (name in same or header in taken) and same.get(name) != Reading((header,))
     }
+    ruled = {field.name for field in index.model.fields if field.identifier or field.must_agree}
     for _ in range(MOST_GUESSES):
         found = _aligned(table, index, ruled_out)
+        found = {field: own for field, own in found.items() if field not in ruled or column_of[field] not in same}
         found |= {field: same[name] for field, name in column_of.items() if name in same and field not in found}
         guessed = [field for field, reading in found.items() if same.get(column_of[field]) != _plain(reading)]
         agreement = _agreement(index, sample, found, guessed)
@@ -97,7 +100,9 @@ def guess(index: Index, table: pa.Table) -> tuple[dict[str, Reading], tuple[str,
     kept = {field: reading for field, reading in found.items() if field not in wrong}
     whole = {field for field, reading in kept.items() if _plain(reading) == Reading(reading.columns[:1])}
     doubtful = [field for field in guessed if field in kept and not (agreement[field] and field in whole)]
-    return {column_of[field]: _plain(own) for field, own in kept.items()}, tuple(map(column_of.__getitem__, doubtful))
+    kept = {field: own for field, own in kept.items() if field not in ruled or field not in doubtful}
+    readings = {column_of[field]: _plain(own) for field, own in kept.items()}
+    return readings, tuple(column_of[field] for field in doubtful if field in kept)
 
 
 def _aligned(table: pa.Table, index: Index, ruled_out: set[tuple[str, str]]) -> dict[str, Reading]:

@@ -139,7 +139,7 @@ def find_ruling(index: Index, first: int, second: int, clusters: NDArray[Any]) -
                 return Ruling(name, joins=False, direct=direct)
     identities = [
         (f"identifier {model.fields[at].name}", labels)
-        for at, labels, _ in rules.identities(model, index.records, rows)
+        for at, labels, _ in rules.identities(model, index.records, rows, index.queries)
     ]
     for name, labels in identities:
         if labels[first] == labels[second] != NO_VALUE:

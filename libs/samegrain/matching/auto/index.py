@@ -35,6 +35,8 @@ class Index:
     plan: KeyPlan
     sizes: tuple[int, ...] = ()
     """The rows of each table, when linking."""
+    queries: int = 0
+    """In a lookup, the rows of the first table."""
     _buffers: _Buffers | None = None
 
     @classmethod

@@ -1,14 +1,17 @@
 """The best rows of a master list for each query, however poor. The index has the queries, then the master's rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import scored_pairs
-from samegrain.matching.auto.rules import CERTAIN_BITS
-from samegrain.matching.auto.summary import summarise
+from samegrain.matching.auto.rules import CERTAIN_BITS, identities
+from samegrain.matching.auto.summary import as_written, oversharing, summarise
 from samegrain.matching.blocking.keys import key_plan
 from samegrain.matching.blocking.search import pair_numbers
 from samegrain.matching.clustering import cluster
@@ -22,7 +25,9 @@ LEAST_CANDIDATES, LEAST_BUDGET = 16, 2000
 """For each query. Only the queries search, so each can afford more than a row of a link."""
 
 
-def look_up(index: Index, runner: Runner, top: int, must: Any, never: Any, keep_pairs: bool) -> Resolution:
+def look_up(
+    tables: Sequence[pa.Table], index: Index, runner: Runner, top: int, must: Any, never: Any, keep_pairs: bool
+) -> Resolution:
     """`must` and `never` are pairs of rows, shaped (pairs, 2)."""
     model, queries = index.model, index.sizes[0]
     rows = np.arange(index.split)
@@ -40,6 +45,8 @@ def look_up(index: Index, runner: Runner, top: int, must: Any, never: Any, keep_
     )
     clusters = row_table(*cluster("components", index.size, *best[:2], probability(best.score), cut=model.cut))
     summary = summarise(model, pairs, list(index.sizes), compared, "components")
+    shared = identities(model, index.records, np.arange(index.size), queries)
+    summary["notes"][:0] = oversharing(model, shared, partial(as_written, tables, model))
     summary["clusters"] = int(clusters["cluster_id"].to_numpy().max(initial=0))
     shown = ranks < top
     places, masters = pairs.left[shown].astype(np.int64) * top + ranks[shown], pairs.right[shown] - queries
@@ -59,4 +66,9 @@ def thorough(index: Index, top: int) -> Index:
     weights = model.learned.weights
     weights = frozen(weights._replace(bounds=np.array([weights.bounds[PRIOR], -np.inf, np.inf], np.float32)))
     model = replace(model, search=search, learned=replace(model.learned, weights=weights))
-    return replace(index, model=model, plan=key_plan(model.fields, model.frequencies, search, index.plan.blocks))
+    return replace(
+        index,
+        model=model,
+        queries=index.split,
+        plan=key_plan(model.fields, model.frequencies, search, index.plan.blocks),
+    )

@@ -34,7 +34,7 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
     index = fit_index(tables, options, runner)
     model = index.model
     if options.top:
-        return look_up(index, runner, options.top, must, never, options.keep_pairs)
+        return look_up(tables, index, runner, options.top, must, never, options.keep_pairs)
     pairs, compared = scored_pairs(index, runner, () if len(tables) == 2 and not index.split else None)
     labels, scores = recluster(index, pairs, must, never, options.clustering)
     summary = summarise(model, pairs, [*map(len, tables)], compared, options.clustering)

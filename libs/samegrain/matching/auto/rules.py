@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs, pair_numbers
 from samegrain.matching.compare.agreement import NO_VALUE, agreement, spanning, value_labels
+from samegrain.matching.compare.features import IS_PLACEHOLDER, describe
 from samegrain.matching.compare.fields import sample_rows
 from samegrain.matching.compare.records import Records, concatenate
 from samegrain.matching.model.model import Model
@@ -22,6 +23,8 @@ CERTAIN_BITS = 60.0
 """The score of a pair that a rule decides, for or against."""
 MOST_HOLDERS = 50
 """An identifier's value that more distinct records have is obeyed only if the model finds most of them alike."""
+MOST_PLACEHOLDERS = 2
+"""The same, for a value that looks like a placeholder."""
 SAMPLED_HOLDERS = 200
 
 
@@ -35,26 +38,40 @@ class Identities(NamedTuple):
     """For each of those, a row that has it, and how many do."""
 
 
-def identities(model: Model, records: Records, rows: NDArray[Any]) -> list[Identities]:
+def identities(model: Model, records: Records, rows: NDArray[Any], queries: int = 0) -> list[Identities]:
+    """The first `queries` records are only looked up, so they do not count as a value's holders."""
     found = []
     for at, field in enumerate(model.fields):
         if field.identifier:
             labels, overshared = value_labels(records, rows, at, field.kind), []
-            order = np.argsort(labels, kind="stable")
+            order = np.flatnonzero((labels != NO_VALUE) & (rows >= queries))
+            order = order[np.argsort(labels[order], kind="stable")]
             values, starts, counts = np.unique(labels[order], return_index=True, return_counts=True)
-            for group in np.flatnonzero((counts > MOST_HOLDERS) & (values != NO_VALUE)):
-                holders = order[starts[group] : starts[group] + counts[group]]
-                if _are_unlike(model, records, rows[holders[sample_rows(len(holders), SAMPLED_HOLDERS)]]):
-                    labels[holders] = NO_VALUE
-                    overshared.append((int(rows[holders[0]]), len(holders)))
+            groups, refused = np.flatnonzero(counts > MOST_PLACEHOLDERS), []
+            shaped = _are_placeholders(model, records, rows[order[starts[groups]]], at)
+            suspect = shaped | (counts[groups] > MOST_HOLDERS)
+            for group, most in zip(
+                groups[suspect], np.where(shaped, MOST_PLACEHOLDERS, MOST_HOLDERS)[suspect], strict=True
+            ):
+                holders = rows[order[starts[group] : starts[group] + counts[group]]]
+                if _are_unlike(model, records, holders[sample_rows(len(holders), SAMPLED_HOLDERS)], most):
+                    refused.append(values[group])
+                    overshared.append((int(holders[0]), len(holders)))
+            labels[np.isin(labels, refused)] = NO_VALUE
             found.append(Identities(at, labels, overshared))
     return found
 
 
-def _are_unlike(model: Model, records: Records, rows: NDArray[Any]) -> bool:
+def _are_placeholders(model: Model, records: Records, rows: NDArray[Any], field: int) -> NDArray[np.bool_]:
+    """By their shape. Each of the rows has a value."""
+    described = describe(model.frequencies, records, rows, records, rows)
+    return np.asarray(described.features[described.fields == field, IS_PLACEHOLDER] > 0)
+
+
+def _are_unlike(model: Model, records: Records, rows: NDArray[Any], most: int) -> bool:
     """Records are paired in order of their hashes, so the order of the rows does not matter."""
     rows = rows[np.unique(records.hashes[rows].sum(axis=1, dtype=np.uint32), return_index=True)[1]]
-    return len(rows) > MOST_HOLDERS and bool(np.median(model.score(records, rows[1:], records, rows[:-1]).scores) < 0)
+    return len(rows) > most and bool(np.median(model.score(records, rows[1:], records, rows[:-1]).scores) < 0)
 
 
 def exclusive_labels(index: "Index", rows: NDArray[Any]) -> NDArray[np.int32]:
@@ -95,7 +112,7 @@ def decided(index: "Index", pairs: Pairs, rows: NDArray[Any]) -> tuple[NDArray[n
             involved = np.unique(np.concatenate([rows, *pairs[:2], index.holders(records, rows)]))
             left, right = (np.searchsorted(involved, end).astype(np.int32) for end in pairs[:2])
         exclusive, wanted = exclusive_labels(index, involved), np.isin(involved, rows)
-        for _, labels, _ in identities(model, records, involved):
+        for _, labels, _ in identities(model, records, involved, index.queries):
             scores[(labels[left] == labels[right]) & (labels[left] != NO_VALUE)] = CERTAIN_BITS
             joining.append(_certain(*involved[_joining(labels, exclusive, wanted)].T))
     scores[_kept_apart(index, pairs)] = -CERTAIN_BITS
@@ -134,9 +151,9 @@ def with_rules(index: "Index", queries: Records, pairs: Pairs) -> Pairs:
     """The (query, row, score) of a search, with the rules' decisions and the rows that share a query's identifier."""
     model, holders, sharing = index.model, index.holders(queries, np.arange(queries.size)), []
     if len(holders):
-        both = concatenate([index.records.take(holders), queries])
-        for _, labels, _ in identities(model, both, np.arange(both.size)):
-            stored, own = labels[: len(holders)], labels[len(holders) :]
+        both = concatenate([queries, index.records.take(holders)])
+        for _, labels, _ in identities(model, both, np.arange(both.size), queries.size):
+            own, stored = labels[: queries.size], labels[queries.size :]
             query, holder = with_same_label(own, stored, SAMPLED_HOLDERS)
             sharing.append(_certain(query, holders[holder]))
     pairs = join_pairs([*sharing, pairs])

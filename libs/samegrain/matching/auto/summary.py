@@ -95,18 +95,24 @@ def as_written(tables: Sequence[pa.Table], model: Model, row: int, field: str) -
     return read_field(tables[side].slice(place, 1), model.alignments[side].get(field))[0].as_py() or ""
 
 
-def rule_findings(
-    index: Index, clusters: NDArray[Any], name_of: Callable[[int], str], value_of: Callable[[int, str], str]
-) -> tuple[list[str], list[Contradiction]]:
-    """Notes on where a rule was not obeyed, and the contradictions between rules."""
-    identities, notes = rules.identities(index.model, index.records, np.arange(index.size)), []
+def oversharing(model: Model, identities: Sequence[rules.Identities], value_of: Callable[[int, str], str]) -> list[str]:
+    notes = []
     for field, _, overshared in identities:
-        name, overshared = index.model.fields[field].name, sorted(overshared, key=lambda own: -own[1])
+        name, overshared = model.fields[field].name, sorted(overshared, key=lambda own: -own[1])
         if shown := [f"{value_of(row, name)[:60]!r} ({count:,} records)" for row, count in overshared]:
             notes.append(
                 f"The identifier {name!r} is not obeyed where many unlike records share it: {_some(shown)}. "
                 "If that is a placeholder, say so with --missing."
             )
+    return notes
+
+
+def rule_findings(
+    index: Index, clusters: NDArray[Any], name_of: Callable[[int], str], value_of: Callable[[int, str], str]
+) -> tuple[list[str], list[Contradiction]]:
+    """Notes on where a rule was not obeyed, and the contradictions between rules."""
+    identities = rules.identities(index.model, index.records, np.arange(index.size))
+    notes = oversharing(index.model, identities, value_of)
     found = rules.contradictions(index, identities, clusters)
     if not found:
         return notes, []
