@@ -3,7 +3,7 @@ UV := .tools/uv/bin/uv
 PYTHON ?= python3
 PROTOS := $(wildcard protos/samegrain/proto/v1/*.proto)
 PROTO_OUT ?= libs
-SEEDS ?= 0 1
+SEEDS ?= 0 1 2
 BENCHMARKS ?= explicit automatic scenarios files cluster datasets dataset_quality dataset_overload ids router rpc
 
 # uv trusts the certificates that the system does, as pip and npm do.

@@ -1,7 +1,8 @@
 """python -m training [weights] [cross-validate] [--seeds N...]
 
-`weights` trains on everything that it may and writes the networks into the package. `cross-validate` trains once
-without each fold of the public sets, and scores that fold. It leaves those networks in build/, to study their errors.
+`weights` trains once for each seed on everything that it may, and writes them into the package as one ensemble.
+`cross-validate` does so without each fold of the public sets, and scores that fold by each seed and by the ensemble.
+It leaves those networks in build/, to study their errors.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from statistics import fmean
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # one process for each core
 
 from samegrain.matching.model import network
+from samegrain.matching.model.network import Networks
 from training import public, rounds
 from training.episode_files import read_episodes, write_episodes
 from training.episodes import CLOSE, GENERATED, TINY, Episode
@@ -22,7 +24,7 @@ from training.scores import Score, score
 PUBLIC_EPISODES, GENERATED_EPISODES = 22, {GENERATED: 2600, TINY: 3000, CLOSE: 1000}
 PROCESSES, FILES = 2, 128
 BUILD = Path(__file__).parents[1] / "build"
-EPISODES, FOLD_NETWORKS = BUILD / "episodes", BUILD / "cross-validation"
+EPISODES, TRAINED = BUILD / "episodes", BUILD / "networks"
 
 _episodes: list[Episode] = []
 """Forked processes share these."""
@@ -39,16 +41,15 @@ def make_episodes() -> list[Episode]:
     return [episode for _, path in files for episode in read_episodes(path)]
 
 
-def write_weights(seed: int) -> None:
-    rounds.train(_episodes, seed).save(network.PATH)
-    print(f"Wrote {network.PATH.name}.", flush=True)
-
-
-def score_fold(fold: int, seed: int) -> list[Score]:
-    left_out = public.names(fold)
+def train_without(fold: int | None, seed: int) -> Networks:
+    left_out = [] if fold is None else public.names(fold)
     networks = rounds.train([episode for episode in _episodes if episode.source not in left_out], seed)
-    networks.save(FOLD_NETWORKS / f"seed-{seed}-fold-{fold}.npz")
-    return [score(public.read_set(name), networks) for name in left_out]
+    networks.save(TRAINED / f"seed-{seed}-fold-{fold}.npz")
+    return networks
+
+
+def score_fold(fold: int, networks: Networks) -> list[Score]:
+    return [score(public.read_set(name), networks) for name in public.names(fold)]
 
 
 def report(scores: Sequence[Score]) -> None:
@@ -72,18 +73,20 @@ def main() -> None:
     if not (public.SHARED / "data").is_dir():
         parser.error(f"the public sets are not in {public.SHARED}: set SAMEGRAIN_SHARED")
     _episodes.extend(make_episodes())
-    FOLD_NETWORKS.mkdir(parents=True, exist_ok=True)
-    seeds = arguments.seeds if "cross-validate" in arguments.tasks else []
+    TRAINED.mkdir(parents=True, exist_ok=True)
+    seeds, folds = arguments.seeds, range(len(public.folds()))
     with multiprocessing.get_context("fork").Pool(PROCESSES, maxtasksperchild=1) as pool:
-        written = pool.map_async(write_weights, arguments.seeds[:1] if "weights" in arguments.tasks else [])
-        scored = [
-            pool.starmap_async(score_fold, [(fold, seed) for fold in range(len(public.folds()))], 1) for seed in seeds
-        ]
-        written.get()
-        for seed, folds in zip(seeds, scored, strict=True):
-            scores = [own for fold in folds.get() for own in fold]
-            print(f"\n## Seed {seed}\n")
-            report(scores)
+        if "weights" in arguments.tasks:
+            Networks.together(pool.starmap(train_without, [(None, seed) for seed in seeds], 1)).save(network.PATH)
+            print(f"Wrote {network.PATH.name}.", flush=True)
+        if "cross-validate" in arguments.tasks:
+            trained = {
+                f"Seed {seed}": pool.starmap(train_without, [(fold, seed) for fold in folds], 1) for seed in seeds
+            }
+            trained["Together"] = [*map(Networks.together, zip(*trained.values(), strict=True))]
+            for title, networks in trained.items():
+                print(f"\n## {title}\n")
+                report([own for fold in pool.starmap(score_fold, enumerate(networks), 1) for own in fold])
 
 
 if __name__ == "__main__":

@@ -26,9 +26,9 @@ class Network(nn.ModuleDict):
         return self[name](torch.cat(inputs, dim=-1) if len(inputs) > 1 else inputs[0])
 
     def exported(self) -> Layers:
-        """As they are shipped, in half precision."""
+        """As they are shipped, in half precision, as an ensemble of one."""
         return {
-            name: torch.cat([layer.weight.T, layer.bias[None]]).detach().half().float().contiguous().numpy()
+            name: torch.cat([layer.weight.T, layer.bias[None]]).detach().half().float().contiguous().numpy()[None]
             for name, layer in self.items()
         }
 

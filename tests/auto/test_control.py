@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -125,12 +126,14 @@ def test_labels_correct_pairs_that_were_not_labelled():
     lines = [re.sub(r" (black|white|red|\d.*)$", "", title) for (title,) in catalogue(1500, random.Random(1))]
     truth = np.unique(lines, return_inverse=True)[1][entities]
     before = after = run(records, review=30)
-    asked = []
+    order = np.argsort(truth, kind="stable")
+    parted = [(a, b) for a, b in pairwise(order.tolist()) if truth[a] == truth[b] and entities[a] != entities[b]]
+    asked = random.Random(1).sample(parted, 30)
     for _ in range(3):
         asked += [(row["left_row"], row["right_row"]) for row in after.review.to_pylist()]
         after = run(records, labels=[(a + 1, b + 1, bool(truth[a] == truth[b])) for a, b in asked], review=30)
     assert f1(after.rows["cluster_id"], truth) > f1(before.rows["cluster_id"], truth) + 0.1
-    assert len(set(asked)) == 90
+    assert len(set(asked)) == 120
 
 
 @pytest.mark.parametrize("make", [people, products])

@@ -241,7 +241,7 @@ def _texts(name: str, values: Any) -> tuple[str, ...]:
         return ()
     texts = tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
     if not all(isinstance(text, str) and text.strip() for text in texts):
-        raise _invalid(f"{name} takes names, not {values!r}.")
+        raise _invalid(f"{name} takes names of columns or sources, not {values!r}.")
     return texts
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from samegrain.jit import inline, kernel
 from samegrain.matching.compare.fields import read_only
 from samegrain.matching.model.context import MARKS_BITS, TABLE_WIDTH
-from samegrain.matching.model.network import LIKENESS, Layers, dense, layer
+from samegrain.matching.model.network import LIKENESS, Layers, dense, layer, members
 from samegrain.matching.model.weights import probability
 from samegrain.matching.threads import in_threads
 
@@ -68,13 +68,15 @@ class Neighbours(NamedTuple):
 
 
 def correct_once(layers: Layers, graph: Graph, scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    first, around, corrected = layers["first"], neighbours(graph, scores), scores.copy()
-    bias = dense(first[-TABLE_WIDTH - 1 :], graph.outcome[:TABLE_WIDTH])
-    weights = tuple(map(read_only, (first, bias, layers["second"], layers["last"])))
+    around, corrected, ensemble = neighbours(graph, scores), scores.copy(), []
+    for own in members(layers):
+        bias = dense(own["first"][-TABLE_WIDTH - 1 :], graph.outcome[:TABLE_WIDTH])
+        ensemble.append(tuple(map(read_only, (own["first"], bias, own["second"], own["last"]))))
 
     def correct_batch(start: int) -> None:
         chosen, facts = graph.open[start : start + _BATCH], read_only(graph.facts[start : start + _BATCH])
-        corrected[chosen] += _run(surroundings(graph, around, chosen), facts, weights)
+        inputs = surroundings(graph, around, chosen)
+        corrected[chosen] += sum(_run(inputs, facts, weights) for weights in ensemble) / len(ensemble)
 
     in_threads(correct_batch, range(0, len(graph.open), _BATCH))
     return corrected

@@ -5,7 +5,7 @@ So a table may have any number of fields, in any order.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,13 +33,27 @@ _AVERAGED = (
 _CONFLICTS = features.GIVEN_CONFLICT, features.SEX_CONFLICT, features.LOST_GENERATION, features.FIGURE_CONFLICT
 
 Layers = Mapping[str, NDArray[np.float32]]
-"""By name, each with the shape (inputs + 1, outputs). The last row is the bias."""
+"""Of an ensemble, whose members' outputs are averaged: by name, each with the shape (members, inputs + 1, outputs).
+The last row is the bias."""
+
+
+def members(layers: Layers) -> list[dict[str, NDArray[np.float32]]]:
+    return [dict(zip(layers, own, strict=True)) for own in zip(*layers.values(), strict=True)]
 
 
 class Networks(NamedTuple):
     pair: tuple[Layers, ...]
     """One for each round of fitting. Each gets the context that the one before leads to, and the last one stays."""
     graph: tuple[Layers, ...]
+
+    @classmethod
+    def together(cls, trained: Sequence["Networks"]) -> "Networks":
+        """Each training has faults of its own, on kinds of table that are rare in what it learned from."""
+
+        def joined(*alike: Layers) -> Layers:
+            return {name: np.concatenate([own[name] for own in alike]) for name in alike[0]}
+
+        return cls(*(tuple(map(joined, *family)) for family in zip(*trained, strict=True)))
 
     def save(self, path: Path) -> None:
         named = {
@@ -62,7 +76,7 @@ def load_networks(path: Path = PATH) -> Networks:
 
 
 class PairNetwork(NamedTuple):
-    """With all that depends on the context alone worked out."""
+    """With all that depends on the context alone worked out. Each array has a first axis for the members."""
 
     field_layer: NDArray[np.float32]
     field_bias: NDArray[np.float32]
@@ -90,6 +104,11 @@ def dense(layer: NDArray[np.float32], *inputs: NDArray[Any]) -> NDArray[np.float
 
 
 def in_context(layers: Layers, context: Context) -> PairNetwork:
+    parts = zip(*(_member_in_context(own, context) for own in members(layers)), strict=True)
+    return frozen(PairNetwork(*(np.array(part, np.float32) for part in parts)))
+
+
+def _member_in_context(layers: Mapping[str, NDArray[np.float32]], context: Context) -> tuple[NDArray[Any], ...]:
     columns = dense(layers["column"], context.fields).clip(0)
     table = dense(layers["table"], columns.mean(axis=0), columns.max(axis=0), context.table).clip(0)
     columns = dense(layers["role"], columns, np.tile(table, (len(columns), 1))).clip(0)
@@ -98,7 +117,7 @@ def in_context(layers: Layers, context: Context) -> PairNetwork:
     levels = np.broadcast_to(np.eye(len(LEVELS)), (len(columns), len(LEVELS), len(LEVELS)))
     record = layers["record"].copy()
     record[-1] += dense(layers["setting"], table)
-    parts = (
+    return (
         field[:FEATURES] / 255,
         dense(field[FEATURES:], levels, evidence) + shifts[:, None],
         layers["pooled"],
@@ -109,18 +128,18 @@ def in_context(layers: Layers, context: Context) -> PairNetwork:
         layers["score"],
         context.importance(),
     )
-    return frozen(PairNetwork(*(np.asarray(part, np.float32) for part in parts)))
 
 
 def run_network(network: PairNetwork, described: Described) -> Scored:
     count = len(described.starts) - 1
-    out = Scored(np.empty(count, np.float32), np.zeros((count, FACTS), np.float32))
-    _run(network, described, out)
-    return out
+    out = Scored(np.zeros(count, np.float32), np.zeros((count, FACTS), np.float32))
+    for number, member in enumerate(zip(*network, strict=True)):
+        _run(PairNetwork(*member), described, not number, out)
+    return out._replace(scores=out.scores / np.float32(len(network.gates)))
 
 
 @kernel
-def _run(network: Any, described: Any, out: Any) -> None:
+def _run(network: Any, described: Any, with_facts: Any, out: Any) -> None:
     """Sums are taken in a fixed order, so a pair's score does not depend on the batch that it is in."""
     width = network.gates.shape[1]
     hidden, own = np.empty(network.field_layer.shape[1], np.float32), np.empty(width, np.float32)
@@ -148,8 +167,9 @@ def _run(network: Any, described: Any, out: Any) -> None:
         score = last[-1, 0] + last[-3, 0] * direct[0] + last[-2, 0] * direct[1]
         for at in range(len(summary)):
             score += last[at, 0] * max(summary[at], zero)
-        out.scores[pair] = score
-        _add_facts(described, pair, network.importance, out.facts[pair])
+        out.scores[pair] += score
+        if with_facts:
+            _add_facts(described, pair, network.importance, out.facts[pair])
 
 
 @inline

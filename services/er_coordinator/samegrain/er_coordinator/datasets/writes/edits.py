@@ -76,7 +76,7 @@ def retrain(writer: DatasetWriter, request: pb.RetrainDatasetRequest, call: Call
     named = {*typed, *json.loads(request.options_json or "{}")}
     if others := sorted(named - {*TRAINING_OPTIONS}):
         raise InvalidInput(f"Retraining takes {', '.join(TRAINING_OPTIONS)}, and not {others[0]}.", "INVALID_OPTIONS")
-    options = recipe.as_options(options)
+    options = recipe.as_options(Options(**{name: getattr(options, name) for name in named}))
     check_fit_for_datasets(options)
     named |= training_options(options).keys()
     if options.recipe is not None:
