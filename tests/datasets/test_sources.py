@@ -148,3 +148,14 @@ def test_stored_records_are_explained_and_doubtful_pairs_reviewed_across_sources
     assert len(pairs) == 10 and all(first[0] != second[0] for first, second in pairs)
     dataset.decide([(*pairs[0], True)])
     assert pairs[0] not in reviewed() and "yourself" in dataset.explain(*pairs[0]).reason
+
+
+@pytest.mark.parametrize(("true_at", "renamed"), [(0, True), (5, False)])
+def test_a_flag_is_renamed_only_if_it_agrees_beyond_chance(local, true_at, renamed):
+    def flagged(header, remainder):
+        return companies()[:300].append_column(header, [[str(at % 10 == remainder) for at in range(300)]])
+
+    local.load(flagged("opt_in", 0))
+    local.load(flagged("do_not_call", true_at))
+    assert ("opt_in" not in local.get().sources[0].columns) == renamed
+    assert local.entity(("crm", "c0006")).golden["opt_in"] == "False"

@@ -1,5 +1,6 @@
 """The source that a file is loaded as: a new one, or a known one that may have gained, lost or renamed columns."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from samegrain.datasets.manifest import Manifest, Source
 from samegrain.datasets.matcher import Matcher
 from samegrain.datasets.pages import named
-from samegrain.datasets.sources.pairing import guess, parse_pairs, reads_as, repaired, spelled
+from samegrain.datasets.sources.pairing import SIGNIFICANT, guess, parse_pairs, reads_as, repaired, spelled
 from samegrain.datasets.sources.reading import find_header, new_name, respelled, with_readings
 from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput
@@ -117,7 +118,7 @@ def _known(
 def _renames(
     version: Version, known: Source, table: pa.Table, id_column: str, lost: Sequence[str], gained: Sequence[str]
 ) -> dict[str, str]:
-    """A new header is a lost one renamed if most of the stored records in the file have the same value under it."""
+    """A new header is a lost one renamed if the stored records in the file have the same values under it."""
     if not (lost and gained):
         return {}
     rows = version.find(version.manifest.source_number(known.name), as_text(table[id_column]))
@@ -125,18 +126,22 @@ def _renames(
     places = places[sample_rows(len(places), SAMPLE_ROWS)]
     stored, given = named(version.pages.take(rows[places]), known.columns), table.select(gained).take(places)
     values = {new: as_text(stored_text(given[new])) for new in gained}
-    shares = [(_share_equal(stored[old], values[new]), old, new) for old in lost for new in gained]
+    kappas = [(_agreement(stored[old], values[new]), old, new) for old in lost for new in gained]
     renamed: dict[str, str] = {}
-    for share, old, new in sorted(shares, key=lambda found: -found[0]):
-        if share > 0.5 and old not in renamed and new not in renamed.values():
+    for kappa, old, new in sorted(kappas, key=lambda found: -found[0]):
+        if kappa > 0.5 and old not in renamed and new not in renamed.values():
             renamed[old] = new
     return renamed
 
 
-def _share_equal(a: pa.ChunkedArray, b: pa.Array) -> float:
-    """Of the rows where either has a value."""
-    either = pc.sum(pc.or_(a.is_valid(), b.is_valid())).as_py()
-    return float((pc.sum(pc.equal(a, b)).as_py() or 0) / (either or 1))
+def _agreement(a: pa.ChunkedArray, b: pa.Array) -> float:
+    """Cohen's kappa over the rows where either has a value, or 0 if chance explains it, as between two rare flags."""
+    if not (rows := pc.sum(pc.or_(a.is_valid(), b.is_valid())).as_py()):
+        return 0.0
+    ours, theirs = (Counter(values.drop_null().to_pylist()) for values in (a, b))
+    chance = sum(count * theirs[value] for value, count in ours.items()) / rows**2
+    gain = (pc.sum(pc.equal(a, b)).as_py() or 0) / rows - chance
+    return float(gain / (1 - chance)) if gain > SIGNIFICANT * np.sqrt(chance * (1 - chance) / rows) else 0.0
 
 
 def _refusal(known: Source, fault: str) -> InvalidInput:
