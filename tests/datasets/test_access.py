@@ -104,3 +104,17 @@ def test_exports_and_dumps_are_audited(cluster, tmp_path):
         return {line["method"] for line in lines if line.get("copied") == "datasets/d" and line["records"] > 0}
 
     eventually(lambda: audited() == {"DatasetService/ExportDataset", "DatasetService/DumpDataset"})
+
+
+def test_changing_a_record_of_a_file_needs_update(cluster):
+    app, admin = granted(cluster, "app", ("resolve", "datasets/d")), Dataset(cluster.admin)
+    eventually(lambda: allowed(lambda: app.resolve(NEWCOMER, source="app", id="1")))
+    before = admin.entity(KEY).records
+
+    def change(dataset, source, id, **mode):
+        return allowed(lambda: dataset.resolve({"name": "x"}, source=source, id=id, **mode))
+
+    assert not change(app, *KEY, replace=True) and not change(app, *KEY, patch=True)
+    assert admin.entity(KEY).records == before
+    assert change(app, "app", "1", replace=True) and change(app, "crm", "new") and change(app, "crm", "new")
+    assert change(admin, "crm", "c0030", patch=True)

@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pytest
 
+from samegrain.datasets.history import retention
 from samegrain.errors import OutOfRange
 from samegrain.local import start
 from samegrain.proto.v1 import datasets_pb2 as pb
@@ -116,3 +117,15 @@ def test_the_feed_gives_the_shards_that_a_merge_moves_records_between(local):
     merges = [event for event in local.feed() if event.kind == pb.FEED_EVENT_KIND_MERGED]
     assert all((each.old_shard, each.new_shard) == (shard(each.entity_id), shard(each.other_id)) for each in merges)
     assert any(each.old_shard != each.new_shard for each in merges)
+
+
+@pytest.mark.parametrize(("more", "expires"), [(1000, False), (10, True)])
+def test_resolves_push_history_out_only_at_a_wider_bound(local, monkeypatch, more, expires):
+    monkeypatch.setattr(retention, "ALWAYS_KEPT", 10)
+    monkeypatch.setattr(retention, "MORE_FOR_RESOLVE", more)
+    for start_at in range(0, 120, 20):
+        rows = companies()[start_at : start_at + 20].drop_columns("id")
+        local.resolve_many(rows, source="web", ids=range(20), replace=True)
+    assert (local.get().earliest_version > 1) == expires
+    local.retrain(keep_entities=True)
+    assert local.get().earliest_version > 1

@@ -10,14 +10,17 @@ from samegrain.datasets.version import Version, renumbered
 
 ROWS_PER_RECORD, ALWAYS_KEPT = 3, 100_000
 """However recent, no more earlier rows are kept than so many for each record, or than so many in all."""
+MORE_FOR_RESOLVE = 1_000_000
+"""A Resolve leaves so many more: the right to resolve is given widely, and expiry cannot be undone."""
 
 
-def expired_until(version: Version, before_ms: float) -> int:
+def expired_until(version: Version, before_ms: float, by_resolve: bool) -> int:
     """The last version whose replaced and deleted rows are too old, or too many, to keep. 0 if there is none."""
     changes, writes = version.changes.since(), version.writes.since()
     emptied = changes["version"][changes["entity"] == 0]
     too_old = writes["version"][writes["time_ms"] < before_ms].max(initial=0)
-    too_many = emptied[: -max(ROWS_PER_RECORD * version.manifest.records, ALWAYS_KEPT)]
+    most = max(ROWS_PER_RECORD * version.manifest.records, ALWAYS_KEPT) + (MORE_FOR_RESOLVE if by_resolve else 0)
+    too_many = emptied[:-most]
     return int(max(emptied[emptied <= too_old].max(initial=0), too_many.max(initial=0)))
 
 

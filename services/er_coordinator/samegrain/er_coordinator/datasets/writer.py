@@ -28,7 +28,7 @@ from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.errors import Conflict, NotFound, WrongState
 from samegrain.ids import PLATFORM_SCHEMA
 from samegrain.logs import log
-from samegrain.proto.v1.datasets_pb2 import WriteKind
+from samegrain.proto.v1.datasets_pb2 import WRITE_KIND_RESOLVE, WriteKind
 from samegrain.rpc.service import Call, Host
 from samegrain.store.sqlite import SqliteStore
 
@@ -95,7 +95,9 @@ class DatasetWriter:
                 return answered
             if transaction.sources_with_deletions:
                 self.forget_jobs(stored.manifest, transaction.sources_with_deletions)
-            new = self._without_expired(transaction.matcher) if transaction.change.retrained else transaction.matcher
+            new = transaction.matcher
+            if transaction.change.retrained:
+                new = self._without_expired(new, by_resolve=kind == WRITE_KIND_RESOLVE)
             working.check("commit")
             self.cache.commit(stored, new, fence, request.receipt(answered) if request else None)
             if transaction.changed:
@@ -169,10 +171,11 @@ class DatasetWriter:
 
         return run
 
-    def _without_expired(self, matcher: "Matcher") -> "Matcher":
+    def _without_expired(self, matcher: "Matcher", by_resolve: bool) -> "Matcher":
         from samegrain.datasets.matcher import reopened
 
-        until = expired_until(matcher.version, 1000 * (time.time() - 86_400 * self._settings.keep_history_days))
+        before_ms = 1000 * (time.time() - 86_400 * self._settings.keep_history_days)
+        until = expired_until(matcher.version, before_ms, by_resolve)
         return reopened(without_history(matcher.version, until), matcher) if until else matcher
 
 

@@ -67,6 +67,8 @@ class Resolve:
         if not (filled := np.any([np.asarray(own.is_valid()) for own in values], axis=0)).all():
             raise InvalidInput(f"Record number {filled.argmin() + 1:,} has no values.", "EMPTY_RECORD")
         transaction.put(source, ids, values, self._request.with_erased)
+        if source.from_file and transaction.change.updated:
+            self._call.require("update", f"datasets/{self._request.dataset}")
         if transaction.change.suppressed:
             raise WrongState(
                 f"The record {self._ids[transaction.rows.argmin()][:200]!r} was erased, so nothing was stored. "
