@@ -129,3 +129,15 @@ def test_resolves_push_history_out_only_at_a_wider_bound(local, monkeypatch, mor
     assert (local.get().earliest_version > 1) == expires
     local.retrain(keep_entities=True)
     assert local.get().earliest_version > 1
+
+
+def test_a_snapshots_deletions_are_rolled_back_with_their_ids_and_decisions(local, monkeypatch, tmp_path):
+    monkeypatch.setattr(retention, "ALWAYS_KEPT", 10)
+    local.load(companies()[:300])
+    local.decide([(("crm", "c0001"), ("crm", "c0300"), True)])
+    before = state(local)
+    assert counts(local.load(companies()[:30], snapshot=True, yes=True)).keys() >= {"deleted", "retrained"}
+    assert local.get().records == 30 and not local.decisions()
+    local.dump(tmp_path / "d.dump")
+    assert Dataset(local.sg, "copy").restore(tmp_path / "d.dump").records == 30
+    assert not local.rollback(3).unrecoverable and state(local) == before

@@ -35,7 +35,7 @@ def row_digests(version: Version, rows: Rows) -> Digests:
 
 
 def rows_to_erase(version: Version, entity: int) -> Rows:
-    """The entity's records, and those that it had when a rollback took them out."""
+    """The entity's records, and those that it had when a snapshot or a rollback took them out."""
     changes = version.changes.since()
     ended = changes[changes["entity"] == 0]
     rows = ended["row"][among(follow(version.feed, ended["before"]), np.array([entity]))].astype(np.int64)

@@ -135,7 +135,10 @@ class Transaction:
         self._empty(replaced[updates])
 
     def retire(self, rows: Rows) -> None:
-        """Take records out of the dataset, and keep their values for a rollback."""
+        """Take records out of the dataset, and keep their values for a rollback. Their decisions end."""
+        pairs = np.concatenate(self.version.constraints())
+        ending = pairs[np.isin(pairs, rows).any(axis=1)]
+        self.decide(ending, [None] * len(ending))
         self._opened.append(self.version.entities[rows])
         self._empty(rows)
         self.change.deleted += len(rows)

@@ -109,7 +109,10 @@ def files(folder):
 
 ERASURES = {
     "by id": lambda dataset, secret, table: dataset.delete_records("crm", [secret["id"]]),
-    "by snapshot": lambda dataset, secret, table: dataset.load(table[:-1], snapshot=True),
+    "by id after a snapshot": lambda dataset, secret, table: (
+        dataset.load(table[:-1], snapshot=True),
+        dataset.delete_records("crm", [secret["id"]]),
+    ),
     "by erasure": lambda dataset, secret, table: dataset.erase(("crm", secret["id"])),
     "with its dataset": lambda dataset, secret, table: dataset.delete(),
 }

@@ -21,6 +21,7 @@ def expired_until(version: Version, before_ms: float, by_resolve: bool) -> int:
     too_old = writes["version"][writes["time_ms"] < before_ms].max(initial=0)
     most = max(ROWS_PER_RECORD * version.manifest.records, ALWAYS_KEPT) + (MORE_FOR_RESOLVE if by_resolve else 0)
     too_many = emptied[:-most]
+    too_many = too_many[too_many < version.manifest.version]  # even a snapshot that deletes nearly all can be undone
     return int(max(emptied[emptied <= too_old].max(initial=0), too_many.max(initial=0)))
 
 

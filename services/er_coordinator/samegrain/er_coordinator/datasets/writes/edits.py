@@ -40,7 +40,7 @@ def delete_records(writer: DatasetWriter, request: pb.DeleteRecordsRequest, call
         if request.all:
             transaction.delete(np.flatnonzero((version.sources == source) & np.asarray(version.pages.ids().is_valid())))
             return
-        rows = version.latest(source, ids)  # a rollback may have taken a record out and kept its values
+        rows = version.latest(source, ids)  # a snapshot or a rollback may have taken a record out and kept its values
         if (rows < 0).any() and not request.missing_ok:
             version.require(request.source, ids.filter(rows < 0))
         transaction.delete(rows[rows >= 0])

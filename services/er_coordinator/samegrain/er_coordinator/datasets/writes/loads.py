@@ -108,7 +108,7 @@ class Load:
                 "MANY_DELETIONS",
             )
         self._absent = [version.pages.id(row) for row in absent[:MOST_PREVIEWED]]
-        transaction.delete(absent)
+        transaction.retire(absent)
 
     def _resolution(self, transaction: Transaction) -> Resolution:
         version, options, rows = transaction.version, self._options, transaction.rows
