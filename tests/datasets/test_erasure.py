@@ -63,3 +63,11 @@ def test_it_takes_the_records_that_a_rollback_had_taken_out_of_the_entity(local)
     local.rollback(2)
     local.erase(("crm", "a"))
     assert local.rollback(3).unrecoverable == 2 and not is_found(local)
+
+
+def test_letting_it_into_a_copy_lifts_only_the_copys_tombstone(erased, tmp_path):
+    copy, later = Dataset(erased.sg, "copy"), Dataset(erased.sg, "later")
+    copy.restore(tmp_path / "d.dump")
+    copy.load(NIGHTLY, with_erased=True)
+    copy.resolve(NEWCOMER, source="web", id="w", with_erased=True)
+    assert is_found(copy) and later.restore(tmp_path / "d.dump").records == 300 and not is_found(later)

@@ -44,5 +44,6 @@ erasures = sa.Table(  # they outlive their dataset, as its dumps do
     "dataset_erasures",
     metadata,
     sa.Column("lineage", sa.String(32), primary_key=True),
+    sa.Column("uid", sa.String(32), primary_key=True),  # of the dataset that holds it, which alone may lift it
     sa.Column("digest", sa.BigInteger, primary_key=True),
 )

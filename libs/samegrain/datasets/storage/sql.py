@@ -95,8 +95,8 @@ class Storage:
     def erasures(self, lineage: str) -> NDArray[np.int64]:
         """The tombstones of every dataset of a lineage, even of one that has been deleted."""
         with self._database.read() as connection:
-            found = connection.scalars(sa.select(erasures.c.digest).where(erasures.c.lineage == lineage))
-            return np.fromiter(found, np.int64)
+            query = sa.select(erasures.c.digest).where(erasures.c.lineage == lineage).distinct()
+            return np.fromiter(connection.scalars(query), np.int64)
 
     def create(self, first: Version, fence: Fence | None) -> None:
         manifest = first.manifest
@@ -172,11 +172,12 @@ class Storage:
         if before is new.erased:
             return
         if added := np.setdiff1d(new.erased, before).tolist():
-            rows = [{"lineage": manifest.lineage, "digest": digest} for digest in added]
+            rows = [{"lineage": manifest.lineage, "uid": manifest.uid, "digest": digest} for digest in added]
             connection.execute(self._database.insert(erasures).on_conflict_do_nothing(), rows)
         if lifted := np.setdiff1d(before, new.erased).tolist():
-            own = erasures.c.lineage == manifest.lineage, erasures.c.digest == sa.bindparam("lifted")
-            connection.execute(erasures.delete().where(*own), [{"lifted": digest} for digest in lifted])
+            own = erasures.c.lineage == manifest.lineage, erasures.c.uid == manifest.uid
+            lift = erasures.delete().where(*own, erasures.c.digest == sa.bindparam("lifted"))
+            connection.execute(lift, [{"lifted": digest} for digest in lifted])
 
 
 def _columns(manifest: Manifest) -> dict[str, str]:

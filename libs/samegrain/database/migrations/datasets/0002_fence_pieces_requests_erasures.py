@@ -23,6 +23,7 @@ def upgrade() -> None:
     op.create_table(
         "dataset_erasures",
         sa.Column("lineage", sa.String(32), primary_key=True),
+        sa.Column("uid", sa.String(32), primary_key=True),
         sa.Column("digest", sa.BigInteger, primary_key=True),
     )
     op.add_column("dataset_parts", sa.Column("piece", sa.Integer, nullable=False, server_default="0"))
