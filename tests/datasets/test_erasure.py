@@ -71,3 +71,15 @@ def test_letting_it_into_a_copy_lifts_only_the_copys_tombstone(erased, tmp_path)
     copy.load(NIGHTLY, with_erased=True)
     copy.resolve(NEWCOMER, source="web", id="w", with_erased=True)
     assert is_found(copy) and later.restore(tmp_path / "d.dump").records == 300 and not is_found(later)
+
+
+@pytest.mark.parametrize("by_key", [True, False])
+def test_a_record_that_is_only_in_the_history_can_be_erased(local, by_key):
+    local.load(companies()[:300])
+    id = local.resolve(NEWCOMER, source="web", id="w").entity_id
+    local.rollback(2)
+    which = ("web", "w") if by_key else id
+    assert [each.record.values["name"] for each in local.history(which)] == [NEWCOMER["name"]] * 2
+    local.erase(which)
+    assert not any(each.record.id or each.record.values for each in local.history(id))
+    assert local.get().erased == local.rollback(3).unrecoverable == 1 and not is_found(local)

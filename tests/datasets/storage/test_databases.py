@@ -114,6 +114,10 @@ ERASURES = {
         dataset.delete_records("crm", [secret["id"]]),
     ),
     "by erasure": lambda dataset, secret, table: dataset.erase(("crm", secret["id"])),
+    "by erasure after a snapshot": lambda dataset, secret, table: (
+        dataset.load(table[:-1], snapshot=True),
+        dataset.erase(("crm", secret["id"])),
+    ),
     "with its dataset": lambda dataset, secret, table: dataset.delete(),
 }
 

@@ -76,7 +76,7 @@ def versions_page(version: Version, token: str, size: int) -> pb.ListVersionsRes
 
 
 def history_page(version: Version, request: pb.ListEntityHistoryRequest) -> pb.ListEntityHistoryResponse:
-    entity, merged = named_entity(version, request), np.unique(version.feed["entity"])
+    entity, merged = named_entity(version, request, retired_too=True), np.unique(version.feed["entity"])
     ids, changes = np.append(merged[follow(version.feed, merged) == entity], entity), version.changes.since()
     changes = changes[
         (changes["kind"] <= log.DELETED) & (among(changes["entity"], ids) | among(changes["before"], ids))

@@ -152,10 +152,15 @@ def follow_ids(version: Version, ids: Sequence[int], sharding: Sharding) -> pb.F
     return response
 
 
-def named_entity(version: Version, request: Any) -> int:
-    """What a request's `entity_id` or `record` stands for now. It may have been removed."""
+def named_entity(version: Version, request: Any, retired_too: bool = False) -> int:
+    """What a request's `entity_id` or `record` stands for now. It may have been removed.
+
+    With `retired_too`, a record that is only in the history stands for the entity that it was taken out of.
+    """
     if request.HasField("record"):
-        return int(version.entities[version.require(request.record.source, pa.array([request.record.id], TEXT))[0]])
+        source, ids = request.record.source, pa.array([request.record.id], TEXT)
+        row = version.latest(version.manifest.source_number(source), ids)[0] if retired_too else -1
+        return _last_entity(version, row if row >= 0 else version.require(source, ids)[0])
     entity = follow(version.feed, np.array([request.entity_id]))
     if not entity[0] or not ((version.entities == entity[0]).any() or ended_by(version.feed, entity, REMOVED)[0]):
         raise NotFound(
@@ -166,8 +171,19 @@ def named_entity(version: Version, request: Any) -> int:
 
 def live_entity(version: Version, request: Any) -> int:
     if not (version.entities == (entity := named_entity(version, request))).any():
-        raise NotFound(f"The records of entity {request.entity_id} have all been deleted.", "ENTITY_REMOVED")
+        raise entity_removed(request.entity_id)
     return entity
+
+
+def entity_removed(entity: int) -> NotFound:
+    return NotFound(f"The records of entity {entity} have all been deleted.", "ENTITY_REMOVED")
+
+
+def _last_entity(version: Version, row: int) -> int:
+    if version.entities[row]:
+        return int(version.entities[row])
+    changes = version.changes.since()
+    return int(follow(version.feed, changes["before"][changes["row"] == row][-1:])[0])
 
 
 def get_entity(version: Version, request: pb.GetEntityRequest, sharding: Sharding) -> pb.GetEntityResponse:

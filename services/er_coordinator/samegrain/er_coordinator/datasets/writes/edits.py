@@ -15,7 +15,7 @@ from samegrain.datasets.sources.pairing import parse_pairs, repaired
 from samegrain.datasets.training_options import TRAINING_OPTIONS, check_fit_for_datasets, training_options
 from samegrain.datasets.transaction import Transaction
 from samegrain.datasets.version import Version
-from samegrain.er_coordinator.datasets.reads.lookups import live_entity
+from samegrain.er_coordinator.datasets.reads.lookups import entity_removed, named_entity
 from samegrain.er_coordinator.datasets.requests import request_id
 from samegrain.er_coordinator.datasets.runners import for_call
 from samegrain.er_coordinator.datasets.writer import DatasetWriter
@@ -50,9 +50,11 @@ def delete_records(writer: DatasetWriter, request: pb.DeleteRecordsRequest, call
 
 def erase(writer: DatasetWriter, request: pb.EraseEntityRequest, call: Call) -> pb.DatasetChange:
     def edit(transaction: Transaction) -> None:
-        entity = live_entity(transaction.version, request)
+        entity = named_entity(transaction.version, request, retired_too=True)
         call.note(entity=str(entity))
-        transaction.erase(rows_to_erase(transaction.version, entity))
+        if not len(rows := rows_to_erase(transaction.version, entity)):
+            raise entity_removed(entity)
+        transaction.erase(rows)
 
     return _scrubbed(writer, _changed(writer, request, call, pb.WRITE_KIND_ERASE, edit))
 
