@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from samegrain.errors import NotFound, WrongState
-from tests.datasets.rig import NEWCOMER, Dataset, companies, counts, records
+from tests.datasets.rig import NEWCOMER, OTHER, Dataset, companies, counts, records
 
 NIGHTLY = pa.concat_tables([companies()[:300], records(a=NEWCOMER)])
 
@@ -83,3 +83,39 @@ def test_a_record_that_is_only_in_the_history_can_be_erased(local, by_key):
     local.erase(which)
     assert not any(each.record.id or each.record.values for each in local.history(id))
     assert local.get().erased == local.rollback(3).unrecoverable == 1 and not is_found(local)
+
+
+def test_it_takes_the_jobs_of_dry_runs_and_other_sources_but_not_of_other_datasets(local):
+    local.load(NIGHTLY)
+    Dataset.create(local.sg, "other")
+    jobs = local.sg.jobs
+    for options in ({"dataset": "d", "dry_run": True}, {"dataset": "d"}, {"dataset": "other"}):
+        table = NIGHTLY if options.get("dry_run") else companies()[:20]
+        jobs.result(last := jobs.submit(table, source="erp", id="id", **options).id)
+    assert len([*jobs.list()]) == 3
+    local.erase(("crm", "a"))
+    assert [job.id for job in jobs.list()] == [last]
+
+
+def test_it_takes_the_earlier_values_of_a_record_that_has_left_it(local):
+    local.load(NIGHTLY)
+    local.resolve(NEWCOMER, source="web", id="w")
+    local.decide([(("web", "w"), ("crm", "c0001"), False)])
+    local.resolve(OTHER, source="web", id="w")
+    id = local.entities()["crm", "a"]
+    assert counts(local.erase(id))["deleted"] == 1
+    assert dict(local.entity(("web", "w")).golden) == OTHER and len(local.decisions()) == 1
+    assert NEWCOMER["name"] not in [each.record.values.get("name") for each in local.history(id)]
+    assert local.rollback(4).unrecoverable == 2 and not is_found(local) and not local.decisions()
+    local.rollback(6)
+    assert dict(local.entity(("web", "w")).golden) == OTHER and len(local.decisions()) == 1
+
+
+def test_a_restore_leaves_out_all_the_records_that_it_had_in_the_dump(local, tmp_path):
+    local.load(NIGHTLY)
+    local.resolve(NEWCOMER, source="web", id="w")
+    local.dump(tmp_path / "d.dump")
+    local.delete_records("web", "w")
+    local.erase(("crm", "a"))
+    copy = Dataset(local.sg, "copy")
+    assert copy.restore(tmp_path / "d.dump").records == 300 and not is_found(copy)

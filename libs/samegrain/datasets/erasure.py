@@ -34,8 +34,11 @@ def row_digests(version: Version, rows: Rows) -> Digests:
     return found
 
 
-def rows_to_erase(version: Version, entity: int) -> Rows:
-    """The entity's records, and those that it had when a snapshot or a rollback took them out."""
+def rows_to_erase(version: Version, entity: int) -> tuple[Rows, Rows]:
+    """The entity's records, with those that a snapshot or a rollback took out of it; and the rows replaced in it.
+
+    The record of a replaced row may have left the entity since, with other values.
+    """
     changes = version.changes.since()
     ended = changes[changes["entity"] == 0]
     rows = ended["row"][among(follow(version.feed, ended["before"]), np.array([entity]))].astype(np.int64)
@@ -46,4 +49,5 @@ def rows_to_erase(version: Version, entity: int) -> Rows:
         for own in [rows[version.sources[rows] == source]]
         for row in own[own == version.latest(source, version.pages.take(own)["id"].combine_chunks())]
     ]
-    return np.union1d(np.flatnonzero(version.entities == entity), np.array(last, np.int64))
+    records = np.union1d(np.flatnonzero(version.entities == entity), np.array(last, np.int64))
+    return records, np.setdiff1d(rows, records)

@@ -70,7 +70,8 @@ class Transaction:
         self.events: NDArray[Any] = np.empty(0, EVENT)
         self.found = Found(join_pairs([]), 0)
         """What the new rows, or on reclustering all rows, were found to be like."""
-        self.sources_with_deletions: set[str] = set()
+        self.destroys_values = False
+        """Whether values are removed for good, so that no copy of them should be left."""
         self.before_training: Callable[[Version], object] = lambda _: None
         """It may refuse a training, by raising `LimitExceeded`."""
         self._kind, self._source, self._next = kind, -1, base.version.manifest.next()
@@ -149,16 +150,17 @@ class Transaction:
             return
         version, every = self.version, [rows]
         for number in np.unique(version.sources[rows]).tolist():
-            self.sources_with_deletions.add(version.manifest.sources[number].name)
             ids = version.pages.take(rows[version.sources[rows] == number])["id"].combine_chunks()
             every.append(version.ever(number, ids.drop_null())[0])
         rows, verdicts = np.unique(np.concatenate(every)), version.verdicts
         lapsed = np.isin(verdicts["first"], rows) | np.isin(verdicts["second"], rows)
-        self._edit(pages=version.pages.erased(rows), verdicts=verdicts[~lapsed])
+        self._edit(verdicts=verdicts[~lapsed])
+        self._blank(rows)
         self.retire(rows[version.entities[rows] != 0])
 
-    def erase(self, rows: Rows) -> None:
-        """Delete records, and keep them from coming back."""
+    def erase(self, rows: Rows, replaced: Rows) -> None:
+        """Delete records and keep them from coming back. Of the `replaced` rows, only the values go."""
+        self._blank(replaced)
         self._edit(erased=np.union1d(self.version.erased, row_digests(self.version, rows)))
         self.delete(rows)
 
@@ -292,6 +294,10 @@ class Transaction:
         self._training_due |= manifest.records < FEW_RECORDS and not set(source.readings) <= set(manifest.columns)
         self.configure(sources=manifest.with_source(source))
         return self.version.manifest.source_number(source.name)
+
+    def _blank(self, rows: Rows) -> None:
+        self._edit(pages=self.version.pages.erased(rows))
+        self.destroys_values = True
 
     def _empty(self, rows: Rows) -> None:
         if len(rows):

@@ -41,7 +41,9 @@ def roll_back(transaction: Transaction, number: int, then: Manifest, model: byte
     transaction.retire(np.flatnonzero((entities == 0) & (transaction.version.entities != 0)))
 
     verdicts = transaction.version.verdicts
-    transaction.keep_decisions(verdicts[(verdicts["since"] <= number) & (verdicts["until"] > number)])
+    verdicts = verdicts[(verdicts["since"] <= number) & (verdicts["until"] > number)]
+    # A record keeps its decisions when only its earlier values are erased, but cannot come back without them.
+    transaction.keep_decisions(verdicts[(entities[verdicts["first"]] != 0) & (entities[verdicts["second"]] != 0)])
     current, settings = transaction.version.manifest.sources, then.settings
     sources = [old.but(records=new.records) for old, new in zip(then.sources, current, strict=False)]
     # A later source keeps its number, which the history refers to, but gives the dataset no columns.

@@ -2148,7 +2148,7 @@ class RestoreDatasetResponse(_message.Message):
     DATASET_FIELD_NUMBER: _builtins.int
     SUPPRESSED_FIELD_NUMBER: _builtins.int
     suppressed: _builtins.int
-    """Records of the dump that were left out, since they were erased after it was made."""
+    """Records of the dump that were left out, since a record of their entity was erased after it was made."""
     @_builtins.property
     def dataset(self) -> Global___Dataset:
         """As it stands now."""

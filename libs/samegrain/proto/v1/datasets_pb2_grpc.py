@@ -174,14 +174,15 @@ class DatasetServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Resolve(self, request, context):
-        """Store records and give each its entity, which is new only if no stored record matches. Needs `resolve`.
+        """Store records and give each its entity, which is new only if no stored record matches. Needs `resolve`,
+        or `update` to change a stored record of a source that was loaded from a file.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteRecords(self, request, context):
-        """Delete records with their earlier values, and the kept jobs that loaded their source. Needs `erase`.
+        """Delete records with their earlier values, and the dataset's finished jobs. Needs `erase`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

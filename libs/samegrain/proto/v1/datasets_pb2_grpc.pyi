@@ -28,9 +28,11 @@ class DatasetServiceStub:
     DeleteDataset: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.DeleteDatasetRequest, _datasets_pb2.DeleteDatasetResponse]
     """Erase a dataset, and the kept jobs that loaded it. Needs `delete`."""
     Resolve: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ResolveRequest, _datasets_pb2.ResolveResponse]
-    """Store records and give each its entity, which is new only if no stored record matches. Needs `resolve`."""
+    """Store records and give each its entity, which is new only if no stored record matches. Needs `resolve`,
+    or `update` to change a stored record of a source that was loaded from a file.
+    """
     DeleteRecords: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.DeleteRecordsRequest, _datasets_pb2.DeleteRecordsResponse]
-    """Delete records with their earlier values, and the kept jobs that loaded their source. Needs `erase`."""
+    """Delete records with their earlier values, and the dataset's finished jobs. Needs `erase`."""
     EraseEntity: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.EraseEntityRequest, _datasets_pb2.EraseEntityResponse]
     """Delete all of an entity's records, and keep later loads and restores from bringing them back. Needs `erase`."""
     Decide: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.DecideRequest, _datasets_pb2.DecideResponse]
@@ -104,7 +106,9 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _datasets_pb2.ResolveRequest,
         context: _grpc.ServicerContext,
     ) -> _datasets_pb2.ResolveResponse:
-        """Store records and give each its entity, which is new only if no stored record matches. Needs `resolve`."""
+        """Store records and give each its entity, which is new only if no stored record matches. Needs `resolve`,
+        or `update` to change a stored record of a source that was loaded from a file.
+        """
 
     @_abc_1.abstractmethod
     def DeleteRecords(
@@ -112,7 +116,7 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _datasets_pb2.DeleteRecordsRequest,
         context: _grpc.ServicerContext,
     ) -> _datasets_pb2.DeleteRecordsResponse:
-        """Delete records with their earlier values, and the kept jobs that loaded their source. Needs `erase`."""
+        """Delete records with their earlier values, and the dataset's finished jobs. Needs `erase`."""
 
     @_abc_1.abstractmethod
     def EraseEntity(

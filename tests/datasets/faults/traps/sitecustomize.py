@@ -26,8 +26,9 @@ def reach(point):
 
 
 def rigged_settle(transaction, *arguments):
-    stored = [transaction.version.source_of(row) for row in transaction.rows[:1]]
-    writing.sources = {*stored, *transaction.sources_with_deletions}
+    version, before = transaction.version, transaction.matcher.version.rows()
+    emptied = before[version.entities[before] == 0]
+    writing.sources = {version.source_of(row) for row in (*transaction.rows[:1], *emptied[:1])}
     reach("edited")
     settle(transaction, *arguments)
 

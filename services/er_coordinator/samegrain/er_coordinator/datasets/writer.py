@@ -93,8 +93,8 @@ class DatasetWriter:
             answered = answer(transaction)
             if dry_run or not (transaction.changed or request):
                 return answered
-            if transaction.sources_with_deletions:
-                self.forget_jobs(stored.manifest, transaction.sources_with_deletions)
+            if transaction.destroys_values:
+                self.forget_jobs(stored.manifest)
             new = transaction.matcher
             if transaction.change.retrained:
                 new = self._without_expired(new, by_resolve=kind == WRITE_KIND_RESOLVE)
@@ -102,7 +102,7 @@ class DatasetWriter:
             self.cache.commit(stored, new, fence, request.receipt(answered) if request else None)
             if transaction.changed:
                 log.info("dataset changed", dataset=name, version=transaction.change.version)
-            if transaction.sources_with_deletions:
+            if transaction.destroys_values:
                 self.storage.scrub()
             return answered
 
@@ -119,16 +119,15 @@ class DatasetWriter:
     def delete(self, name: str, call: Call) -> None:
         fenced = self._fenced()
         with self.cache.locked(name, for_call(call).check):
-            self.forget_jobs(self.storage.manifest(name), None)
+            self.forget_jobs(self.storage.manifest(name))
             fenced(partial(self.cache.delete, name))
 
-    def forget_jobs(self, manifest: Manifest, sources: set[str] | None) -> None:
-        """A kept job holds the file that it loaded. None stands for every source."""
+    def forget_jobs(self, manifest: Manifest) -> None:
+        """A kept job holds its file, and that of a dry run or of another source may have the same records."""
         queue = self._queue()
         for record in queue.records():
-            dataset, _, source = record.load.partition("/")
             applied = record.finished or record.id in manifest.jobs
-            if dataset == manifest.name and (sources is None or source in sources) and applied:
+            if record.dataset == manifest.name and applied:
                 with suppress(NotFound):
                     job = queue.find(record.id)
                     if not job.record.finished:

@@ -52,9 +52,10 @@ def erase(writer: DatasetWriter, request: pb.EraseEntityRequest, call: Call) -> 
     def edit(transaction: Transaction) -> None:
         entity = named_entity(transaction.version, request, retired_too=True)
         call.note(entity=str(entity))
-        if not len(rows := rows_to_erase(transaction.version, entity)):
+        rows, replaced = rows_to_erase(transaction.version, entity)
+        if not (len(rows) or len(replaced)):
             raise entity_removed(entity)
-        transaction.erase(rows)
+        transaction.erase(rows, replaced)
 
     return _scrubbed(writer, _changed(writer, request, call, pb.WRITE_KIND_ERASE, edit))
 

@@ -44,7 +44,7 @@ def restore(
 
 
 def _without_erased(writer: DatasetWriter, version: Version, call: Call) -> Version:
-    """Without the records that were erased here since the dump, and with their tombstones."""
+    """Without the entities that have a record that was erased here since the dump, and with the tombstones."""
     erased = np.union1d(version.erased, writer.storage.erasures(version.manifest.lineage))
     if len(erased) == len(version.erased):
         return version
@@ -53,7 +53,7 @@ def _without_erased(writer: DatasetWriter, version: Version, call: Call) -> Vers
     if not len(rows := rows[among(row_digests(version, rows), erased)]):
         return version
     transaction = Transaction(open_matcher(version, None), pb.WRITE_KIND_ERASE)
-    transaction.delete(rows)
+    transaction.delete(np.flatnonzero(among(version.entities, version.entities[rows])))
     transaction.settle(for_call(call, finishes=False), writer.draw)
     return without_history(transaction.version, transaction.change.version)
 
