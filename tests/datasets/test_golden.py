@@ -70,3 +70,11 @@ def test_each_value_names_the_record_that_it_came_from(local, entity):
 def test_bad_rules_are_refused(entity, rules, advice):
     with pytest.raises(InvalidInput, match=advice):
         entity(*rules)
+
+
+def test_a_column_of_numbers_is_compared_as_numbers(local):
+    for id, changed in (("new", "1701011231230"), ("old", "1600000000000"), ("undated", "")):
+        local.resolve({"name": "Quixby", "street": id, "changed": changed}, source="crm", id=id)
+    local.decide([(("crm", "new"), ("crm", id), True) for id in ("old", "undated")])
+    streets = [local.entity(("crm", "new"), rules=f"{rule}:changed").golden["street"] for rule in ("newest", "oldest")]
+    assert streets == ["new", "old"]

@@ -113,6 +113,9 @@ def _times(table: pa.Table, columns: Sequence[str], sources: NDArray[Any]) -> ND
     times = np.full(len(table), np.nan)
     for name in columns:
         read, present = np.full(len(table), np.nan), np.asarray(table[name].is_valid(), bool)
+        if (numbers := _numbers(table[name])) is not None:  # some counts of milliseconds are also ISO 8601 times
+            times = np.where(np.isnan(times), numbers, times)
+            continue
         for source in np.unique(sources[present]):
             own = np.flatnonzero(present & (sources == source))
             distinct = table[name].take(own).combine_chunks().dictionary_encode()
@@ -123,6 +126,15 @@ def _times(table: pa.Table, columns: Sequence[str], sources: NDArray[Any]) -> ND
             raise InvalidInput(f"The column {name!r} holds no dates, times or numbers to go by.", "INVALID_OPTIONS")
         times = np.where(np.isnan(times), read, times)
     return times
+
+
+def _numbers(column: pa.ChunkedArray) -> NDArray[np.float64] | None:
+    """With NaN for an empty value. None unless all the others are finite numbers."""
+    try:
+        numbers = pc.cast(pc.utf8_trim_whitespace(column), pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return np.asarray(numbers) if pc.all(pc.is_finite(numbers), min_count=0).as_py() else None
 
 
 def _seconds(text: str, month_first: bool) -> float:
