@@ -141,3 +141,21 @@ def test_a_snapshots_deletions_are_rolled_back_with_their_ids_and_decisions(loca
     local.dump(tmp_path / "d.dump")
     assert Dataset(local.sg, "copy").restore(tmp_path / "d.dump").records == 30
     assert not local.rollback(3).unrecoverable and state(local) == before
+
+
+def test_history_keeps_values_under_their_headers_when_a_rollback_frees_their_positions(local):
+    local.load(companies()[:300])
+    for header in ("vat", "owner"):
+        local.rollback(2)
+        local.load(companies()[:20].append_column(header, pa.repeat(f"some {header}", 20)))
+    own = [each.record.values for each in local.history(("crm", "c0003")) if each.record.id == "c0003"]
+    extras = [{name: value for name, value in values.items() if name not in NEWCOMER} for values in own]
+    assert extras == [{}, {"vat": "some vat"}, {}, {"owner": "some owner"}]
+
+    local.load(records(a=NEWCOMER), "erp")
+    local.rollback(5)
+    local.load(records(a=dict(reversed(OTHER.items()))), "erp")
+    id = local.entities()["erp", "a"]
+    assert [dict(each.record.values) for each in local.history(id)] == [OTHER]
+    [removed] = [entity for kind, entity, _ in local.events() if kind == "removed"]
+    assert [dict(each.record.values) for each in local.history(removed)] == [NEWCOMER] * 2

@@ -28,7 +28,7 @@ class Source(_Frozen, frozen=True):
     name: str
     id_column: str = ""
     columns: tuple[str, ...] = ()
-    """Besides the id. Values are stored by their position here, so it only ever grows at the end."""
+    """Besides the id. Values are stored by their position here, so while it has records only a rollback shortens it."""
     from_file: bool = False
     readings: Mapping[str, Reading] = {}
     """Where it keeps each of the dataset's columns, which are named by the first source to have them."""

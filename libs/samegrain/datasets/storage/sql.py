@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -76,12 +77,15 @@ class Storage:
             return self._migrated(read_version(manifest, found))
         return self.read(name, None)
 
+    def settings(self, name: str, numbers: Iterable[int]) -> dict[int, Manifest]:
+        """A manifest with the settings of each of these versions."""
+        with self._database.read() as connection:
+            return _read_settings(connection, name, numbers)
+
     def as_of(self, name: str, number: int) -> tuple[Manifest, bytes, bytes]:
         """The settings, the model and the link models of an earlier version."""
         with self._database.read() as connection:
-            latest = parts.c.number == _latest(name, "settings", number)
-            [settings] = _read_parts(connection, name, parts.c.kind == "settings", latest)
-            then = read_manifest(settings.data)
+            then = _read_settings(connection, name, [number])[number]
             models = _read_parts(connection, name, parts.c.kind.in_(MODEL_KINDS), parts.c.number == then.model_version)
         model, links = (next(part.data for part in models if part.kind == kind) for kind in MODEL_KINDS)
         return then, model, links
@@ -206,6 +210,17 @@ def _read_parts(connection: sa.Connection, name: str, *conditions: sa.ColumnElem
     pieces = sorted(map(tuple, connection.execute(query.where(parts.c.dataset == name, *conditions))))
     by_part = groupby(pieces, lambda piece: piece[:2])
     return [Part(kind, number, b"".join(piece[3] for piece in own)) for (kind, number), own in by_part]
+
+
+def _read_settings(connection: sa.Connection, name: str, numbers: Iterable[int]) -> dict[int, Manifest]:
+    """A version that has expired gets those of the earliest that is kept."""
+    _one(connection, _ETAG, name)
+    query = sa.select(parts.c.number).where(parts.c.dataset == name, parts.c.kind == "settings", parts.c.piece == 0)
+    stored = sorted(connection.scalars(query))
+    in_force = {number: stored[max(bisect_right(stored, number) - 1, 0)] for number in numbers}
+    found = _read_parts(connection, name, parts.c.kind == "settings", parts.c.number.in_({*in_force.values()}))
+    manifests = {part.number: read_manifest(part.data) for part in found}
+    return {number: manifests[since] for number, since in in_force.items()}
 
 
 def _in_batches(found: Iterable[Part]) -> Iterator[list[Part]]:

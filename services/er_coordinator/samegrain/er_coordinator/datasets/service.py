@@ -176,7 +176,8 @@ class DatasetService(Service):
     def ListEntityHistory(self, request: pb.ListEntityHistoryRequest, call: Call) -> pb.ListEntityHistoryResponse:
         from samegrain.er_coordinator.datasets.reads.listings import history_page
 
-        return history_page(self._handler.writer.cache.version(request.dataset), request)
+        writer = self._handler.writer
+        return history_page(writer.storage, writer.cache.version(request.dataset), request)
 
     @rpc("read", _named)
     def ExplainRecords(self, request: pb.ExplainRecordsRequest, call: Call) -> pb.ExplainRecordsResponse:

@@ -1,13 +1,17 @@
 """A dataset's description, feed, decisions and history, as messages."""
 
 import json
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from samegrain.datasets.entity_ids import RESTORED, among, follow
 from samegrain.datasets.history import log
 from samegrain.datasets.manifest import Manifest, Source
 from samegrain.datasets.sources.pairing import spelled
+from samegrain.datasets.storage.sql import Storage
 from samegrain.datasets.version import Version
 from samegrain.er_coordinator.datasets.reads.lookups import named_entity, records_of
 from samegrain.er_coordinator.datasets.writer import Sharding
@@ -75,7 +79,9 @@ def versions_page(version: Version, token: str, size: int) -> pb.ListVersionsRes
     return response
 
 
-def history_page(version: Version, request: pb.ListEntityHistoryRequest) -> pb.ListEntityHistoryResponse:
+def history_page(
+    storage: Storage, version: Version, request: pb.ListEntityHistoryRequest
+) -> pb.ListEntityHistoryResponse:
     entity, merged = named_entity(version, request, retired_too=True), np.unique(version.feed["entity"])
     ids, changes = np.append(merged[follow(version.feed, merged) == entity], entity), version.changes.since()
     changes = changes[
@@ -86,7 +92,7 @@ def history_page(version: Version, request: pb.ListEntityHistoryRequest) -> pb.L
     changes, writes = changes[places], version.writes.since()
     causes = {number: rest for number, *rest in writes[among(writes["version"], changes["version"])].tolist()}
     response = pb.ListEntityHistoryResponse(next_page_token=token)
-    records = records_of(version, changes["row"].astype(np.int64))
+    records = _as_they_were(storage, version, changes)
     for (number, kind, _, _, before, after, _), record in zip(changes.tolist(), records, strict=True):
         listed = response.changes.add(
             version=number, kind=kind, record=record, old_entity_id=before, new_entity_id=after
@@ -95,6 +101,17 @@ def history_page(version: Version, request: pb.ListEntityHistoryRequest) -> pb.L
             time_ms, listed.cause, *_ = causes[number]
             listed.time.FromMilliseconds(time_ms)
     return response
+
+
+def _as_they_were(storage: Storage, version: Version, changes: NDArray[Any]) -> list[pb.EntityRecord]:
+    """Each change's record under the headers of its time: after a rollback, a position may hold another column."""
+    held_in = (changes["version"] - (changes["kind"] == log.DELETED)).tolist()
+    manifests, rows = storage.settings(version.manifest.name, held_in), changes["row"].astype(np.int64)
+    since, records = np.array([manifests[number].version for number in held_in]), dict[int, pb.EntityRecord]()
+    for number, then in {manifest.version: manifest for manifest in manifests.values()}.items():
+        own = np.flatnonzero(since == number)
+        records.update(zip(own.tolist(), records_of(replace(version, manifest=then), rows[own]), strict=True))
+    return [records[place] for place in range(len(rows))]
 
 
 def _place(token: str, method: str) -> int | None:
