@@ -159,3 +159,12 @@ def test_a_flag_is_renamed_only_if_it_agrees_beyond_chance(local, true_at, renam
     local.load(flagged("do_not_call", true_at))
     assert ("opt_in" not in local.get().sources[0].columns) == renamed
     assert local.entity(("crm", "c0006")).golden["opt_in"] == "False"
+
+
+def test_a_query_that_mixes_the_headers_of_two_sources_is_told_so(local):
+    local.load(companies()[:300])
+    local.load(records(a={"firm": "Quixby", "tel": "212-555-0142"}), "erp", on=["name=firm", "phone=tel"])
+    with pytest.raises(InvalidInput, match="No one source of 'd' has 'firm' and the other columns"):
+        local.match({"firm": "Quixby", "city": "Omaha"})
+    with pytest.raises(InvalidInput, match=r"no column 'cty'\. Did you mean 'city'"):
+        local.match({"firm": "Quixby", "cty": "Omaha"})

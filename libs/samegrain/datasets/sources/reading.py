@@ -100,7 +100,14 @@ def for_query(manifest: Manifest, name: str, table: pa.Table) -> tuple[Source, p
         if not (unknown := [column for column in renamed.column_names if column not in headers]):
             return source, renamed
         strangers.append(unknown)
-    column = min(strangers, key=len)[0]
+    nowhere = [column for column in strangers[0] if all(column in unknown for unknown in strangers)]
+    if not nowhere:
+        raise InvalidInput(
+            f"No one source of {manifest.name!r} has {min(strangers, key=len)[0][:200]!r} and the other columns given. "
+            "Use the headers of one source, or the dataset's own columns.",
+            "UNKNOWN_COLUMN",
+        )
+    column = nowhere[0]
     hint = suggest(column, (header for source in sources for header in source.columns))
     where = f"The source {name!r}" if name else f"The dataset {manifest.name!r}"
     raise InvalidInput(f"{where} has no column {column[:200]!r}. {hint}", "UNKNOWN_COLUMN")
