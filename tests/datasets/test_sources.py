@@ -168,3 +168,9 @@ def test_a_query_that_mixes_the_headers_of_two_sources_is_told_so(local):
         local.match({"firm": "Quixby", "city": "Omaha"})
     with pytest.raises(InvalidInput, match=r"no column 'cty'\. Did you mean 'city'"):
         local.match({"firm": "Quixby", "cty": "Omaha"})
+
+
+def test_a_column_is_not_paired_twice(local):
+    local.load(companies()[:20])
+    with pytest.raises(InvalidInput, match="'name' is paired with both 'street' and 'city'"):
+        local.pair("crm", ["name=street", "name=city"])

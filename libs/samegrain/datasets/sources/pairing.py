@@ -35,7 +35,8 @@ def spelled(reading: Reading) -> str:
 
 def parse_pairs(manifest: Manifest, headers: Sequence[str], entries: Iterable[str]) -> dict[str, Reading]:
     """Each entry is COLUMN=READING, or a header that both have."""
-    pairs, ours, theirs = {}, headers_only(manifest.columns), headers_only(headers)
+    pairs: dict[str, Reading] = {}
+    ours, theirs = headers_only(manifest.columns), headers_only(headers)
     for entry in entries:
         ways = [(entry[:at], entry[at + 1 :]) for at, mark in enumerate(entry) if mark == "="] + [(entry, entry)]
         column, text = next((way for way in ways if has_column(ours, way[0])), ways[0])
@@ -43,7 +44,12 @@ def parse_pairs(manifest: Manifest, headers: Sequence[str], entries: Iterable[st
         form, text = part.groups() if part else ("", text)
         own = [text] if has_column(theirs, text) else text.split(" + ")
         reading = Reading(tuple(find_header(headers, name) for name in own), form)
-        pairs[find_header(manifest.columns, column, " in the dataset")] = reading
+        column = find_header(manifest.columns, column, " in the dataset")
+        if (first := pairs.setdefault(column, reading)) != reading:
+            raise InvalidInput(
+                f"The column {column!r} is paired with both {spelled(first)!r} and {spelled(reading)!r}. Keep one.",
+                "INVALID_OPTIONS",
+            )
     return pairs
 
 
