@@ -81,3 +81,10 @@ def test_a_filled_in_review_file_becomes_decisions(local, tmp_path):
     samegrain("dataset", "decide", "d", "--file", path)
     [(first, second, same)] = local.decisions()
     assert same and [":".join(first), ":".join(second)] == [pairs[end][0].as_py() for end in ("left_id", "right_id")]
+
+
+def test_a_restore_says_that_it_left_erased_records_out(local, tmp_path):
+    local.load(companies()[:20])
+    local.dump(path := tmp_path / "d.dump")
+    erased = local.erase(("crm", "c0001")).deleted
+    assert f"Left out {erased} of the dump's records" in samegrain("dataset", "restore", "copy", path).stderr

@@ -352,12 +352,17 @@ class Datasets:
         replies = self._stub.DumpDataset(message(pb.DumpDatasetRequest, dataset=name))
         save({path: lambda file: file.writelines(reply.data for reply in replies)}, private=True)
 
-    def restore(self, name: str, path: FilePath, *, with_erased: bool = False) -> pb.Dataset:
-        """Make a new dataset from a dump. Records that were erased since are left out, unless `with_erased`."""
+    def restore(
+        self, name: str, path: FilePath, *, with_erased: bool = False, note: Callable[[str], object] | None = None
+    ) -> pb.Dataset:
+        """Make a new dataset from a dump. Unless `with_erased`, it leaves out erased entities, and tells `note`."""
         first = message(pb.RestoreDatasetRequest, dataset=name, with_erased=with_erased)
         with Path(path).expanduser().open("rb") as file:
             pieces = (pb.RestoreDatasetRequest(data=piece) for piece in iter(partial(file.read, PIECE_BYTES), b""))
-            return self._stub.RestoreDataset(chain([first], pieces)).dataset
+            reply = self._stub.RestoreDataset(chain([first], pieces))
+        if note and reply.suppressed:
+            note(f"Left out {reply.suppressed:,} of the dump's records, whose entities have been erased since.")
+        return reply.dataset
 
     def _once(self, method: Callable[..., Item], request: Any, request_id: str) -> Item:
         """Send a write under a request id, and so again for as long as nothing answers."""

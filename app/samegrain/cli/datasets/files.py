@@ -50,5 +50,5 @@ def restore(
     sg: Client, name: Name, file: Annotated[Path, Argument(help="What `dump` wrote.")], with_erased: WithErased = False
 ) -> None:
     """Create a dataset from a dump, without the records that have been erased since."""
-    dataset = sg.datasets.restore(name, file, with_erased=with_erased)
+    dataset = sg.datasets.restore(name, file, with_erased=with_erased, note=note)
     note(f"{name} has {dataset.records:,} records of {dataset.entities:,} entities.")
