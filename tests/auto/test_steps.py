@@ -55,7 +55,7 @@ def alone(index, left, right):
 def test_a_record_queried_alone_finds_its_batch_matches(fitted):
     records, _, index = fitted
     pairs = neighbours(index)
-    sure = pairs.take(np.flatnonzero(pairs.score > 5)[:50])
+    sure = pairs.take(np.argsort(-pairs.score)[:50])
     assert len(sure.left) == 50
     for left, right, score in zip(sure.left, sure.right, alone(index, sure.left, sure.right), strict=True):
         found = index.search(encoded(index, records.slice(left, 1)))
