@@ -3,6 +3,8 @@
 import asyncio
 import copy
 import multiprocessing
+import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -137,8 +139,9 @@ def test_a_child_forked_during_a_stuck_call_fails_clearly(launch, monkeypatch):
     with connect(instance.address) as sg, ThreadPoolExecutor(1) as thread:
         sg.ids.generate(PLATFORM_SCHEMA, "a")
         instance.freeze()
-        stuck = thread.submit(sg.ids.schemas)
-        eventually(lambda: FORK_GATE._calling)
+        os.waitid(os.P_PID, instance.process.pid, os.WSTOPPED | os.WNOWAIT)
+        caller, stuck = thread.submit(threading.get_ident).result(), thread.submit(sg.ids.schemas)
+        eventually(lambda: caller in FORK_GATE._calling)
         process = forks.Process(target=child, daemon=True)
         process.start()
         instance.thaw()
