@@ -68,7 +68,7 @@ def report(scores: Sequence[Score]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("tasks", nargs="+", choices=["weights", "cross-validate"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments = parser.parse_args()
     if not (public.SHARED / "data").is_dir():
         parser.error(f"the public sets are not in {public.SHARED}: set SAMEGRAIN_SHARED")

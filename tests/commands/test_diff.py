@@ -89,3 +89,14 @@ def test_stored_jobs_are_explained_compared_and_scored_over_grpc(sg):
     for truth in (b"id,entity\na,1\nb,1\nc,1\n", b"left_id,right_id,match\na,b,yes\na,c,yes\nb,c,yes\n"):
         scored = stub.EvaluateJob(pb.EvaluateJobRequest(id=new, truth=truth, truth_name="truth.csv"))
         assert (scored.pairwise.f1, scored.missed_pairs) == (0.5, 2)
+
+
+def test_an_entity_id_of_the_input_is_not_taken_for_the_cluster():
+    old, new = (result(own).add_column(1, "entity_id", [[7, 8]]) for own in ([1, 2], [1, 1]))
+    assert diff(old, new).counts.merges == 1
+
+
+def test_another_order_is_noticed_behind_a_constant_column():
+    old = pa.table({"country": ["uk"] * 3, "name": [*"abc"], "cluster_id": [1, 1, 2]})
+    with pytest.raises(InvalidInput, match="different rows"):
+        diff(old, old.take([2, 1, 0]))

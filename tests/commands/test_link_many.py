@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 
 import pyarrow as pa
 import pytest
@@ -95,3 +96,17 @@ def test_a_block_may_name_a_column_of_each_table(sg, folder):
 def test_what_does_not_fit_three_tables_is_refused(sg, folder, options, message):
     with pytest.raises(InvalidInput, match=message):
         sg.link(*paths(folder), **options)
+
+
+def test_a_thin_record_does_not_chain_two_namesakes(sg):
+    rows = people(300, copies=(1,))[0].to_pylist()
+    kept = ("given", "family", "phone")
+    namesakes = [
+        other | {name: row[name] for name in kept}
+        for row, other in zip(rows[:10], people(10, copies=(1,), seed=9)[0].to_pylist(), strict=True)
+    ]
+    full, rng = pa.Table.from_pylist(rows + namesakes), random.Random(1)
+    full = full.append_column("ssn", pa.array([str(rng.randrange(10**8, 10**9)) for _ in range(310)]))
+    full = full.append_column("passport", pa.array([f"P{rng.randrange(10**7, 10**8)}" for _ in range(310)]))
+    found = sg.link(full, full, full.select(kept)[:300]).table["cluster_id"].to_pylist()
+    assert not set(found[:10]) & set(found[300:310])

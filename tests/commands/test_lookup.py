@@ -11,7 +11,7 @@ from samegrain.errors import InvalidInput
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
 from samegrain.tables.write import table_bytes, write_table
-from tests.auto.samples import mistype, word
+from tests.auto.samples import mistype, people, word
 from tests.support.services import samegrain
 
 PRESENT, ABSENT = 80, 20
@@ -90,3 +90,10 @@ def test_rules_hold(sg):
 def test_options_that_do_not_fit_are_refused(sg, tables, options, message):
     with pytest.raises(InvalidInput, match=message):
         sg.lookup(*tables, **options)
+
+
+def test_every_copy_of_the_best_row_is_listed(sg):
+    master = people(200, copies=(1,))[0]
+    master = pa.concat_tables([master, *[master[:1]] * 8])
+    found = sg.lookup(master[:1], master, top=10).table
+    assert found["match_phone"].to_pylist().count(master["phone"][0].as_py()) == 9

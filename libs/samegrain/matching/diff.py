@@ -1,6 +1,7 @@
 """The merges and splits between two results."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -58,12 +59,12 @@ class Diff:
 def diff(old: pa.Table, new: pa.Table, *, id: str | None = None) -> Diff:
     """Records are paired by the column `id`, by default one of that name. With an empty one, they go by their order.
 
-    Clusters are told apart by `entity_id` if both results have it, and else by `cluster_id`.
+    Clusters are told apart by `entity_id` if both results are a dataset's, and else by `cluster_id`.
     """
     if id is None and has_column(old, "id") and has_column(new, "id"):
         id = "id"
     new_rows, old_rows = _paired(old, new, id or None)
-    name = "entity_id" if has_column(old, "entity_id") and has_column(new, "entity_id") else "cluster_id"
+    name = "entity_id" if _has_entity_ids(old) and _has_entity_ids(new) else "cluster_id"
     places = find_column(old, name, " in the old result"), find_column(new, name, " in the new result")
     before, after = labels_of(old[places[0]])[old_rows], labels_of(new[places[1]])[new_rows]
     groups = _overlapping(before, after)
@@ -118,10 +119,20 @@ def _paired(old: pa.Table, new: pa.Table, id: str | None) -> tuple[NDArray[np.in
     return np.flatnonzero(found.is_valid()), np.asarray(found.drop_null(), np.int64)
 
 
+def _has_entity_ids(result: pa.Table) -> bool:
+    """An `entity_id` that stands before `cluster_id` is the input's own."""
+    if not has_column(result, "entity_id"):
+        return False
+    return not has_column(result, "cluster_id") or find_column(result, "cluster_id") < find_column(result, "entity_id")
+
+
 def _same_order(old: pa.Table, new: pa.Table) -> bool:
-    """Going by the first column."""
-    name = new.column_names[0]
-    return name == "cluster_id" or not has_column(old, name) or as_text(old[find_column(old, name)]) == as_text(new[0])
+    """Going by the most varied of the input's columns that both have."""
+    names = takewhile(lambda name: name not in ("cluster_id", "match_score"), new.column_names)
+    shared = [name for name in names if name != "entity_id" and has_column(old, name)]
+    columns = [(as_text(old[find_column(old, name)]), as_text(new[name])) for name in shared]
+    before, after = max(columns, key=lambda own: pc.count_distinct(own[1]).as_py(), default=(None, None))
+    return bool(before == after)
 
 
 def _overlapping(before: NDArray[np.int64], after: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -85,6 +85,8 @@ def explain(
         reason, rule = "You listed this pair yourself.", "must-match" if listed else "never-match"
     elif ruling and (ruling.direct or reaches != together):
         reason, rule = ruling.sentence(together), ruling.rule if ruling.joins == together else None
+    elif together and not was_candidate and not options.top:
+        reason = "The run did not compare these two: other records of the cluster join them."
     elif together and reaches:
         reason = "Their score reaches the threshold."
     elif together and np.count_nonzero(cluster_ids == first) > 2:

@@ -66,24 +66,30 @@ def recluster(
         labels = clustered(method, matches).labels
     # Pairs that must match and identifiers come last, so that they join whole clusters and do not dilute them.
     found = clustered("components", matches.take((labels[matches.left] == labels[matches.right]) | certain), must=must)
-    return found if sources is None or method != "cohesive" else _joined_across(found, matches, sources, constraints)
+    return (
+        found
+        if sources is None or method != "cohesive"
+        else _joined_across(index, found, matches, sources, constraints)
+    )
 
 
-def _joined_across(clusters: Clusters, matches: Pairs, sources: NDArray[Any], apart: Mapping[str, Any]) -> Clusters:
+def _joined_across(
+    index: Index, clusters: Clusters, matches: Pairs, sources: NDArray[Any], apart: Mapping[str, Any]
+) -> Clusters:
     """Best first, a match brings a cluster the records of a source that it lacks.
 
     Average linkage alone would refuse: sources have different columns, so a record that matches one source's by its
-    email may have nothing but a name in common with another's.
+    email may have nothing but a name in common with another's. Where both clusters hold some other source,
+    their records of it must not be clearly unlike, or one thin record would chain two namesakes.
     """
     labels, scores = clusters
     left, right = matches.left, matches.right
     matches = matches.take((labels[left] != labels[right]) & (sources[left] != sources[right]))
     if not len(matches.score):
         return clusters
-    held: dict[int, set[int]] = defaultdict(set)
-    concerned = np.isin(labels, labels[np.append(matches.left, matches.right)])
-    for label, source in zip(labels[concerned].tolist(), sources[concerned].tolist(), strict=True):
-        held[label].add(source)
+    held: dict[int, dict[int, int]] = defaultdict(dict)  # for each cluster, a row of each of its sources
+    for row in np.flatnonzero(np.isin(labels, labels[np.append(matches.left, matches.right)])).tolist():
+        held[int(labels[row])].setdefault(int(sources[row]), row)
     parents, taken = {label: label for label in held}, []
 
     def root(row: int) -> int:
@@ -92,10 +98,17 @@ def _joined_across(clusters: Clusters, matches: Pairs, sources: NDArray[Any], ap
             label = parents[label]
         return label
 
+    def unlike(ours: Mapping[int, int], theirs: Mapping[int, int]) -> bool:
+        if not (shared := ours.keys() & theirs.keys()):
+            return False
+        left, right = np.array([(ours[source], theirs[source]) for source in shared]).T
+        return bool(index.model.score(index.records, left, index.records, right).scores.min() < index.model.floor)
+
     for at in np.argsort(-matches.score, kind="stable").tolist():
         first, second = int(matches.left[at]), int(matches.right[at])
         ours, theirs = root(first), root(second)
-        if not (sources[first] in held[theirs] and sources[second] in held[ours]):
+        lacking = not (sources[first] in held[theirs] and sources[second] in held[ours])
+        if lacking and not unlike(held[ours], held[theirs]):
             held[ours] |= held[theirs]
             parents[theirs] = ours
             taken.append(at)

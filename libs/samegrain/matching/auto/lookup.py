@@ -12,7 +12,7 @@ from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import scored_pairs
 from samegrain.matching.auto.rules import CERTAIN_BITS, identities
 from samegrain.matching.auto.summary import as_written, oversharing, summarise
-from samegrain.matching.blocking.keys import key_plan
+from samegrain.matching.blocking.keys import COPIES, key_plan
 from samegrain.matching.blocking.search import pair_numbers
 from samegrain.matching.clustering import cluster
 from samegrain.matching.compare.fields import frozen
@@ -70,5 +70,5 @@ def thorough(index: Index, top: int) -> Index:
         index,
         model=model,
         queries=index.split,
-        plan=key_plan(model.fields, model.frequencies, search, index.plan.blocks),
+        plan=key_plan(model.fields, model.frequencies, search, index.plan.blocks, max(top, COPIES)),
     )

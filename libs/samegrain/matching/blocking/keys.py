@@ -73,7 +73,9 @@ class KeyPlan(NamedTuple):
     """(rows, passes): the user's blocks, negative for none. Only rows that share one are compared."""
 
 
-WORDS, BUDGET, PATIENCE, NEAREST = range(4)
+WORDS, BUDGET, PATIENCE, NEAREST, MOST_COPIES = range(5)
+COPIES = 3
+"""Of one record, the most that are usually taken as candidates."""
 
 
 def plan_search(fields: Sequence[Field], counted: Frequencies, records: Records) -> Search:
@@ -111,14 +113,16 @@ def _field_keys(fields: Sequence[Field], counted: Frequencies, records: Records,
     return tuple(dict.fromkeys(keys[:first] + starts + keys + ends))[:limit]
 
 
-def key_plan(fields: Sequence[Field], counted: Frequencies, search: Search, blocks: NDArray[Any] | None) -> KeyPlan:
+def key_plan(
+    fields: Sequence[Field], counted: Frequencies, search: Search, blocks: NDArray[Any] | None, copies: int = COPIES
+) -> KeyPlan:
     position = {field.name: at for at, field in enumerate(fields)}
     keys = dict.fromkeys([*(((field.name, WHOLE),) for field in fields if field.identifier), *search.keys])
     parts = [(number, position[name], length) for number, key in enumerate(keys) for name, length in key]
     worded = [at for at, field in enumerate(fields) if field.kind not in (DATE, NUMBER, PHONE) and search.words]
     worded.sort(key=lambda at: (fields[at].kind >= PROSE, fields[at].kind != TEXT, counted.typical[at]))
     arrays = np.array(parts, np.int32).reshape(-1, 3), np.array(worded, np.int32)
-    limits = np.array([search.words, search.budget, search.patience, search.nearest], np.int32)
+    limits = np.array([search.words, search.budget, search.patience, search.nearest, copies], np.int32)
     return frozen(KeyPlan(*arrays, limits, np.asarray(np.empty((0, 0)) if blocks is None else blocks, np.int64)))
 
 

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from samegrain.jit import inline, kernel
 from samegrain.matching.blocking.keys import (
     BUDGET,
+    COPIES,
     KEY_MASK,
     MAX_KEYS,
+    MOST_COPIES,
     NEAREST,
     PATIENCE,
     ROW_BITS,
@@ -29,8 +31,6 @@ from samegrain.matching.model.weights import LOW, Weights, weigh
 from samegrain.matching.threads import stable_order
 from samegrain.matching.work import Arrays, unpack
 
-COPIES = 3
-"""Of one record, the most that are taken as candidates."""
 WINDOW = 8
 """Entries read from a list that is too long for the budget: those around the record's own."""
 _MOST_VOTES = 1 << 17
@@ -143,7 +143,7 @@ def _search(queries: Any, rows: Any, indexed: Any, split: Any, index: Any, scori
             count, taken[seen], copies = _pop(heap, count), hash_record(records, other), 0
             for at in range(seen):
                 copies += taken[at] == taken[seen]
-            if copies >= COPIES:
+            if copies >= plan.limits[MOST_COPIES]:
                 continue
             seen += 1
             for _ in range(min((1 << min(max(seen - nearest, 0), 30)) // 2, count - 1)):

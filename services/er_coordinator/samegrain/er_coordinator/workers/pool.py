@@ -35,11 +35,11 @@ class RemoteWorker:
         self._dispatcher, self._cache_bytes = dispatcher, registration.cache_bytes
         self._outbox: SimpleQueue[Iterator[WorkResponse]] = SimpleQueue()  # generators, which run as they are sent
         self._cached: OrderedDict[str, int] = OrderedDict()  # sizes by hash, least recently used first
-        self._attempts: dict[int, tuple[Attempt, bytearray]] = {}
+        self._attempts: dict[int, tuple[Attempt, list[bytes]]] = {}
         self._disconnected = False
 
     def start(self, attempt: Attempt, pending: PendingStage) -> None:
-        self._attempts[attempt.id] = attempt, bytearray()
+        self._attempts[attempt.id] = attempt, []
         self._outbox.put(self._assign(attempt, pending))
 
     def forget(self, hashes: Collection[str]) -> None:
@@ -79,9 +79,9 @@ class RemoteWorker:
 
     def _receive(self, outcome: TaskOutcome) -> None:
         attempt, data = self._attempts[outcome.attempt]
-        data += outcome.data
+        data.append(outcome.data)
         if outcome.last:
-            result = revive(outcome.error) if outcome.HasField("error") else unpack(data)[0]
+            result = revive(outcome.error) if outcome.HasField("error") else unpack(bytearray().join(data))[0]
             del self._attempts[outcome.attempt]
             self._dispatcher.finish(attempt, result)
 
