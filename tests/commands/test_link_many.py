@@ -2,7 +2,6 @@
 
 import csv
 import json
-import random
 
 import pyarrow as pa
 import pytest
@@ -105,8 +104,6 @@ def test_a_thin_record_does_not_chain_two_namesakes(sg):
         other | {name: row[name] for name in kept}
         for row, other in zip(rows[:10], people(10, copies=(1,), seed=9)[0].to_pylist(), strict=True)
     ]
-    full, rng = pa.Table.from_pylist(rows + namesakes), random.Random(1)
-    full = full.append_column("ssn", pa.array([str(rng.randrange(10**8, 10**9)) for _ in range(310)]))
-    full = full.append_column("passport", pa.array([f"P{rng.randrange(10**7, 10**8)}" for _ in range(310)]))
+    full = pa.Table.from_pylist(rows + namesakes)
     found = sg.link(full, full, full.select(kept)[:300]).table["cluster_id"].to_pylist()
     assert not set(found[:10]) & set(found[300:310])

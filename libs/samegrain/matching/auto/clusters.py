@@ -80,7 +80,7 @@ def _joined_across(
 
     Average linkage alone would refuse: sources have different columns, so a record that matches one source's by its
     email may have nothing but a name in common with another's. Where both clusters hold some other source,
-    their records of it must not be clearly unlike, or one thin record would chain two namesakes.
+    their records of it must match too, or one thin record would chain two namesakes.
     """
     labels, scores = clusters
     left, right = matches.left, matches.right
@@ -102,7 +102,7 @@ def _joined_across(
         if not (shared := ours.keys() & theirs.keys()):
             return False
         left, right = np.array([(ours[source], theirs[source]) for source in shared]).T
-        return bool(index.model.score(index.records, left, index.records, right).scores.min() < index.model.floor)
+        return bool(index.model.score(index.records, left, index.records, right).scores.min() < index.model.cut_bits)
 
     for at in np.argsort(-matches.score, kind="stable").tolist():
         first, second = int(matches.left[at]), int(matches.right[at])
