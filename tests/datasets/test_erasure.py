@@ -97,6 +97,14 @@ def test_it_takes_the_jobs_of_dry_runs_and_other_sources_but_not_of_other_datase
     assert [job.id for job in jobs.list()] == [last]
 
 
+def test_deleting_a_record_leaves_the_jobs_of_other_sources(local):
+    local.load(NIGHTLY)
+    jobs = local.sg.jobs
+    jobs.result(other := jobs.submit(companies()[:20], dataset="d", source="erp", id="id").id)
+    local.delete_records("crm", ["a"])
+    assert [job.id for job in jobs.list()] == [other]
+
+
 def test_it_takes_the_earlier_values_of_a_record_that_has_left_it(local):
     local.load(NIGHTLY)
     local.resolve(NEWCOMER, source="web", id="w")

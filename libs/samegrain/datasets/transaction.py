@@ -70,6 +70,7 @@ class Transaction:
         self.events: NDArray[Any] = np.empty(0, EVENT)
         self.found = Found(join_pairs([]), 0)
         """What the new rows, or on reclustering all rows, were found to be like."""
+        self.sources_with_deletions: set[str] = set()
         self.destroys_values = False
         """Whether values are removed for good, so that no copy of them should be left."""
         self.before_training: Callable[[Version], object] = lambda _: None
@@ -150,6 +151,7 @@ class Transaction:
             return
         version, every = self.version, [rows]
         for number in np.unique(version.sources[rows]).tolist():
+            self.sources_with_deletions.add(version.manifest.sources[number].name)
             ids = version.pages.take(rows[version.sources[rows] == number])["id"].combine_chunks()
             every.append(version.ever(number, ids.drop_null())[0])
         rows, verdicts = np.unique(np.concatenate(every)), version.verdicts

@@ -79,7 +79,7 @@ def _joined_across(
     """Best first, a match brings a cluster the records of a source that it lacks.
 
     Average linkage alone would refuse: sources have different columns, so a record that matches one source's by its
-    email may have nothing but a name in common with another's. Where both clusters hold some other source,
+    email may have nothing but a name in common with another's. Where both clusters hold a third source,
     their records of it must match too, or one thin record would chain two namesakes.
     """
     labels, scores = clusters
@@ -98,8 +98,8 @@ def _joined_across(
             label = parents[label]
         return label
 
-    def unlike(ours: Mapping[int, int], theirs: Mapping[int, int]) -> bool:
-        if not (shared := ours.keys() & theirs.keys()):
+    def unlike(ours: Mapping[int, int], theirs: Mapping[int, int], matched: set[int]) -> bool:
+        if not (shared := ours.keys() & theirs.keys() - matched):
             return False
         left, right = np.array([(ours[source], theirs[source]) for source in shared]).T
         return bool(index.model.score(index.records, left, index.records, right).scores.min() < index.model.cut_bits)
@@ -108,7 +108,7 @@ def _joined_across(
         first, second = int(matches.left[at]), int(matches.right[at])
         ours, theirs = root(first), root(second)
         lacking = not (sources[first] in held[theirs] and sources[second] in held[ours])
-        if lacking and not unlike(held[ours], held[theirs]):
+        if lacking and not unlike(held[ours], held[theirs], {sources[first], sources[second]}):
             held[ours] |= held[theirs]
             parents[theirs] = ours
             taken.append(at)

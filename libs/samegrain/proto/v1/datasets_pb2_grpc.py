@@ -182,7 +182,7 @@ class DatasetServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteRecords(self, request, context):
-        """Delete records with their earlier values, and the dataset's finished jobs. Needs `erase`.
+        """Delete records with their earlier values, and the kept jobs that loaded their source. Needs `erase`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

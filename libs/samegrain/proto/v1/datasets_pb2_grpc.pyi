@@ -32,7 +32,7 @@ class DatasetServiceStub:
     or `update` to change a stored record of a source that was loaded from a file.
     """
     DeleteRecords: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.DeleteRecordsRequest, _datasets_pb2.DeleteRecordsResponse]
-    """Delete records with their earlier values, and the dataset's finished jobs. Needs `erase`."""
+    """Delete records with their earlier values, and the kept jobs that loaded their source. Needs `erase`."""
     EraseEntity: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.EraseEntityRequest, _datasets_pb2.EraseEntityResponse]
     """Delete all of an entity's records, and keep later loads and restores from bringing them back. Needs `erase`."""
     Decide: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.DecideRequest, _datasets_pb2.DecideResponse]
@@ -116,7 +116,7 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _datasets_pb2.DeleteRecordsRequest,
         context: _grpc.ServicerContext,
     ) -> _datasets_pb2.DeleteRecordsResponse:
-        """Delete records with their earlier values, and the dataset's finished jobs. Needs `erase`."""
+        """Delete records with their earlier values, and the kept jobs that loaded their source. Needs `erase`."""
 
     @_abc_1.abstractmethod
     def EraseEntity(

@@ -28,7 +28,7 @@ from samegrain.er_coordinator.jobs.queue import JobQueue
 from samegrain.errors import Conflict, NotFound, WrongState
 from samegrain.ids import PLATFORM_SCHEMA
 from samegrain.logs import log
-from samegrain.proto.v1.datasets_pb2 import WRITE_KIND_RESOLVE, WriteKind
+from samegrain.proto.v1.datasets_pb2 import WRITE_KIND_ERASE, WRITE_KIND_RESOLVE, WriteKind
 from samegrain.rpc.service import Call, Host
 from samegrain.store.sqlite import SqliteStore
 
@@ -94,7 +94,9 @@ class DatasetWriter:
             if dry_run or not (transaction.changed or request):
                 return answered
             if transaction.destroys_values:
-                self.forget_jobs(stored.manifest)
+                self.forget_jobs(
+                    stored.manifest, None if kind == WRITE_KIND_ERASE else transaction.sources_with_deletions
+                )
             new = transaction.matcher
             if transaction.change.retrained:
                 new = self._without_expired(new, by_resolve=kind == WRITE_KIND_RESOLVE)
@@ -122,12 +124,13 @@ class DatasetWriter:
             self.forget_jobs(self.storage.manifest(name))
             fenced(partial(self.cache.delete, name))
 
-    def forget_jobs(self, manifest: Manifest) -> None:
-        """A kept job holds its file, and that of a dry run or of another source may have the same records."""
+    def forget_jobs(self, manifest: Manifest, sources: set[str] | None = None) -> None:
+        """A kept job holds its file. None stands for every source, and for dry runs."""
         queue = self._queue()
         for record in queue.records():
             applied = record.finished or record.id in manifest.jobs
-            if record.dataset == manifest.name and applied:
+            concerned = sources is None or record.load.partition("/")[2] in sources
+            if record.dataset == manifest.name and concerned and applied:
                 with suppress(NotFound):
                     job = queue.find(record.id)
                     if not job.record.finished:
