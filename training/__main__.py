@@ -1,8 +1,8 @@
 """python -m training [weights] [cross-validate] [--seeds N...]
 
 `weights` trains once for each seed on everything that it may, and writes them into the package as one ensemble.
-`cross-validate` does so without each fold of the public sets, and scores that fold by each seed and by the ensemble.
-It leaves those networks in build/, to study their errors.
+`cross-validate` does so for the first two seeds without each fold of the public sets, and scores that fold by each
+seed and by both together. It leaves those networks in build/, for the benchmark of answers and to study their errors.
 """
 
 import argparse
@@ -76,13 +76,19 @@ def main() -> None:
     TRAINED.mkdir(parents=True, exist_ok=True)
     seeds, folds = arguments.seeds, range(len(public.folds()))
     with multiprocessing.get_context("fork").Pool(PROCESSES, maxtasksperchild=1) as pool:
+        # All trainings are queued at once, so that no core idles between the two tasks.
+        queued = {
+            (fold, seed): pool.apply_async(train_without, (fold, seed))
+            for task, own_seeds, own_folds in (("weights", seeds, [None]), ("cross-validate", seeds[:2], folds))
+            if task in arguments.tasks
+            for seed in own_seeds
+            for fold in own_folds
+        }
         if "weights" in arguments.tasks:
-            Networks.together(pool.starmap(train_without, [(None, seed) for seed in seeds], 1)).save(network.PATH)
+            Networks.together([queued[None, seed].get() for seed in seeds]).save(network.PATH)
             print(f"Wrote {network.PATH.name}.", flush=True)
         if "cross-validate" in arguments.tasks:
-            trained = {
-                f"Seed {seed}": pool.starmap(train_without, [(fold, seed) for fold in folds], 1) for seed in seeds
-            }
+            trained = {f"Seed {seed}": [queued[fold, seed].get() for fold in folds] for seed in seeds[:2]}
             trained["Together"] = [*map(Networks.together, zip(*trained.values(), strict=True))]
             for title, networks in trained.items():
                 print(f"\n## {title}\n")
