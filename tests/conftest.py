@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -8,6 +9,7 @@ os.environ["SAMEGRAIN_WARM_UP"] = "false"  # most services in tests never run a 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for name in ("SAMEGRAIN_SERVER", "SAMEGRAIN_CERTS", "SAMEGRAIN_CONFIG", "KUBERNETES_SERVICE_HOST"):
     os.environ.pop(name, None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a run in the background ignores it, and so would children
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import random
-import resource
 import shlex
 import signal
 import subprocess
@@ -15,7 +14,7 @@ import pytest
 
 from samegrain.tables.read import read_table
 from samegrain.tables.write import write_table
-from tests.support.services import COMMAND, ROOT, SHARED, needs_shared, samegrain, up
+from tests.support.services import COMMAND, ROOT, SHARED, limited, needs_shared, samegrain, up
 
 COMPANIES = ROOT / "examples/companies.csv"
 JARO = ["--on", "name", "--scorer", "jaro", "--threshold", "0.9"]
@@ -127,8 +126,8 @@ def test_running_out_of_room_leaves_every_file_as_it_was():
     Path("o.csv").write_text("before")
     before = files()
     arguments = ["dedupe", "many.csv", *JARO, "-o", "o.csv", "--pairs", "p.jsonl"]
-    room = (32 << 20,) * 2  # enough for the job's own files, and not for a million pairs as JSON
-    done = samegrain(*arguments, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, room))
+    room = 32 << 20  # enough for the job's own files, and not for a million pairs as JSON
+    done = samegrain(*arguments, status=1, command=limited("RLIMIT_FSIZE", room))
     assert "Cannot write p.jsonl" in done.stderr
     assert files() == before
 
@@ -150,12 +149,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_the_job():
     before = files()
     screen, terminal = pty.openpty()
     command = [*COMMAND, "dedupe", "slow.txt", "--scorer", "levenshtein", "--threshold", "0.6", "-o", "o.csv"]
-    process = subprocess.Popen(
-        command,
-        stderr=terminal,
-        env=os.environ | {"TERM": "xterm", "COLUMNS": "120"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a run in the background ignores it
-    )
+    process = subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"})
     os.close(terminal)
     try:
         shown = b""

@@ -42,12 +42,7 @@ main()
 )
 def test_a_signal_during_start_up_ends_with_one_line(module, manner, number, tmp_path):
     arguments = ["dedupe", ROOT / "examples/companies.csv", "-o", tmp_path / "out.csv", manner, module, str(+number)]
-    done = subprocess.run(
-        [sys.executable, "-c", PROGRAM, *arguments],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        capture_output=True,
-        text=True,
-    )
+    done = subprocess.run([sys.executable, "-c", PROGRAM, *arguments], capture_output=True, text=True)
     assert done.returncode == 128 + number
     assert [line for line in done.stderr.splitlines() if not line.startswith("note:")] == [
         "Interrupted. No file was left half written."

@@ -24,9 +24,15 @@ SHARED = Path(os.environ.get("SAMEGRAIN_SHARED", ROOT.parent / "shared"))
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no shared data: set SAMEGRAIN_SHARED")
 
 
-def samegrain(*arguments, status=0, **options):
+def limited(name, limit):
+    """COMMAND under a resource limit. A `preexec_fn` would fork this process, and gRPC may abort in the child."""
+    start = "import os, resource, sys; resource.setrlimit(resource.{}, [{}] * 2); os.execv(sys.argv[1], sys.argv[1:])"
+    return [sys.executable, "-c", start.format(name, limit), *COMMAND]
+
+
+def samegrain(*arguments, status=0, command=COMMAND, **options):
     """Run the command, and check its exit status and that it printed no traceback."""
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import resource
 import subprocess
 import zipfile
 
@@ -15,7 +14,7 @@ import xlsxwriter
 
 from samegrain.errors import LimitExceeded
 from samegrain.tables.read import read_bytes, read_table
-from tests.support.services import COMMAND
+from tests.support.services import limited
 
 CAP_BYTES = 2 << 30
 LONG = "x" * 1_000_000
@@ -69,12 +68,7 @@ PAST_A_LIMIT = {
 
 
 def refusal(path):
-    done = subprocess.run(
-        [*COMMAND, "dedupe", path],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES)),
-        capture_output=True,
-        text=True,
-    )
+    done = subprocess.run([*limited("RLIMIT_DATA", CAP_BYTES), "dedupe", path], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, ""), done.stderr
     return done.stderr.splitlines()[-1]
 
