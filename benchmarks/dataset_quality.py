@@ -10,7 +10,6 @@ from samegrain.tables.read import read_table
 from tests.datasets.rig import Dataset
 from tests.support.services import SHARED
 
-IN_PARTS = ("fake_1000", "cora", "febrl3", "patstat", "musicbrainz_20k", "historical_50k")[: 1 if SMALL else None]
 CUSTOMERS = SHARED / "scenarios/customers"
 
 
@@ -51,8 +50,8 @@ def two_sources(table: Table, sg) -> None:
 
 
 def four_loads(table: Table, sg) -> None:
-    for name in IN_PARTS:
-        folder, dataset = SHARED / "data" / name, Dataset.create(sg, name)
+    for folder in sorted(path.parent for path in SHARED.glob("data/*/records.csv"))[: 1 if SMALL else None]:
+        name, dataset = folder.name, Dataset.create(sg, folder.name)
         records = read_table(folder / "records.csv")
         parts = np.array_split(np.random.default_rng(0).permutation(len(records)), 4)
         first, *_ = [dataset.load(records.take(part)).table["entity_id"].to_numpy() for part in parts]

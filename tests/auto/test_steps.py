@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.auto.clusters import recluster, recluster_rows
+from samegrain.matching.auto.clusters import recluster
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.pairs import scored_pairs
@@ -114,18 +114,6 @@ def test_an_index_is_unchanged_by_what_is_made_from_it(fitted):
     query = encoded(index, records.slice(0, 1))
     assert not {0, index.size} & set(parent.removed([0, index.size]).search(query).right)
     assert {0, index.size} <= set(parent.search(query).right)
-
-
-def test_loading_in_parts_comes_close_to_one_load(fitted):
-    records, entities, index = fitted
-    grown, labels = Index.build(index.model, encoded(index, records.slice(0, 0))), np.arange(len(records))
-    for new in np.array_split(np.arange(len(records)), 10):
-        grown = grown.added(encoded(index, records.take(new)))
-        pairs = neighbours(grown, new)
-        touched = np.flatnonzero(np.isin(labels, labels[np.concatenate([new, pairs.left, pairs.right])]))
-        labels[touched] = recluster_rows(grown, touched)[0].labels
-    at_once = recluster(index, neighbours(index)).labels
-    assert f1(labels, entities) == pytest.approx(f1(at_once, entities), abs=0.005)
 
 
 def test_a_new_source_is_aligned_to_a_frozen_model():

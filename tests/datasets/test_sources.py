@@ -1,16 +1,12 @@
 """Several sources: how their columns are paired, how those may change, and how well they link."""
 
 import random
-from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from samegrain.database import Database
-from samegrain.datasets.matcher import reopened
 from samegrain.datasets.sources.pairing import judged
-from samegrain.datasets.storage.sql import Storage
 from samegrain.errors import InvalidInput
 from samegrain.matching.compare.levels import DIFFERENT, EQUAL
 from samegrain.matching.evaluation import evaluate
@@ -47,13 +43,13 @@ def test_unrelated_columns_of_the_customer_files_are_not_paired(local):
     assert evaluate(local.export(), read_table(SHARED / "scenarios/customers/truth.csv")).pairwise.f1 > 0.92
 
 
-@pytest.mark.parametrize(("second", "linked"), [(slice(300, 600), [1, 2]), (slice(0, 300), [1])])
-def test_a_source_has_a_link_model_unless_those_before_it_overlap(local, home, second, linked):
+def test_a_record_is_linked_to_a_thing_that_two_earlier_sources_both_hold(local):
     table = local.sg.dedupe(companies(), id="id").unique.select(companies().column_names)
-    for source, rows in zip("abc", (slice(0, 300), second, slice(200, 400)), strict=True):
+    for source, rows in zip("abc", (slice(0, 300), slice(0, 300), slice(200, 400)), strict=True):
         local.load(table[rows], source)
-    with closing(Storage(Database("datasets", None, home))) as storage:
-        assert [*reopened(storage.read("d", None), None).links] == linked
+    entities, ids = local.entities(), table["id"].to_pylist()
+    assert all(entities["a", id] == entities["b", id] == entities["c", id] for id in ids[200:300])
+    assert len({*entities.values()}) >= 398
 
 
 def test_dates_that_disagree_between_matching_records_are_not_paired(local):

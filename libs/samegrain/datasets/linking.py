@@ -1,13 +1,14 @@
 """Scores pairs as `link` does where they cross sources, and as `dedupe` does within one.
 
 Two files usually overlap far more than either repeats itself, and a record's rivals are those of its own source. So
-each source that came as a file has a link model, against the sources before it. It shares the fields, frequencies
+each source that came as a file has a link model against each source before it. These share the fields, frequencies
 and search of the dataset's model, and so its encoded records.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -25,44 +26,29 @@ from samegrain.matching.model import recipe
 from samegrain.matching.model.model import Model, unlearned
 from samegrain.matching.work import Runner
 
-Links = Mapping[int, Model]
-"""By the number of the later source."""
+Link = tuple[int, int]
+"""The numbers of two sources, the earlier first."""
+Links = Mapping[Link, Model]
 
 LEAST_RECORDS = 50
 """On each side, to learn from."""
-MOST_LINKS = 16
-"""Each costs a pass over the dataset at every training. Further sources are scored by the dataset's own model."""
-MOST_SHARED = 0.25
-"""Of the earlier sources' records, those in an entity with another of these sources."""
+MOST_LINKS = 28
+"""Those between eight sources. Each costs a pass over its two at every training. Any further two sources are scored
+by the dataset's own model."""
 
 
-def linked_sources(version: Version) -> list[int]:
-    """Those that a training would now learn a link model for. A recipe is the user's own model, for every pair."""
-    manifest = version.manifest
-    before = np.cumsum([0, *(source.records for source in manifest.sources)])
-    able = [
-        number
-        for number, source in enumerate(manifest.sources)
-        if source.from_file and min(source.records, before[number]) >= LEAST_RECORDS
-    ]
-    return [] if "recipe" in manifest.options else [each for each in able[:MOST_LINKS] if not _overlap(version, each)]
-
-
-def _overlap(version: Version, before: int) -> bool:
-    """Whether the sources before one hold the same things. A link model would take their records for rivals."""
-    if before < 2:
-        return False
-    rows = np.flatnonzero((version.sources < before) & (version.entities > 0))
-    _, first, entity = np.unique(version.entities[rows], return_index=True, return_inverse=True)
-    shared = np.zeros(len(first), bool)
-    shared[entity[version.sources[rows] != version.sources[rows[first]][entity]]] = True
-    return bool(shared[entity].sum() > MOST_SHARED * len(rows))
+def wanted_links(version: Version) -> list[Link]:
+    """Those that a training would now learn a model for. A recipe is the user's own model, for every pair."""
+    sources = version.manifest.sources
+    large = [number for number, source in enumerate(sources) if source.records >= LEAST_RECORDS]
+    able = ((earlier, later) for at, later in enumerate(large) if sources[later].from_file for earlier in large[:at])
+    return [] if "recipe" in version.manifest.options else [*islice(able, MOST_LINKS)]
 
 
 def learn_links(version: Version, index: Index, runner: Runner) -> Links:
     links, blank = {}, replace(index.model, learned=unlearned(len(index.model.fields)))
-    for source in linked_sources(version):
-        part, order = _sides(index.under(blank), version.sources, source, version.rows())
+    for link in wanted_links(version):
+        part, order = _sides(index.under(blank), version.sources, link, version.rows())
         model = replace(blank, learned=learn(part, runner))
         places, decisions = np.full(index.size, -1), version.decisions
         places[order] = np.arange(len(order))
@@ -70,27 +56,27 @@ def learn_links(version: Version, index: Index, runner: Runner) -> Links:
         if (across := (pairs[:, 0] >= 0) & (pairs[:, 0] < part.split) & (pairs[:, 1] >= part.split)).any():
             labelled = learn_from_labels(part.under(model), pairs[across], decisions["same"][across])
             model = replace(model, learned=labelled)
-        links[source] = model
+        links[link] = model
     return links
 
 
 def links_to_bytes(links: Links) -> bytes:
-    return json.dumps({source: recipe.dumps(model) for source, model in links.items()}).encode() if links else b""
+    return json.dumps([[*link, recipe.dumps(model)] for link, model in links.items()]).encode() if links else b""
 
 
 def links_from_bytes(stored: bytes, model: Model) -> Links:
     links = {}
-    for source, text in dict(json.loads(stored or b"{}")).items():
+    for earlier, later, text in json.loads(stored or b"[]"):
         design, _, learned = recipe.loads(text)
         if not learned or design.fields != model.fields:
             raise InvalidInput("The stored model is damaged: its parts do not fit together.", "INVALID_MODEL")
-        links[int(source)] = replace(model, learned=learned)
+        links[earlier, later] = replace(model, learned=learned)
     return links
 
 
-def link_between(first: Any, second: Any) -> NDArray[Any]:
-    """For pairs of sources: the one whose link model scores their records if it has one, or -1 if they are one."""
-    return np.where(first == second, -1, np.maximum(first, second))
+def crosses(links: Iterable[Link], first: Any, second: Any) -> NDArray[np.bool_]:
+    """For pairs of sources, in either order: whether they are the two of one of the links."""
+    return np.isin(pair_numbers(first, second), pair_numbers(*np.array([*links], np.int64).reshape(-1, 2).T))
 
 
 def dataset_pairs(
@@ -106,10 +92,10 @@ def dataset_pairs(
     few = len(rows) * 2 * index.model.search.nearest < index.size
     scope = np.unique(np.concatenate([rows, pairs.left, pairs.right])) if few else np.flatnonzero(index.postings.alive)
     certain = pairs.score >= CERTAIN_BITS
-    parts = [pairs.take(certain | ~np.isin(link_between(sources[pairs.left], sources[pairs.right]), list(links)))]
-    for source, model in links.items():
-        if (sources[scope] == source).any() and (sources[scope] < source).any():
-            part, order = _sides(index.under(_without_identifiers(model)), sources, source, scope)
+    parts = [pairs.take(certain | ~crosses(links, sources[pairs.left], sources[pairs.right]))]
+    for link, model in links.items():
+        if np.isin(link, sources[scope]).all() and np.isin(link, sources[rows]).any():
+            part, order = _sides(index.under(_without_identifiers(model)), sources, link, scope)
             across, more = scored_pairs(part, runner, None, f"{stage} across sources")
             across = across._replace(left=order[across.left], right=order[across.right])
             undecided = ~np.isin(pair_numbers(*across[:2]), pair_numbers(*pairs.take(certain)[:2]))
@@ -124,8 +110,8 @@ def _without_identifiers(model: Model) -> Model:
     return model if fields == model.fields else replace(model, fields=fields)
 
 
-def _sides(index: Index, sources: NDArray[np.int16], source: int, rows: Rows) -> tuple[Index, NDArray[np.int32]]:
-    """An index of `rows` with the earlier sources on the left and this one on the right, and the row of each."""
-    left, right = rows[sources[rows] < source], rows[sources[rows] == source]
+def _sides(index: Index, sources: NDArray[np.int16], link: Link, rows: Rows) -> tuple[Index, NDArray[np.int32]]:
+    """An index of those `rows` that are of the two sources, as a left and a right table, and the row of each."""
+    left, right = (rows[sources[rows] == source] for source in link)
     order = np.concatenate([left, right]).astype(np.int32)
     return Index.build(index.model, index.part(order).records, (len(left), len(right))), order

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from samegrain.datasets.entity_ids import among
-from samegrain.datasets.linking import Links, dataset_pairs, learn_links, link_between, links_from_bytes, links_to_bytes
+from samegrain.datasets.linking import Links, crosses, dataset_pairs, learn_links, links_from_bytes, links_to_bytes
 from samegrain.datasets.manifest import Source
 from samegrain.datasets.pages import Rows
 from samegrain.datasets.sources.reading import unified, unified_rows
@@ -64,11 +64,11 @@ class Matcher:
 
         pairs, sources = found(self.model), self.version.sources
         if source is not None and self.links:
-            parts = [pairs.take(~np.isin(link_between(source, sources[pairs.right]), list(self.links)))]
-            for later, model in self.links.items():
-                if later >= source:
+            parts = [pairs.take(~crosses(self.links, source, sources[pairs.right]))]
+            for link, model in self.links.items():
+                if source in link:
                     across = found(model)
-                    parts.append(across.take(link_between(source, sources[across.right]) == later))
+                    parts.append(across.take(crosses([link], source, sources[across.right])))
             pairs = join_pairs(parts)
         if any(field.must_agree for field in self.model.fields):
             pairs.score[self._in_conflict(queries, pairs)] = -CERTAIN_BITS

@@ -13,7 +13,7 @@ from samegrain.datasets.clustering import cluster_all, cluster_near
 from samegrain.datasets.entity_ids import EVENT, Draw, Ids, inherit
 from samegrain.datasets.erasure import digests, is_erased, row_digests
 from samegrain.datasets.history import log
-from samegrain.datasets.linking import linked_sources
+from samegrain.datasets.linking import wanted_links
 from samegrain.datasets.manifest import Manifest, Source
 from samegrain.datasets.matcher import Matcher, alignment_of, is_outdated, reopened, train
 from samegrain.datasets.pages import Rows, as_page, equal_rows, named, without_repeats
@@ -243,9 +243,10 @@ class Transaction:
         """With a new model, if one is asked for or due. A write does not fail for a training that was merely due."""
         manifest = self.version.manifest
         needed = self.retrain or not (self.matcher.index and self._base.manifest.records and manifest.records)
-        if self._kind == WRITE_KIND_LOAD and self._source in linked_sources(self.version):
+        links = {link for link in wanted_links(self.version) if self._source in link}
+        if self._kind == WRITE_KIND_LOAD and links:
             source = manifest.sources[self._source]
-            self._training_due |= self._source not in self.matcher.links or source.records >= 2 * source.trained_on
+            self._training_due |= not links <= self.matcher.links.keys() or source.records >= 2 * source.trained_on
         self._training_due |= len(self._fresh) >= LARGE_WRITE * manifest.records > 0
         if not (needed or self._training_due or outgrown(manifest, len(self.version.entities))):
             return None

@@ -1,4 +1,4 @@
-"""From scored pairs to clusters, for a whole index or the part that a load touched."""
+"""From scored pairs to clusters, for a whole index or a part of one."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,14 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.pairs import scored_pairs
 from samegrain.matching.auto.rules import CERTAIN_BITS, exclusive_labels
 from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs, pair_numbers
 from samegrain.matching.clustering import cluster
 from samegrain.matching.model.weights import probability
-from samegrain.matching.pipeline import SerialRunner
-from samegrain.matching.work import Runner
 
 REACH = 2.0
 """Two clusters of one thing are expected to have so many scored pairs for each record of the smaller one."""
@@ -139,27 +136,3 @@ def _sample_across(index: Index, pairs: Pairs, labels: NDArray[np.int64]) -> Pai
     )
     drawn = Pairs(left, right, index.model.score(index.records, left, index.records, right).scores)
     return distinct_pairs(join_pairs([pairs.take(np.isin(between, linked)), drawn]))
-
-
-def recluster_rows(
-    index: Index, rows: Any, runner: Runner | None = None, must: Any = None, never: Any = None
-) -> tuple[Clusters, Pairs]:
-    """Cluster `rows` afresh, among themselves: their labels and scores, in their order, and their pairs.
-
-    Labels, pairs and constraints name rows of the index. The cost follows `rows`, not the index.
-    """
-    runner, rows = runner or SerialRunner(), np.asarray(rows, np.int64)
-    ordered = np.unique(rows)
-
-    def local(pairs: Any) -> NDArray[np.int64]:
-        pairs = np.array(_NO_PAIRS if pairs is None else pairs, np.int64).reshape(-1, 2)
-        return np.asarray(np.searchsorted(ordered, pairs[np.isin(pairs, ordered).all(axis=1)]))
-
-    pairs = scored_pairs(index, runner, ordered, "compare again").pairs
-    pairs = pairs.take(np.isin(pairs.left, ordered) & np.isin(pairs.right, ordered))
-    ends = (np.searchsorted(ordered, end).astype(np.int32) for end in pairs[:2])
-    labels, scores = recluster(
-        index.part(ordered), Pairs(next(ends), next(ends), pairs.score), local(must), local(never)
-    )
-    places = np.searchsorted(ordered, rows)
-    return Clusters(ordered[labels[places]], scores[places]), pairs

@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 
 from samegrain.datasets.entity_ids import among
-from samegrain.datasets.linking import link_between
 from samegrain.datasets.matcher import Matcher
 from samegrain.datasets.pages import TEXT, Rows
 from samegrain.datasets.sources.reading import unified_rows
@@ -33,7 +32,7 @@ def explain(matcher: Matcher, request: pb.ExplainRecordsRequest, call: Call) -> 
         raise InvalidInput("Give two different records.", "INVALID_OPTIONS")
     assert matcher.index
     rows, number, records = np.append(left, right), pair_numbers(left, right), matcher.index.records
-    model = matcher.links.get(int(link_between(*version.sources[rows])), matcher.model)
+    model = matcher.links.get(tuple(sorted(version.sources[rows].tolist())), matcher.model)
     alone, pairs = model.score(records, left, records, right), matcher.pairs(for_call(call), np.sort(rows)).pairs
     found = pairs.score[pair_numbers(pairs.left, pairs.right) == number]
     own_bits = float(alone.scores[0])
