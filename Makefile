@@ -4,12 +4,12 @@ PYTHON ?= python3
 PROTOS := $(wildcard protos/samegrain/proto/v1/*.proto)
 PROTO_OUT ?= libs
 SEEDS ?= 0 1 2
-BENCHMARKS ?= explicit automatic scenarios files cluster datasets dataset_quality dataset_overload ids router rpc
+BENCHMARKS ?= explicit automatic scenarios files cluster datasets dataset_quality dataset_overload review ids router rpc
 
 # uv trusts the certificates that the system does, as pip and npm do.
 export UV_SYSTEM_CERTS := true
 
-.PHONY: install demo servers kernels test chaos check-exits check-install weights cross-validate train bench lint format proto reference lock
+.PHONY: install demo servers kernels test chaos check-exits check-install weights cross-validate train cross-validate-answers bench lint format proto reference lock
 
 install: .venv/installed
 
@@ -65,6 +65,9 @@ weights cross-validate: train
 train: .venv-training/installed
 	$(if $(filter weights,$(MAKECMDGOALS)),.venv-training/bin/python -m training.lexicon)
 	.venv-training/bin/python -m training $(filter weights cross-validate,$(MAKECMDGOALS)) --seeds $(SEEDS)
+
+cross-validate-answers: .venv-training/installed
+	.venv-training/bin/python -m training.answers
 
 bench: kernels servers .venv-peers/installed
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status

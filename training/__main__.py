@@ -2,14 +2,13 @@
 
 `weights` trains once for each seed on everything that it may, and writes them into the package as one ensemble.
 `cross-validate` does so for the first two seeds without each fold of the public sets, and scores that fold by each
-seed and by both together. It leaves those networks in build/, for the benchmark of answers and to study their errors.
+seed and by both together. It leaves those networks in build/, for `training.answers` and to study their errors.
 """
 
 import argparse
 import multiprocessing
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # one process for each core
@@ -19,12 +18,12 @@ from samegrain.matching.model.network import Networks
 from training import public, rounds
 from training.episode_files import read_episodes, write_episodes
 from training.episodes import CLOSE, GENERATED, TINY, Episode
+from training.public import TRAINED
 from training.scores import Score, score
 
 PUBLIC_EPISODES, GENERATED_EPISODES = 22, {GENERATED: 2600, TINY: 3000, CLOSE: 1000}
 PROCESSES, FILES = 2, 128
-BUILD = Path(__file__).parents[1] / "build"
-EPISODES, TRAINED = BUILD / "episodes", BUILD / "networks"
+EPISODES = public.BUILD / "episodes"
 
 _episodes: list[Episode] = []
 """Forked processes share these."""

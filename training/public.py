@@ -12,6 +12,8 @@ from samegrain.tables.read import read_table
 from training.generators import Labelled
 
 SHARED = Path(os.environ.get("SAMEGRAIN_SHARED", Path(__file__).parents[2] / "shared"))
+BUILD = Path(__file__).parents[1] / "build"
+TRAINED = BUILD / "networks"
 COPYLEFT = ("amazon_google", "census_winkler", "dutch_towns")
 """These copies come from GPL or AGPL repositories. They are scored, and never learned from."""
 

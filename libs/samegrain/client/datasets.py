@@ -230,20 +230,27 @@ class Datasets:
         return self._once(self._stub.EraseEntity, request, request_id).change
 
     def decide(
-        self, name: str, decisions: Iterable[tuple[Key, Key, bool | None]], *, request_id: str = ""
+        self, name: str, decisions: Iterable[tuple[Key, Key, bool | None]], *, reviewer: str = "", request_id: str = ""
     ) -> pb.DatasetChange:
-        """Each is two records and whether they are the same thing, or None to leave that to the model again."""
+        """Each is two records and whether they are the same thing, or None to leave that to the model again.
+
+        They are stored with the caller's principal, the time, and the name of the `reviewer`.
+        """
         given = [{"first": _key(a), "second": _key(b), "verdict": VERDICTS.get(same)} for a, b, same in decisions]
-        request = message(pb.DecideRequest, dataset=name, decisions=given)
+        request = message(pb.DecideRequest, dataset=name, decisions=given, reviewer=reviewer)
         return self._once(self._stub.Decide, request, request_id).change
 
     def decisions(self, name: str) -> builtins.list[tuple[Key, Key, bool]]:
         """The decisions, in the form that `decide` takes."""
         return [
             ((each.first.source, each.first.id), (each.second.source, each.second.id), each.verdict == pb.VERDICT_SAME)
-            for page in all_pages(self._stub.ListDecisions, message(pb.ListDecisionsRequest, dataset=name))
-            for each in page.decisions
+            for each in self.decision_log(name)
         ]
+
+    def decision_log(self, name: str) -> builtins.list[pb.Decision]:
+        """The decisions in force, oldest first, with who made each and when."""
+        pages = all_pages(self._stub.ListDecisions, message(pb.ListDecisionsRequest, dataset=name))
+        return [decision for page in pages for decision in page.decisions]
 
     def retrain(
         self,
@@ -307,9 +314,14 @@ class Datasets:
         )
 
     def review(self, name: str, count: int = 50, *, across_sources: bool = False) -> builtins.list[pb.DoubtfulPair]:
-        """The undecided pairs that the model is least sure of, for `decide`."""
+        """The undecided pairs that would teach the model most, for `decide`."""
         request = message(pb.ReviewPairsRequest, dataset=name, count=count, across_sources=across_sources)
         return self._stub.ReviewPairs(request, timeout=WRITE_TIMEOUT_S).pairs[:]
+
+    def review_pool(self, name: str) -> pb.ReviewPairsResponse:
+        """The model, and the pairs that questions are chosen from, for a client that chooses them itself."""
+        request = message(pb.ReviewPairsRequest, dataset=name, count=1, with_pool=True)
+        return self._stub.ReviewPairs(request, timeout=WRITE_TIMEOUT_S)
 
     def feed(self, name: str, after: int = 0, *, wait: bool = False, shard_by: str = "") -> Iterator[pb.FeedEvent]:
         """The merges, splits, removals and restorations after a position. With `wait`, it never ends."""
@@ -326,9 +338,13 @@ class Datasets:
         golden: bool = False,
         rules: Sequence[str] = (),
         provenance: bool = False,
+        unified: bool = False,
         shard_by: str = "",
     ) -> pa.Table:
-        """Every record with its entity, or one golden record for each entity. A rule is RULE or COLUMN=RULE."""
+        """Every record with its entity, or one golden record for each entity. A rule is RULE or COLUMN=RULE.
+
+        Records are under their sources' own headers or, if `unified`, under the dataset's columns as it compares them.
+        """
         from samegrain.jobs.bundles import gather
         from samegrain.tables.formats.arrow_ipc import decode_table
         from samegrain.tables.frames import for_pandas
@@ -340,6 +356,7 @@ class Datasets:
             rules=_several(rules),
             shard_by=shard_by,
             provenance=provenance,
+            unified=unified,
             format="arrow",
         )
         return for_pandas(decode_table(gather(reply.data for reply in self._stub.ExportDataset(request))))

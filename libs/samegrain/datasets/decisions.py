@@ -6,18 +6,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from samegrain.datasets.manifest import Manifest
 from samegrain.datasets.version import DECISION, IN_FORCE, Version
 from samegrain.errors import InvalidInput, LimitExceeded
 from samegrain.matching.blocking.search import join_pairs, pair_numbers
 from samegrain.matching.clustering import cluster
 
-MAX_DECISIONS = 1_000_000
+MAX_DECISIONS, MAX_AUTHORS, MAX_REVIEWER_LENGTH = 1_000_000, 10_000, 100
+Origin = tuple[int, int]
+"""A decision's time and author."""
 Verdicts = dict[tuple[int, int], bool | None]
 """By pair of rows, the lower first. None leaves a pair to the model."""
 
 
 def by_pair(decisions: NDArray[Any]) -> Verdicts:
     return {(first, second): same for first, second, same, *_ in decisions.tolist()}
+
+
+def check_reviewer(name: str) -> None:
+    """Names are written to CSV files, where a spreadsheet would take "=..." for a formula."""
+    if len(name) > MAX_REVIEWER_LENGTH or not name.isprintable() or name.lstrip().startswith(tuple("=+-@")):
+        raise InvalidInput(
+            f"A reviewer's name is one line of up to {MAX_REVIEWER_LENGTH} characters, and does not start with =, +, - "
+            "or @.",
+            "INVALID_OPTIONS",
+        )
+
+
+def with_author(manifest: Manifest, principal: str, reviewer: str) -> tuple[tuple[str, str], ...]:
+    check_reviewer(reviewer)
+    authors = tuple(dict.fromkeys([*manifest.authors, (principal, reviewer)]))
+    if reviewer and len(authors) > max(MAX_AUTHORS, len(manifest.authors)):
+        raise LimitExceeded(f"A dataset keeps at most {MAX_AUTHORS:,} reviewers' names.", "TOO_MANY_REVIEWERS")
+    return authors
 
 
 def changed_by(version: Version, pairs: NDArray[np.int64], verdicts: Sequence[bool | None]) -> Verdicts:
@@ -34,12 +55,12 @@ def changed_by(version: Version, pairs: NDArray[np.int64], verdicts: Sequence[bo
     return {pair: verdict for pair, verdict in given.items() if before.get(pair) != verdict}
 
 
-def recorded(version: Version, news: Mapping[tuple[int, int], bool | None], number: int) -> NDArray[Any]:
+def recorded(version: Version, news: Verdicts, number: int, origins: Mapping[tuple[int, int], Origin]) -> NDArray[Any]:
     """All the verdicts, with these in force from version `number` on."""
     verdicts = version.verdicts.copy()
     ended = np.isin(pair_numbers(verdicts["first"], verdicts["second"]), pair_numbers(*np.array(list(news)).T))
     verdicts["until"][ended & (verdicts["until"] == IN_FORCE)] = number
-    made = [(*pair, same, number, IN_FORCE) for pair, same in news.items() if same is not None]
+    made = [(*pair, same, number, IN_FORCE, *origins[pair]) for pair, same in news.items() if same is not None]
     return np.concatenate([verdicts, np.array(made, DECISION)])
 
 

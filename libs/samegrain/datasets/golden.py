@@ -52,6 +52,13 @@ def golden_records(version: Version, rows: Rows, groups: NDArray[Any], rules: Se
     return Golden(pa.table(values), came_from)
 
 
+def most_frequent(values: pa.Array) -> str:
+    """The golden value of one entity's column, by the default rule."""
+    filled, groups = np.flatnonzero(np.asarray(values.is_valid())), np.zeros(len(values), np.int64)
+    [best] = _best(filled, groups, [_frequencies(values.take(filled), groups[filled])])
+    return "" if best < 0 else str(values[best].as_py())
+
+
 def _parsed(table: pa.Table, rules: Sequence[str]) -> dict[tuple[str, ...], str]:
     """The rule of each set of columns that come from one record. A later rule for the same set wins."""
     parsed = [entry.rpartition("=") for entry in rules]

@@ -18,10 +18,11 @@ from samegrain.datasets.pages import Rows
 from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.learning import learn, learn_from_labels
+from samegrain.matching.auto.learning import learn
 from samegrain.matching.auto.pairs import Found, scored_pairs
 from samegrain.matching.auto.rules import CERTAIN_BITS
 from samegrain.matching.blocking.search import distinct_pairs, join_pairs, pair_numbers
+from samegrain.matching.labels.learning import learn_from_labels
 from samegrain.matching.model import recipe
 from samegrain.matching.model.model import Model, unlearned
 from samegrain.matching.work import Runner

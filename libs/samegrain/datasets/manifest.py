@@ -67,6 +67,8 @@ class Manifest(_Frozen, frozen=True):
     """The oldest version that it can be rolled back to."""
     entities: NonNegativeInt = 0
     decisions: NonNegativeInt = 0
+    authors: tuple[tuple[str, str], ...] = ()
+    """Of decisions: each principal, with the name of the person that it gave."""
     events: NonNegativeInt = 0
     erased: NonNegativeInt = 0
     jobs: tuple[str, ...] = ()

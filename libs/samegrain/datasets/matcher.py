@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from samegrain.datasets.entity_ids import among
 from samegrain.datasets.linking import Links, crosses, dataset_pairs, learn_links, links_from_bytes, links_to_bytes
@@ -21,6 +22,7 @@ from samegrain.matching.blocking.search import Pairs, join_pairs
 from samegrain.matching.columns.profiling import profile, sample_of
 from samegrain.matching.compare.fields import DATE, NUMBER, Reading, frozen
 from samegrain.matching.compare.records import Records, concatenate, encode
+from samegrain.matching.labels.pool import Pool, draw_pool
 from samegrain.matching.model.model import MODEL_FORMAT, Model
 from samegrain.matching.model.stored import model_from_bytes, model_to_bytes
 from samegrain.matching.options import Options
@@ -50,6 +52,20 @@ class Matcher:
         if not (self.index and len(rows)):
             return Found(join_pairs([]), 0)
         return dataset_pairs(self.index, self.links, self.version.sources, runner, rows, stage)
+
+    def pool(self, pairs: Pairs) -> Pool:
+        """Of some of its scored pairs, to choose questions from."""
+        assert self.index
+        sources, decisions = self.version.sources, self.version.decisions
+
+        def models(drawn: Pairs) -> list[tuple[Model, NDArray[np.bool_]]]:
+            ends = sources[drawn.left], sources[drawn.right]
+            linked = [(model, crosses([link], *ends)) for link, model in self.links.items()]
+            return [(self.model, ~crosses(self.links, *ends)), *linked]
+
+        clusters = np.unique(self.version.entities, return_inverse=True)[1]
+        answered = np.column_stack([decisions["first"], decisions["second"]])
+        return draw_pool(self.index, pairs, clusters, answered, models)
 
     def search(self, queries: Records, source: int | None, top: int = 0) -> Pairs:
         """As `Index.search`. Queries of a known source are scored against other sources by the link models.

@@ -1,6 +1,6 @@
 """One write to a dataset, built in memory. A dry run or a failure drops it, and the database never sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -140,7 +140,7 @@ class Transaction:
         """Take records out of the dataset, and keep their values for a rollback. Their decisions end."""
         pairs = np.concatenate(self.version.constraints())
         ending = pairs[np.isin(pairs, rows).any(axis=1)]
-        self.decide(ending, [None] * len(ending))
+        self._record(dict.fromkeys(map(tuple, ending.tolist())), {})
         self._opened.append(self.version.entities[rows])
         self._empty(rows)
         self.change.deleted += len(rows)
@@ -166,17 +166,20 @@ class Transaction:
         self._edit(erased=np.union1d(self.version.erased, row_digests(self.version, rows)))
         self.delete(rows)
 
-    def decide(self, pairs: NDArray[np.int64], verdicts: Sequence[bool | None]) -> None:
+    def decide(
+        self, pairs: NDArray[np.int64], verdicts: Sequence[bool | None], principal: str, reviewer: str = ""
+    ) -> None:
         """Whether each pair of rows is the same thing; None withdraws a decision. It replaces one made earlier."""
+        authors = decisions.with_author(self.version.manifest, principal, reviewer)
         if news := decisions.changed_by(self.version, pairs, verdicts):
-            self._edit(verdicts=decisions.recorded(self.version, news, self._next.version))
-            decisions.check(self.version)
-            self._opened.append(self.version.entities[np.array(list(news)).ravel()])
+            self.configure(authors=authors)
+            self._record(news, dict.fromkeys(news, (self._next.written_ms, authors.index((principal, reviewer)))))
 
     def keep_decisions(self, wanted: NDArray[Any]) -> None:
-        """Make these the decisions in force."""
-        news = dict.fromkeys(decisions.by_pair(self.version.decisions)) | decisions.by_pair(wanted)
-        self.decide(np.array(list(news), np.int64).reshape(-1, 2), list(news.values()))
+        """Make these the decisions in force, each with its own time and author."""
+        before, after = decisions.by_pair(self.version.decisions), decisions.by_pair(wanted)
+        news = {pair: after.get(pair) for pair in before | after if before.get(pair) != after.get(pair)}
+        self._record(news, dict(zip(after, wanted[["time_ms", "author"]].tolist(), strict=True)))
 
     def settle(self, runner: Runner, draw: Draw) -> None:
         """Cluster what the changes have touched, and give each cluster its ID."""
@@ -235,6 +238,12 @@ class Transaction:
 
     def _edit(self, **fields: Any) -> None:
         self.version, self.changed = replace(self.version, **fields), True
+
+    def _record(self, news: decisions.Verdicts, origins: Mapping[tuple[int, int], decisions.Origin]) -> None:
+        if news:
+            self._edit(verdicts=decisions.recorded(self.version, news, self._next.version, origins))
+            decisions.check(self.version)
+            self._opened.append(self.version.entities[np.array(list(news)).ravel()])
 
     def _advance(self) -> None:
         self.configure(version=self._next.version, etag=self._next.etag, written_ms=self._next.written_ms)

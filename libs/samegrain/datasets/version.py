@@ -16,8 +16,10 @@ from samegrain.datasets.manifest import Manifest, Source
 from samegrain.datasets.pages import Pages, Rows, named
 from samegrain.errors import NotFound
 
-DECISION = np.dtype([("first", "<i4"), ("second", "<i4"), ("same", "?"), ("since", "<i8"), ("until", "<i8")])
-"""Rows, of which the first is the lower, and the versions that made it and ended it."""
+_VERDICT = [("first", "<i4"), ("second", "<i4"), ("same", "?"), ("since", "<i8"), ("until", "<i8")]
+DECISION = np.dtype([*_VERDICT, ("time_ms", "<i8"), ("author", "<i4")])
+"""Rows, of which the first is the lower; the versions that made it and ended it; when it was made, and its place in
+`Manifest.authors`. The time is 0 if neither is known."""
 IN_FORCE = np.iinfo(np.int64).max
 
 
@@ -115,9 +117,6 @@ class Version:
         for number in np.flatnonzero(np.bincount(numbers)):
             source, places = self.manifest.sources[number], np.flatnonzero(numbers == number)
             yield source, places, named(self.pages.take(rows[places]), source.columns)
-
-    def name_of(self, row: int) -> str:
-        return f"{self.source_of(row)}:{self.pages.id(row)}"
 
     def source_of(self, row: int) -> str:
         return self.manifest.sources[int(self.sources[row])].name

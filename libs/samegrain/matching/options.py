@@ -44,6 +44,7 @@ RULES = ("kind", "identifier", "must_agree", "ignore", "missing", "synonyms")
 MAX_BLOCK_PASSES = 32
 MAX_TABLES = 32
 MAX_TOP = 100
+MAX_SAMPLE, MAX_WEIGHT = 10_000, 1e18
 MAX_RULES = 10_000
 """Of each sort."""
 _LISTS_OF_TEXT = ("on", "block", "identifier", "must_agree", "ignore", "no_duplicates", "sources")
@@ -80,7 +81,15 @@ class Options:
     must_match: Sequence[tuple[str, str]] = ()
     never_match: Sequence[tuple[str, str]] = ()
     review: int = 0
-    """How many of the most doubtful pairs the result lists."""
+    """How many pairs the result lists for a person to answer: those that would teach most."""
+    not_sure: Sequence[tuple[str, str]] = ()
+    """Pairs that a person could not judge. They are not listed again."""
+    review_sample: int = 0
+    """How many random pairs follow those of `review`, for an estimate of precision and recall."""
+    sample: Sequence[tuple[str, str, bool, float]] = ()
+    """(record, record, whether they match, its `stands_for`) of such pairs. They give the summary's `estimate`."""
+    keep_pool: bool = False
+    """Whether the result keeps the pairs that questions are chosen from, for a client that chooses them itself."""
     duplicates: str | None = None
     """When linking, which side may hold several records of one thing: none, left, right or both."""
     no_duplicates: Sequence[str] = ()
@@ -124,6 +133,8 @@ class Options:
             "labels": _pairs("labels", self.labels, labelled=True),
             "must_match": _pairs("must_match", self.must_match),
             "never_match": _pairs("never_match", self.never_match),
+            "not_sure": _pairs("not_sure", self.not_sure),
+            "sample": _sample(self.sample),
             "scorer": None if self.scorer is None else _choice("scorer", self.scorer, SCORERS),
             "clustering": _choice("clustering", self.clustering or CLUSTERINGS[0], CLUSTERINGS),
             "duplicates": None if self.duplicates is None else _choice("duplicates", self.duplicates, DUPLICATES),
@@ -134,11 +145,13 @@ class Options:
         object.__setattr__(self, "threshold", self._checked_threshold())
         if self.review < 0:
             raise _invalid(f"review is a number of pairs, 0 or more, not {self.review}.")
+        if not 0 <= self.review_sample <= MAX_SAMPLE:
+            raise _invalid(f"review_sample is a number of pairs up to {MAX_SAMPLE:,}, not {self.review_sample}.")
         if len(self.block) > MAX_BLOCK_PASSES:
             raise _invalid(f"There are {len(self.block)} block passes; the most is {MAX_BLOCK_PASSES}.")
-        if self.scorer and (self.recipe is not None or self.labels):
+        if self.scorer and (self.recipe is not None or self.labels or self.sample):
             raise _invalid("A recipe and labelled pairs belong to the automatic mode: leave them or the scorer out.")
-        for name in (*RULES, "no_duplicates", "top"):
+        for name in (*RULES, "no_duplicates", "top", "review_sample", "keep_pool"):
             if self.scorer and getattr(self, name):
                 option = "A lookup" if name == "top" else f"--{name.replace('_', '-')}"
                 raise _invalid(f"{option} belongs to the automatic mode: leave the scorer out.")
@@ -146,9 +159,14 @@ class Options:
             raise _invalid(f"{crowded[0]} takes at most {MAX_RULES:,} entries.")
         if not 0 <= self.top <= MAX_TOP:
             raise _invalid(f"top is a number of candidates from 1 to {MAX_TOP}, not {self.top}.")
-        unfit = [name for name in ("dataset", "shard_by", "duplicates", "review") if getattr(self, name)]
+        of_clusters = "dataset", "shard_by", "duplicates", "review", "review_sample", "keep_pool"
+        unfit = [name for name in of_clusters if getattr(self, name)]
         if self.top and unfit:
             raise _invalid(f"A lookup takes no {unfit[0]}.")
+
+    @property
+    def keeps_questions(self) -> bool:
+        return bool(self.review or self.review_sample or self.keep_pool)
 
     def over(self, other: "Options", **changes: Any) -> "Options":
         """The lists of both, and the other's single values where these have none."""
@@ -301,3 +319,12 @@ def _pairs(name: str, values: Any, labelled: bool = False) -> tuple[tuple[Any, .
             raise _invalid(f"Each entry of {name} must be {shape}.")
         pairs.append((str(pair[0]), str(pair[1]), *map(bool, pair[2:])))
     return tuple(pairs)
+
+
+def _sample(values: Any) -> tuple[tuple[Any, ...], ...]:
+    entries = [*values] if isinstance(values, Iterable) else [] if values is None else [values]
+    for entry in entries:
+        shaped = isinstance(entry, tuple | list) and len(entry) == 4 and entry[2] in (True, False)
+        if not (shaped and isinstance(entry[3], int | float) and 0 < entry[3] < MAX_WEIGHT):
+            raise _invalid("Each entry of sample must be (record, record, true or false, a positive stands_for).")
+    return tuple((str(left), str(right), bool(match), float(weight)) for left, right, match, weight in entries)

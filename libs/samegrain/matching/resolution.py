@@ -37,6 +37,22 @@ class Contradiction(TypedDict):
     """Two that show it."""
 
 
+class Interval(TypedDict):
+    value: float
+    low: float
+    high: float
+    """The true figure lies between these two nine times in ten."""
+
+
+class Estimate(TypedDict):
+    """Over pairs. Each is None until the sample has answers of the sorts that it needs."""
+
+    answers: int
+    precision: Interval | None
+    recall: Interval | None
+    """Among the candidates."""
+
+
 class Summary(TypedDict):
     """What was chosen and counted. Plain JSON."""
 
@@ -62,6 +78,8 @@ class Summary(TypedDict):
     """Sentences for the user about anything else that was chosen or is worth knowing."""
     contradictions: NotRequired[list[Contradiction]]
     """Between the user's rules."""
+    estimate: NotRequired[Estimate]
+    """With `Options.sample`."""
     dataset: NotRequired[dict[str, Any]]
     """What a load changed in its dataset."""
 
@@ -75,7 +93,8 @@ class Resolution:
     pairs: pa.Table | None = None
     """With `Options.keep_pairs`: `left_row` < `right_row` and `score` of each matching pair, ordered by rows."""
     review: pa.Table | None = None
-    """With `Options.review`: the same columns, most doubtful first."""
+    """With `Options.review`: the same columns, those that would teach most first. With `Options.review_sample`,
+    random pairs follow, which have `stands_for` and no score."""
     recipe: str | None = None
     """TOML that replays an automatic run."""
     extra: pa.Table | None = None
@@ -83,6 +102,8 @@ class Resolution:
     candidates: pa.Table | None = None
     """With `Options.top`: so many rows for each query, best first: `query_row`, `master_row` (in its own table),
     `rank`, `match_score` and `is_match`. Where too few were found, the master row and the score are null."""
+    pool: pa.Table | None = None
+    """With `Options.keep_pool`, for `labels.pool.Pool.from_table`."""
 
     @property
     def sources(self) -> Sequence[str]:
@@ -97,6 +118,7 @@ class Resolution:
             "review": self.review,
             "extra": self.extra,
             "candidates": self.candidates,
+            "pool": self.pool,
         }
         return {name: table for name, table in named.items() if table is not None}
 

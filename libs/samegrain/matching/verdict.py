@@ -70,7 +70,7 @@ def explain(
         score, comparisons = _by_scorer(tables, options, names, rows)
         reaches = score is not None and score >= cut - TOLERANCE
     else:
-        replay = replace(options, recipe=resolution.recipe, on=(), kind=(), ignore=(), labels=())
+        replay = replace(options, recipe=resolution.recipe, on=(), kind=(), ignore=(), labels=(), sample=())
         found = explain_rows(tables, replay, *rows, None if options.top else cluster_ids)
         score, reaches, ruling, was_candidate = found.probability, found.matches, found.ruling, found.was_candidate
         comparisons = [Comparison(part.field, part.left, part.right, part.level, part.bits) for part in found.evidence]

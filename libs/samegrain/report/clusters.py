@@ -90,7 +90,7 @@ class Gallery:
         rows = sorted(list(dict.fromkeys([*wanted, int(members[0]), *weakest]))[:RECORDS_SHOWN])
         values = [self._values(row) for row in rows]
         columns = [
-            _marked(column, at > 0 or not self.names_first) for at, column in enumerate(zip(*values, strict=True))
+            marked(column, at > 0 or not self.names_first) for at, column in enumerate(zip(*values, strict=True))
         ]
         records = [
             ShownRecord(
@@ -109,7 +109,7 @@ class Gallery:
         return [" ".join(filter(None, parts)) for parts in cells]
 
 
-def _marked(values: Sequence[str], compare: bool) -> list[list[Piece]]:
+def marked(values: Sequence[str], compare: bool) -> list[list[Piece]]:
     """Marks each word that at most half of the cluster's values hold."""
     present = [value for value in values if value.strip()]
     holders = Counter(word for value in present for word in set(map(fold_text, WORD.findall(value))))

@@ -3,24 +3,28 @@
 import os
 import re
 import warnings
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from samegrain.errors import InvalidInput
 from samegrain.matching.columns.names import find_column, has_column
+from samegrain.matching.options import MAX_WEIGHT
 from samegrain.tables.files import blaming, display_name, load
 from samegrain.tables.formats.headers import MAX_TITLE_ROWS
 from samegrain.tables.options import Note
 from samegrain.tables.read import read_bytes, read_table
 from samegrain.tables.text import as_text
 
-ANSWERS = {
+ANSWERS: dict[str, bool | None] = {
     **dict.fromkeys(("yes", "y", "true", "t", "1", "1.0", "same"), True),
     **dict.fromkeys(("no", "n", "false", "f", "0", "0.0", "distinct", "different"), False),
+    **dict.fromkeys(("not sure", "unsure", "?"), None),
 }
 HEADERS = {"leftid", "idleft", "left", "idl", "ida", "match", "label"}
-UNDECIDED = ("", "?", "unsure")
+STANDS_FOR = "stands_for"
 
 
 def read_pairs(source: Any, note: Note = warnings.warn) -> list[tuple[str, str]]:
@@ -30,21 +34,64 @@ def read_pairs(source: Any, note: Note = warnings.warn) -> list[tuple[str, str]]
         return _pairs(table)
 
 
-def read_labels(source: Any, note: Note = warnings.warn) -> list[tuple[str, str, bool]]:
+class Answers(NamedTuple):
+    """The fields of `Options` that a table of answers gives."""
+
+    labels: list[tuple[str, str, bool]]
+    not_sure: list[tuple[str, str]]
+    sample: list[tuple[str, str, bool, float]]
+
+
+def read_answers(sources: Iterable[Any], note: Note = warnings.warn) -> Answers:
     """The pairs that have an answer in the column `match`, or in the last of three."""
-    table = _read(source, note)
-    with blaming(_name(source)):
-        third = table.num_columns == 3 and not has_column(table, "match") and not has_column(table, "score")
-        at = 2 if third else find_column(table, "match")
-        labels = []
-        for number, (pair, written) in enumerate(zip(_pairs(table), as_text(table[at]).to_pylist(), strict=True), 1):
-            if (answer := written.strip().casefold()) in ANSWERS:
-                labels.append((*pair, ANSWERS[answer]))
-            elif answer not in UNDECIDED:
-                raise _invalid(f"pair {number:,} is answered {written[:40]!r}. Write yes or no, or leave it empty.")
-        if not labels:
-            raise _invalid(f"no pair is answered. Write yes or no in the column {table.column_names[at]!r}.")
-        return labels
+    found = Answers([], [], [])
+    for source in sources:
+        table = _read(source, note)
+        with blaming(_name(source)):
+            if not (rows := [*answer_rows(table)]):
+                column = table.column_names[_answers_at(table)]
+                raise _invalid(f"no pair is answered. Write yes or no in the column {column!r}.")
+        for _, left, right, match, weight in rows:
+            if match is None:
+                found.not_sure.append((left, right))
+            elif weight:
+                found.sample.append((left, right, match, weight))
+            else:
+                found.labels.append((left, right, match))
+    return found
+
+
+def read_labels(source: Any, note: Note = warnings.warn) -> list[tuple[str, str, bool]]:
+    """Every yes and no, those of a random sample included."""
+    labels, _, sample = read_answers([source], note)
+    if not (labels or sample):
+        raise _invalid(f"Cannot read {_name(source)}: no pair is answered yes or no.")
+    return labels + [own[:3] for own in sample]
+
+
+def answer_rows(table: pa.Table) -> Iterator[tuple[int, str, str, bool | None, float]]:
+    """For each row that has an answer: its place, its ids, the answer or None for "not sure", and its weight or 0."""
+    answers = as_text(table[_answers_at(table)]).to_pylist()
+    weights = as_text(table[find_column(table, STANDS_FOR)]).to_pylist() if has_column(table, STANDS_FOR) else None
+    for at, (pair, written) in enumerate(zip(_pairs(table), answers, strict=True)):
+        if (answer := " ".join(written.casefold().split())) in ANSWERS:
+            yield at, *pair, ANSWERS[answer], _weight(weights[at], at) if weights else 0.0
+        elif answer:
+            raise _invalid(
+                f"pair {at + 1:,} is answered {written[:40]!r}. Write yes, no or not sure, or leave it empty."
+            )
+
+
+def _answers_at(table: pa.Table) -> int:
+    third = table.num_columns == 3 and not has_column(table, "match") and not has_column(table, "score")
+    return 2 if third else find_column(table, "match")
+
+
+def _weight(text: str, at: int) -> float:
+    with suppress(ValueError):  # a spreadsheet may save it with a decimal comma
+        if 0 <= (weight := float(text.strip().replace(",", ".") or 0)) < MAX_WEIGHT:
+            return weight
+    raise _invalid(f"{STANDS_FOR} is {text[:40]!r} in pair {at + 1:,}. Leave that column as it was written.")
 
 
 def lists_pairs(table: pa.Table) -> bool:

@@ -21,6 +21,7 @@ from samegrain.cli.progress import note, stopping_cleanly
 from samegrain.cli.resolve.options import Rules, grouped
 from samegrain.client import Client
 from samegrain.errors import InvalidInput, WrongState
+from samegrain.proto.v1.datasets_pb2 import VERDICT_SAME
 from samegrain.report.changes import change_sentences
 from samegrain.tables import formats
 from samegrain.tables.destination import check_outputs, save
@@ -38,7 +39,7 @@ def review(
     pairs: Annotated[int, Option(metavar="N", min=1, help="How many to list.")] = 50,
     across_sources: Annotated[bool, Option("--across-sources", help="Only pairs of two different sources.")] = False,
 ) -> None:
-    """Write the pairs that the model is least sure of. Fill in the column `match`, for `decide --file`."""
+    """Write the pairs that would teach the model most. Fill in the column `match`, for `decide --file`."""
     import pyarrow as pa
 
     from samegrain.tables.write import table_writer
@@ -66,6 +67,7 @@ def decide(
     source: Annotated[
         str, Option(metavar="NAME", show_default=False, help="Of every record, so ids stand alone.")
     ] = "",
+    reviewer: Annotated[str, Option(metavar="NAME", show_default=False, help="Stored as who decided.")] = "",
 ) -> None:
     """Say that two records are the same thing, or are not. It overrides the model until it is forgotten."""
     verdicts = {"same": True, "different": False, "forget": None}
@@ -79,16 +81,24 @@ def decide(
     else:
         raise InvalidInput("Give same, different or forget and then two records, or give --file.", "INVALID_OPTIONS")
     decisions = [(record_key(first, source), record_key(second, source), same) for first, second, same in pairs]
-    note(change_sentences(name, sg.datasets.decide(name, decisions)))
+    note(change_sentences(name, sg.datasets.decide(name, decisions, reviewer=reviewer)))
 
 
 @connected
-def decisions(sg: Client, name: Name) -> None:
+def decisions(
+    sg: Client,
+    name: Name,
+    authors: Annotated[bool, Option("--authors", help="Add who made each, and when.")] = False,
+) -> None:
     """Print the decisions as CSV, in the form that `decide --file` reads."""
     import csv
 
-    rows = [(f"{a[0]}:{a[1]}", f"{b[0]}:{b[1]}", "yes" if same else "no") for a, b, same in sg.datasets.decisions(name)]
-    csv.writer(sys.stdout, lineterminator="\n").writerows([("left_id", "right_id", "match"), *rows])
+    rows = [["left_id", "right_id", "match", "principal", "reviewer", "time"]]
+    for own in sg.datasets.decision_log(name):
+        keys, time = (f"{key.source}:{key.id}" for key in (own.first, own.second)), own.time.ToJsonString()
+        match = "yes" if own.verdict == VERDICT_SAME else "no"
+        rows.append([*keys, match, own.principal, own.reviewer, time if own.HasField("time") else ""])
+    csv.writer(sys.stdout, lineterminator="\n").writerows(row if authors else row[:3] for row in rows)
 
 
 @connected

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from samegrain.cli.connection import connected
 from samegrain.cli.progress import progress_bar, stopping_cleanly
 from samegrain.cli.resolve.options import Inputs, Keeping, Matching, Running, grouped
-from samegrain.cli.resolve.outputs import Outputs
+from samegrain.cli.resolve.outputs import REVIEW_SAMPLE, Outputs
 from samegrain.client import Client
 from samegrain.client.jobs import JobStatus, ServerFile
 from samegrain.errors import InvalidInput
@@ -37,6 +37,7 @@ def submit(
     on_server: Annotated[
         bool, Option("--on-server", help="The files are the coordinator's, under one of its --input-roots.")
     ] = False,
+    review_sample: Annotated[int, Option(metavar="N", min=0, help=REVIEW_SAMPLE)] = 0,
     request_id: Annotated[str, Option(metavar="TEXT", help="Submitting it again gives the same job.")] = "",
     wait: Annotated[bool, Option("--wait", help="Stay until it has finished. Embedded, this is always so.")] = False,
 ) -> None:
@@ -44,7 +45,9 @@ def submit(
     if on_server and inputs != Inputs():
         raise InvalidInput("The coordinator works out a file's form for itself: upload it to say.", "INVALID_OPTIONS")
     with stopping_cleanly():
-        options = matching.options(keep_pairs=keep_pairs, review=review_pairs, top=top, **vars(keeping))
+        options = matching.options(
+            keep_pairs=keep_pairs, review=review_pairs, review_sample=review_sample, top=top, **vars(keeping)
+        )
         sources = map(ServerFile, files) if on_server else inputs.read(files)
         names = [display_name(file) for file in files]
         job = sg.jobs.submit(*sources, options=options, request_id=request_id, names=names, **vars(running))

@@ -142,21 +142,22 @@ class Matching(Rules):
         Path | None, Option(metavar="FILE.toml", help="What you know of the data, or a saved recipe to replay.")
     ] = None
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="Pairs to learn from: left_id, right_id and match (yes or no).")
+        list[Path] | None,
+        Option(metavar="FILE", help="Pairs to learn from: left_id, right_id and match (yes, no or not sure)."),
     ] = None
     must_match: Annotated[Path | None, Option(metavar="FILE", help="Pairs to keep together: left_id, right_id.")] = None
     never_match: Annotated[Path | None, Option(metavar="FILE", help="Pairs to keep apart: left_id, right_id.")] = None
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.recipe, self.labels, self.must_match, self.never_match) if path]
+        return [path for path in (self.recipe, *(self.labels or ()), self.must_match, self.never_match) if path]
 
     def options(self, **more: Any) -> Options:
-        from samegrain.tables.labels import read_labels, read_pairs
+        from samegrain.tables.labels import read_answers, read_pairs
 
         read: dict[str, Any] = {
             "recipe": read_text(self.recipe) if self.recipe else None,
-            "labels": read_labels(self.labels, note=note) if self.labels else (),
+            **read_answers(self.labels or (), note=note)._asdict(),
             "must_match": read_pairs(self.must_match, note=note) if self.must_match else (),
             "never_match": read_pairs(self.never_match, note=note) if self.never_match else (),
         }

@@ -39,6 +39,10 @@ class JobKeywords(ReadKeywords, RunKeywords, total=False):
     must_match: Iterable[tuple[object, object]] | Any
     never_match: Iterable[tuple[object, object]] | Any
     review: int
+    not_sure: Iterable[tuple[object, object]]
+    review_sample: int
+    sample: Iterable[tuple[object, object, bool, float]]
+    keep_pool: bool
     duplicates: str | None
     no_duplicates: str | Sequence[str]
     sources: Sequence[str]

@@ -71,13 +71,17 @@ def _name(source: Any) -> str:
 
 def _with_files_read(keywords: dict[str, Any]) -> dict[str, Any]:
     from samegrain.tables.files import read_text
-    from samegrain.tables.labels import read_labels, read_pairs
+    from samegrain.tables.labels import read_answers, read_pairs
 
     if isinstance(keywords.get("recipe"), os.PathLike):
         keywords["recipe"] = read_text(keywords["recipe"])
-    for name, read in (("labels", read_labels), ("must_match", read_pairs), ("never_match", read_pairs)):
+    if _is_table(keywords.get("labels")):
+        for name, read in read_answers([keywords.pop("labels")])._asdict().items():
+            if read or name == "labels":
+                keywords[name] = [*(keywords.get(name) or ()), *read]
+    for name in ("must_match", "never_match"):
         if _is_table(keywords.get(name)):
-            keywords[name] = read(keywords[name])
+            keywords[name] = read_pairs(keywords[name])
     return keywords
 
 

@@ -54,7 +54,7 @@ class Result:
 
     @cached_property
     def review(self) -> pa.Table:
-        """The most doubtful pairs, side by side, as a form to fill in and give back as `labels`."""
+        """The pairs that would teach most, side by side, as a form to fill in and give back as `labels`."""
         return review_table(self.inputs, self.resolution, self.options.id)
 
     def to_pandas(self) -> Any:

@@ -54,6 +54,9 @@ def _read(file: IO[bytes]) -> Version:
         and counts.tolist() == [source.records for source in manifest.sources]
         and (version.entities > 0).all()
         and all(((verdicts[end] >= 0) & (verdicts[end] < len(version.entities))).all() for end in ("first", "second"))
+        and all(
+            0 <= author < len(manifest.authors) for author in np.unique(verdicts["author"][verdicts["time_ms"] != 0])
+        )
         and (version.writes.since()["source"] < len(manifest.sources)).all()
         and (manifest.events, manifest.decisions) == (len(version.feed), len(version.decisions))
         and manifest.erased == len(version.erased)

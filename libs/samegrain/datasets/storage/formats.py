@@ -36,7 +36,7 @@ def read_version(manifest: Manifest, parts: Iterable[Part]) -> Version:
     columns = {name: assigned[name] for name in _ASSIGNMENT_1.names or ()}
     changes = log.Log(log.CHANGE).added(log.changes_of(manifest.version, kind=log.ADDED, **columns))
     decided = np.frombuffer(b"".join(part.data for part in parts if part.kind == "decisions"), _DECISION_1)
-    verdicts = np.array([(*decision, manifest.version, IN_FORCE) for decision in decided.tolist()], DECISION)
+    verdicts = np.array([(*decision, manifest.version, IN_FORCE, 0, 0) for decision in decided.tolist()], DECISION)
     parts = [part for part in parts if part.kind in ("records", "feed", "model")]
     parts += [Part("changes", number, page.tobytes()) for number, page in enumerate(changes.pages)]
     return without_history(replace(read_version(manifest, parts), verdicts=verdicts), manifest.version)

@@ -9,13 +9,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.learning import learn, learn_from_labels
+from samegrain.matching.auto.learning import learn
 from samegrain.matching.blocking.expressions import block_keys, parse_block
 from samegrain.matching.blocking.keys import plan_search
 from samegrain.matching.columns.layout import lay_out
 from samegrain.matching.columns.names import find_columns, find_rows
 from samegrain.matching.compare.frequencies import count_frequencies
 from samegrain.matching.compare.records import concatenate, encode
+from samegrain.matching.labels.learning import learn_from_labels, searching_for
 from samegrain.matching.model import recipe
 from samegrain.matching.model.model import Design, Model, unlearned
 from samegrain.matching.model.network import Networks, load_networks
@@ -37,15 +38,15 @@ def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, netw
     given = given._replace(design=replace(given.design, distinct_tables=tuple(sorted(distinct))))
     passes = [block_keys(parse_block(expression, tables), tables, options.raw) for expression in options.block]
     index = index_tables(tables, given, np.column_stack(passes) if passes else None, networks or load_networks())
+    labelled = find_rows(tables, options.id, () if given.learned else options.labels, options.sources)
+    matching = np.array([label[2] for label in options.labels], bool)
+    if len(labelled):  # a recipe's search and weights are the user's own
+        index = searching_for(index, labelled[matching])
     model = replace(index.model, duplicates=options.duplicates or index.model.duplicates)
     if not given.learned:
         model = replace(model, learned=learn(index, runner))
-    if options.labels and not given.learned:  # a recipe's weights are the user's own
-        pairs, matching = (
-            find_rows(tables, options.id, options.labels, options.sources),
-            [label[2] for label in options.labels],
-        )
-        model = replace(model, learned=learn_from_labels(index.under(model), pairs, np.array(matching)))
+    if len(labelled):
+        model = replace(model, learned=learn_from_labels(index.under(model), labelled, matching))
     return index.under(model if options.threshold is None else replace(model, cut=options.threshold))
 
 

@@ -1,14 +1,10 @@
-"""Learns about one table: the networks judge a sample, and match weights are fitted to their answers and to labels."""
-
-from dataclasses import replace
-from typing import Any
+"""Learns about one table: the networks judge a sample, and match weights are fitted to their answers."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from samegrain.matching.auto import rules
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.pairs import candidates, scored_pairs
+from samegrain.matching.auto.pairs import candidates
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs, pair_numbers
 from samegrain.matching.columns.traits import field_traits
 from samegrain.matching.compare.features import describe
@@ -18,21 +14,18 @@ from samegrain.matching.compare.levels import LEVELS, PARTIAL
 from samegrain.matching.model.context import Context, Observer, Sample
 from samegrain.matching.model.model import Learned, no_weights
 from samegrain.matching.model.network import in_context, run_network
+from samegrain.matching.model.scoring import Taught
 from samegrain.matching.model.weights import PRIOR, Compared, Weights, compare, probability, regress
-from samegrain.matching.pipeline import SerialRunner
 from samegrain.matching.work import Runner
 
-PROBES, RANDOM_PAIRS, FITTED_PAIRS, MOST_LABELS = 1200, 3000, 8000, 20_000
+PROBES, RANDOM_PAIRS, FITTED_PAIRS = 1200, 3000, 8000
 NETWORK_FIELDS = 600_000
 """The network scores at least the pairs nearest the cut that have so many fields in all: in a small table, all."""
 SETTLED_ERRORS = 0.003
 """Of the network's matches, the share that the match weights may settle otherwise."""
 LEAST_MARGIN_BITS = 5.0
-FAR_BITS = 8.0
 FIT_BITS = 4.0
 """How far a weight is expected to be from its log(m/u)."""
-PRIOR_BITS, WEIGHT_BITS = 3.0, 1.0
-"""How far labels are expected to move the prior, and a weight."""
 
 
 def learn(index: Index, runner: Runner) -> Learned:
@@ -48,7 +41,7 @@ def learn(index: Index, runner: Runner) -> Learned:
     share = NETWORK_FIELDS / max(len(model.fields) * len(scores) * index.size / max(len(sample.sides), 1), 1)
     chosen = sample_rows(len(scores), FITTED_PAIRS)
     weights = _fit_weights(index, context, pairs.take(chosen)._replace(score=scores[chosen]), share)
-    return Learned(context, observer.outcome(scores), weights, weights)
+    return Learned(context, observer.outcome(scores), weights, weights, Taught.nothing(len(model.fields)))
 
 
 def draw_sample(index: Index, runner: Runner, size: int, also: Pairs | None = None) -> tuple[Sample, Pairs]:
@@ -83,7 +76,7 @@ def _fit_weights(index: Index, context: Context, pairs: Pairs, share: float) -> 
     weights = no_weights(len(start))._replace(levels=start)
     compared = _compare(index, weights, pairs)
     variance = np.append(np.full(start.size, FIT_BITS**2), 100)
-    weights = _changed(weights, regress(compared.design(), compared.scores, probability(pairs.score), variance))
+    weights = weights.changed(regress(compared.design(), compared.scores, probability(pairs.score), variance))
     if share >= 1:
         return weights
 
@@ -98,26 +91,5 @@ def _fit_weights(index: Index, context: Context, pairs: Pairs, share: float) -> 
     return frozen(weights._replace(bounds=np.array([weights.bounds[PRIOR], low, high], np.float32).round(2)))
 
 
-def learn_from_labels(index: Index, pairs: NDArray[np.int64], matching: NDArray[np.bool_]) -> Learned:
-    """Adjust the match weights by logistic regression, held near their learned values."""
-    learned, chosen = index.model.learned, sample_rows(len(pairs), MOST_LABELS)
-    pairs, matching = pairs[chosen], matching[chosen]
-    around = scored_pairs(index, SerialRunner(), np.unique(pairs), also=pairs).pairs
-    labelled = around.take(np.searchsorted(pair_numbers(*around[:2]), pair_numbers(*pairs.T)))
-    # Labels that nearly all say the same are a list of exceptions. The far-fetched ones would move every score.
-    balanced = np.bincount(matching, minlength=2).min() >= 5
-    usable = (np.where(matching, -labelled.score, labelled.score) < FAR_BITS) | balanced
-    labelled = labelled.take(usable)
-    variance = np.append(np.full(learned.weights.levels.size, WEIGHT_BITS**2), PRIOR_BITS**2)
-    change = regress(_compare(index, learned.weights, labelled).design(), labelled.score, matching[usable], variance)
-    return replace(learned, weights=_changed(learned.weights, change))
-
-
 def _compare(index: Index, weights: Weights, pairs: Pairs) -> Compared:
     return compare(index.model.frequencies, frozen(weights), index.records, pairs.left, index.records, pairs.right)
-
-
-def _changed(weights: Weights, change: NDArray[Any]) -> Weights:
-    """Rounded as a recipe shows them."""
-    parts = weights.levels + change[:-1].reshape(weights.levels.shape), weights.bounds + np.array([change[-1], 0, 0])
-    return frozen(Weights(*(part.round(2).astype(np.float32) for part in parts)))

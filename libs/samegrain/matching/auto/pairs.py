@@ -47,7 +47,7 @@ def _judged(index: Index, runner: Runner, stage: str, pairs: Pairs) -> Pairs:
     inputs: dict[str, Arrays] = {
         **_common_inputs(index),
         "network": model.network._asdict(),
-        "changes": model.changes._asdict(),
+        "changes": model.scorer.changes._asdict() | model.scorer.taught._asdict(),
         "doubtful": {"doubtful": np.stack([pairs.left[doubtful], pairs.right[doubtful]])},
     }
     tasks = _tasks(inputs, len(doubtful), 2e-6 + 1e-7 * _row_length(index), 1, runner, {})

@@ -3,26 +3,29 @@
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from samegrain.matching.auto.clusters import recluster
 from samegrain.matching.auto.fitting import fit_index
 from samegrain.matching.auto.lookup import look_up
 from samegrain.matching.auto.pairs import scored_pairs
 from samegrain.matching.auto.summary import as_written, doubts, rule_findings, summarise
-from samegrain.matching.blocking.search import Pairs, pair_numbers
+from samegrain.matching.blocking.search import Pairs
 from samegrain.matching.columns.names import find_rows, qualified, record_ids
+from samegrain.matching.labels.pool import draw_pool
+from samegrain.matching.labels.review import Answered, with_review
 from samegrain.matching.model import recipe
 from samegrain.matching.model.model import Model
+from samegrain.matching.model.network import Networks
 from samegrain.matching.model.weights import probability
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import SIDES, Resolution, Summary, pair_table, row_table
 from samegrain.matching.work import Runner
 
 
-def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Resolution:
+def resolve(
+    tables: Sequence[pa.Table], options: Options, runner: Runner, networks: Networks | None = None
+) -> Resolution:
     options = recipe.as_options(options).for_inputs([""] * len(tables))
     # A label is also a decision about its own pair.
     must, never = (
@@ -31,7 +34,7 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
         )
         for given, matching in ((options.must_match, True), (options.never_match, False))
     )
-    index = fit_index(tables, options, runner)
+    index = fit_index(tables, options, runner, networks)
     model = index.model
     if options.top:
         return look_up(tables, index, runner, options.top, must, never, options.keep_pairs)
@@ -48,37 +51,20 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
             index, labels, lambda row: names[row].as_py(), partial(as_written, tables, model)
         )
         summary["notes"][:0] = notes
-    return conclude(model, options, row_table(labels, scores), pairs, np.concatenate([must, never]), summary)
+    answered, resolution = Answered.of(must, never), conclude(model, options, row_table(labels, scores), pairs, summary)
+    pool = partial(draw_pool, index, pairs, labels, answered.pairs)
+    return with_review(resolution, tables, options, pairs, model.cut_bits, answered, pool)
 
 
-def conclude(
-    model: Model, options: Options, rows: pa.Table, pairs: Pairs, decided: NDArray[np.int64], summary: Summary
-) -> Resolution:
-    """The end of a run or of a load. `pairs` and `decided` name rows of `rows`."""
+def conclude(model: Model, options: Options, rows: pa.Table, pairs: Pairs, summary: Summary) -> Resolution:
+    """The end of a run or of a load. `pairs` name rows of `rows`."""
     clusters, matches = rows["cluster_id"].to_numpy(), pairs.take(pairs.score >= model.cut_bits)
     summary["clusters"] = int(clusters.max(initial=0))
     if len(model.alignments) == 2:  # a pair that lost to a rival is no match
         matches = matches.take(clusters[matches.left] == clusters[matches.right])
         summary["matches"] = len(matches.score)
-    return Resolution(
-        rows,
-        summary,
-        pair_table(matches.left, matches.right, probability(matches.score)) if options.keep_pairs else None,
-        doubtful_pairs(model, len(rows), pairs, decided, options.review) if options.review else None,
-        recipe.dumps(model),
-    )
-
-
-def doubtful_pairs(model: Model, rows: int, pairs: Pairs, decided: NDArray[np.int64], count: int) -> pa.Table:
-    """The undecided pairs nearest the cut. A record comes up again only when no fresh one is left."""
-    pairs = pairs.take(~np.isin(pair_numbers(pairs.left, pairs.right), pair_numbers(*decided.T)))
-    order = np.argsort(np.abs(pairs.score - model.cut_bits), kind="stable")[: 10 * count]
-    first_seen = np.full(rows, len(order))
-    for ends in pairs[:2]:
-        np.minimum.at(first_seen, ends[order], np.arange(len(order)))
-    repeats = np.minimum(first_seen[pairs.left[order]], first_seen[pairs.right[order]]) < np.arange(len(order))
-    chosen = pairs.take(order[np.sort(np.argsort(repeats, kind="stable")[:count])])
-    return pair_table(chosen.left, chosen.right, probability(chosen.score))
+    kept = pair_table(matches.left, matches.right, probability(matches.score)) if options.keep_pairs else None
+    return Resolution(rows, summary, kept, recipe=recipe.dumps(model))
 
 
 def warm_up(runner: Runner) -> None:

@@ -15,7 +15,7 @@ from samegrain.matching.columns.names import locate
 from samegrain.matching.compare.fields import KINDS
 from samegrain.matching.compare.levels import EQUAL, LEVELS
 from samegrain.matching.compare.records import read_field
-from samegrain.matching.model.model import DOUBT_BITS, Model
+from samegrain.matching.model.model import DOUBT_BITS, Design, Learned, Model
 from samegrain.matching.model.weights import probability
 from samegrain.matching.resolution import Contradiction, Field, Summary, histogram
 
@@ -30,7 +30,10 @@ _DUPLICATES = {
     "left": "Only the left table is taken to list a thing several times.",
     "right": "Only the right table is taken to list a thing several times.",
 }
-_REVIEW = "Run again with --review review.csv, mark its pairs, and pass it back with --labels review.csv."
+_REVIEW = (
+    "A few answers settle it: run `samegrain review` on the same input, or run again with --review review.csv, mark "
+    "its pairs, and pass it back with --labels review.csv."
+)
 
 
 def summarise(model: Model, pairs: Pairs, rows: list[int], compared: int, clustering: str = "cohesive") -> Summary:
@@ -46,7 +49,7 @@ def summarise(model: Model, pairs: Pairs, rows: list[int], compared: int, cluste
         "matches": int((pairs.score >= model.cut_bits).sum()),
         "cut": model.cut,
         "clustering": clustering,
-        "fields": _fields(model),
+        "fields": describe_fields(model, model.learned),
         "blocking": [*map(_key, model.search.keys), *(["its rarest words"] if model.search.words else [])],
         "histogram": histogram(probability(pairs.score[pairs.score >= model.floor])),
         "notes": notes,
@@ -130,18 +133,18 @@ def _some(items: Sequence[str]) -> str:
     return "; ".join([*items[:MOST_NOTED], *([f"and {len(items) - MOST_NOTED:,} more"] if items[MOST_NOTED:] else [])])
 
 
-def _fields(model: Model) -> list[Field]:
-    weights = model.learned.weights.levels[:, : len(LEVELS)].astype(np.float64).round(2)
-    reach = np.maximum(model.learned.context.separation(weights), 0)
+def describe_fields(design: Design, learned: Learned) -> list[Field]:
+    weights = learned.weights.levels[:, : len(LEVELS)].astype(np.float64).round(2)
+    reach = np.maximum(learned.context.separation(weights), 0)
     return [
         {
             "name": field.name,
             "kind": field.declared or KINDS[field.kind],
             "weight": round(float(spread / max(reach.sum(), 1e-9)), 4),
             "levels": dict(zip(LEVELS[EQUAL:], own[EQUAL:].tolist(), strict=True)),
-            "columns": [[*side[field.name].columns] if field.name in side else [] for side in model.alignments],
+            "columns": [[*side[field.name].columns] if field.name in side else [] for side in design.alignments],
         }
-        for field, own, spread in zip(model.fields, weights, reach, strict=True)
+        for field, own, spread in zip(design.fields, weights, reach, strict=True)
     ]
 
 

@@ -15,7 +15,7 @@ from samegrain.matching.compare.frequencies import Frequencies
 from samegrain.matching.compare.records import Records
 from samegrain.matching.model.context import FIELD_WIDTH, OUTCOME_WIDTH, TABLE_WIDTH, Context
 from samegrain.matching.model.network import Networks, PairNetwork, in_context, load_networks
-from samegrain.matching.model.scoring import adjustments, network_scores
+from samegrain.matching.model.scoring import Scorer, Taught, judge
 from samegrain.matching.model.weights import PRIOR, TERM_FREQUENCY, Compared, Weights, compare
 
 MODEL_FORMAT = 2
@@ -32,6 +32,7 @@ class Learned:
     """Those that come closest to the network's scores."""
     weights: Weights
     """The same, after labels and a person's edits. The difference is added to the network's scores too."""
+    taught: Taught
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +60,7 @@ class Model(Design):
 
     @property
     def cut_bits(self) -> float:
-        cut = min(max(self.cut, 1e-12), 1 - 1e-12)
-        return math.log2(cut / (1 - cut))
+        return as_bits(self.cut)
 
     @property
     def floor(self) -> float:
@@ -77,9 +77,10 @@ class Model(Design):
         return in_context(self.networks.pair[-1], self.learned.context)
 
     @functools.cached_property
-    def changes(self) -> Weights:
+    def scorer(self) -> Scorer:
         fitted, weights = self.learned.fitted, self.learned.weights
-        return frozen(Weights(weights.levels - fitted.levels, np.full(3, weights.bounds[PRIOR] - fitted.bounds[PRIOR])))
+        changes = Weights(weights.levels - fitted.levels, np.full(3, weights.bounds[PRIOR] - fitted.bounds[PRIOR]))
+        return Scorer(self.frequencies, self.network, frozen(changes), self.learned.taught)
 
     def score(self, a: Records, left: NDArray[Any], b: Records, right: NDArray[Any]) -> Compared:
         """By the match weights where they settle a pair, and else by the network."""
@@ -89,8 +90,13 @@ class Model(Design):
         return compared
 
     def rescore(self, a: Records, left: NDArray[Any], b: Records, right: NDArray[Any]) -> NDArray[np.float32]:
-        scores = network_scores(self.frequencies, self.network, a, left, b, right).scores
-        return scores + adjustments(self.frequencies, self.changes, a, left, b, right)
+        judged = judge(self.scorer, a, left, b, right)
+        return judged.scores + judged.adjustments
+
+
+def as_bits(chance: float) -> float:
+    chance = min(max(chance, 1e-12), 1 - 1e-12)
+    return math.log2(chance / (1 - chance))
 
 
 def no_weights(fields: int) -> Weights:
@@ -103,4 +109,6 @@ def no_weights(fields: int) -> Weights:
 def unlearned(fields: int) -> Learned:
     """Enough to find candidates with."""
     context = Context(np.zeros((fields, FIELD_WIDTH), np.float32), np.zeros(TABLE_WIDTH, np.float32))
-    return Learned(context, np.zeros(OUTCOME_WIDTH, np.float32), no_weights(fields), no_weights(fields))
+    return Learned(
+        context, np.zeros(OUTCOME_WIDTH, np.float32), no_weights(fields), no_weights(fields), Taught.nothing(fields)
+    )

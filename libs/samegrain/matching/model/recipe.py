@@ -21,6 +21,7 @@ from samegrain.matching.compare.fields import KINDS, Field, Reading, declared_fi
 from samegrain.matching.compare.levels import LEVELS
 from samegrain.matching.model.context import FIELD_WIDTH, OUTCOME_WIDTH, TABLE_WIDTH, Context
 from samegrain.matching.model.model import Design, Learned, Model
+from samegrain.matching.model.scoring import Taught
 from samegrain.matching.model.weights import HIGH, LOW, PRIOR, Weights
 from samegrain.matching.options import Options
 
@@ -33,7 +34,7 @@ WEIGHTS = (*LEVELS[1:], "term_frequency")
 _SIDES = {1: ("",), 2: ("left_", "right_")}
 _HEADING = """\
 # A Samegrain recipe. Replay it with --recipe; docs/automatic.md explains each setting.
-# Weights are in bits: each one doubles the odds that two records match. Leave `learned` as it is.
+# Weights are in bits: each one doubles the odds that two records match. Leave `learned` and `taught` as they are.
 
 """
 _MIGRATED = (
@@ -61,6 +62,7 @@ def dumps(model: Model) -> str:
         distinct_tables=[table + 1 for table in model.distinct_tables], synonyms=model.fields[0].synonyms
     )
     document["learned"] = _packed(learned.fitted.bounds[:1], np.concatenate([learned.context.table, learned.outcome]))
+    document |= _taught(learned.taught.fact_weights)
     document["fields"] = {field.name: _dump_field(model, at) for at, field in enumerate(model.fields)}
     keys = [{name: "all" if length == WHOLE else length for name, length in key} for key in search.keys]
     document["search"] = {"words": search.words, "budget": search.budget, "patience": search.patience, "keys": keys}
@@ -79,7 +81,12 @@ def _dump_field(model: Model, at: int) -> dict[str, Any]:
         entry |= _filled(table_columns=columns, table_forms=any(forms) and forms)
     entry |= _filled(identifier=field.identifier, must_agree=field.must_agree, missing=field.missing)
     entry["learned"] = _packed(learned.fitted.levels[at], learned.context.fields[at])
+    entry |= _taught(learned.taught.feature_weights[at])
     return entry | {"weights": dict(zip(WEIGHTS, _rounded(learned.weights.levels[at, 1:]), strict=True))}
+
+
+def _taught(weights: NDArray[np.float32]) -> dict[str, str]:
+    return {"taught": _packed(weights[:0], weights)} if weights.any() else {}
 
 
 def _filled(**settings: Any) -> dict[str, Any]:
@@ -184,9 +191,12 @@ def _learned(settings: "RecipeSettings") -> Learned:
     bounds = [settings.prior, settings.reject_below, settings.accept_from]
     weights = Weights(np.array(levels, np.float32), np.array(bounds, np.float32))
     original = Weights(np.array(fitted), np.concatenate([prior, weights.bounds[LOW:]]))
-    return Learned(
-        Context(np.array(contexts), table[:TABLE_WIDTH]), table[TABLE_WIDTH:], frozen(original), frozen(weights)
-    )
+    taught = Taught.nothing(len(levels))
+    texts = {f"fields.{name}.taught": own.taught for name, own in settings.fields.items()} | {"taught": settings.taught}
+    for (name, text), own in zip(texts.items(), [*taught.feature_weights, taught.fact_weights], strict=True):
+        own[:] = _unpacked(text, name, 0, len(own))[1] if text else 0
+    context = Context(np.array(contexts), table[:TABLE_WIDTH])
+    return Learned(context, table[TABLE_WIDTH:], frozen(original), frozen(weights), taught)
 
 
 def _unpacked(text: str, name: str, weights: int, context: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

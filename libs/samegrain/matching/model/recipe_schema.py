@@ -53,6 +53,7 @@ class FieldSettings(_Settings):
     must_agree: bool = False
     missing: list[str] = []
     learned: str = ""
+    taught: str = ""
     weights: WeightSettings = Field(default_factory=WeightSettings)
 
 
@@ -74,6 +75,7 @@ class RecipeSettings(_Settings):
     reject_below: float = Field(-math.inf, le=MOST_BITS)
     accept_from: float = Field(math.inf, ge=-MOST_BITS)
     learned: str = ""
+    taught: str = ""
     fields: dict[str, FieldSettings] = Field({}, max_length=MAX_FIELDS)
     search: SearchSettings = Field(default_factory=SearchSettings)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.matching.compare.fields import read_only
+from samegrain.matching.compare.fields import frozen, read_only
 from samegrain.matching.compare.frequencies import Frequencies, value_bits
 from samegrain.matching.compare.levels import EQUAL, LEVELS, MISSING, PARTIAL, TYPO, level_of
 from samegrain.matching.compare.records import Records
@@ -22,6 +22,11 @@ class Weights(NamedTuple):
     """For each field, a weight for each of LEVELS, then what agreeing gains for each bit that the value is rarer."""
     bounds: NDArray[np.float32]
     """The PRIOR, and the sums that settle a pair: one under LOW, or one from HIGH with no field that disagrees."""
+
+    def changed(self, change: NDArray[Any]) -> "Weights":
+        """By one number for each column of `Compared.design`, and rounded as a recipe shows them."""
+        parts = self.levels + change[:-1].reshape(self.levels.shape), self.bounds + np.array([change[-1], 0, 0])
+        return frozen(Weights(*(part.round(2).astype(np.float32) for part in parts)))
 
 
 class Compared(NamedTuple):
@@ -87,19 +92,20 @@ def weigh(a: Any, i: Any, b: Any, j: Any, counted: Any, weights: Any, marks: Any
 
 
 def regress(
-    design: NDArray[Any], scores: NDArray[Any], matching: NDArray[Any], variance: NDArray[Any]
+    design: NDArray[Any], scores: NDArray[Any], matching: NDArray[Any], variance: NDArray[Any], counts: Any = 1.0
 ) -> NDArray[np.float64]:
     """The change in each weight, by logistic regression, given the scores that the weights now give.
 
-    `matching` may hold probabilities. `variance` is how far each weight is expected to be off, squared.
+    `matching` may hold probabilities. `variance` is how far each weight is expected to be off, squared. `counts`
+    is how much each pair counts.
     """
     free, change = design.any(axis=0), np.zeros(len(variance))
     x = design[:, free].astype(np.float64)
     for _ in range(20):  # Newton's method
         p = probability(scores + x @ change[free])
-        near = x[(slope := p * (1 - p)) > 1e-4] * np.sqrt(slope[slope > 1e-4, None])
+        near = x[(slope := counts * p * (1 - p)) > 1e-4] * np.sqrt(slope[slope > 1e-4, None])
         curvature = near.T @ near * np.log(2) ** 2 + np.diag(1 / variance[free])
-        step = np.linalg.solve(curvature, x.T @ (matching - p) * np.log(2) - change[free] / variance[free])
+        step = np.linalg.solve(curvature, x.T @ (counts * (matching - p)) * np.log(2) - change[free] / variance[free])
         longest = np.abs(step).max(initial=0)
         change[free] += step / max(1, longest / _LONGEST_STEP_BITS)
         if longest < 0.1:

@@ -1169,8 +1169,15 @@ class Decision(_message.Message):
     FIRST_FIELD_NUMBER: _builtins.int
     SECOND_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
     verdict: Global___Verdict.ValueType
     """It replaces any earlier one on this pair, and lasts until either record is deleted."""
+    principal: _builtins.str
+    """In a listing: who called. This and the next two are not set for what release 0.1.0 stored."""
+    reviewer: _builtins.str
+    """In a listing: the name that the caller gave, as in DecideRequest."""
     @_builtins.property
     def first(self) -> Global___RecordKey:
         """One record."""
@@ -1179,16 +1186,23 @@ class Decision(_message.Message):
     def second(self) -> Global___RecordKey:
         """Another."""
 
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """In a listing: when it was made."""
+
     def __init__(
         self,
         *,
         first: Global___RecordKey | None = ...,
         second: Global___RecordKey | None = ...,
         verdict: Global___Verdict.ValueType = ...,
+        principal: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "second", b"second"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "second", b"second", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "second", b"second", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "principal", b"principal", "reviewer", b"reviewer", "second", b"second", "time", b"time", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1201,10 +1215,13 @@ class DecideRequest(_message.Message):
     DATASET_FIELD_NUMBER: _builtins.int
     DECISIONS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     request_id: _builtins.str
     """As in ResolveRequest."""
+    reviewer: _builtins.str
+    """The person who decided, up to 100 characters. It is stored beside the caller's principal, and is not verified."""
     @_builtins.property
     def decisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Decision]:
         """All are refused if one contradicts a chain of others."""
@@ -1215,10 +1232,11 @@ class DecideRequest(_message.Message):
         dataset: _builtins.str = ...,
         decisions: _abc.Iterable[Global___Decision] | None = ...,
         request_id: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "decisions", b"decisions", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "decisions", b"decisions", "request_id", b"request_id", "reviewer", b"reviewer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1821,22 +1839,26 @@ class ReviewPairsRequest(_message.Message):
     DATASET_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     ACROSS_SOURCES_FIELD_NUMBER: _builtins.int
+    WITH_POOL_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     count: _builtins.int
     """The most pairs, up to 1,000; 0 for 50."""
     across_sources: _builtins.bool
     """Only pairs whose records are of different sources."""
+    with_pool: _builtins.bool
+    """Also give `pool` and `recipe`."""
     def __init__(
         self,
         *,
         dataset: _builtins.str = ...,
         count: _builtins.int = ...,
         across_sources: _builtins.bool = ...,
+        with_pool: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["across_sources", b"across_sources", "count", b"count", "dataset", b"dataset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["across_sources", b"across_sources", "count", b"count", "dataset", b"dataset", "with_pool", b"with_pool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1883,18 +1905,26 @@ class ReviewPairsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PAIRS_FIELD_NUMBER: _builtins.int
+    POOL_FIELD_NUMBER: _builtins.int
+    RECIPE_FIELD_NUMBER: _builtins.int
+    pool: _builtins.bytes
+    """What they were chosen from, as in JobOptions.keep_pool: an Arrow IPC stream, which names records SOURCE:ID."""
+    recipe: _builtins.str
+    """The model, as TOML."""
     @_builtins.property
     def pairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___DoubtfulPair]:
-        """The most doubtful first."""
+        """Those that would teach most come first."""
 
     def __init__(
         self,
         *,
         pairs: _abc.Iterable[Global___DoubtfulPair] | None = ...,
+        pool: _builtins.bytes = ...,
+        recipe: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pairs", b"pairs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pairs", b"pairs", "pool", b"pool", "recipe", b"recipe"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2015,6 +2045,7 @@ class ExportDatasetRequest(_message.Message):
     FORMAT_FIELD_NUMBER: _builtins.int
     TABLE_FORMAT_FIELD_NUMBER: _builtins.int
     PROVENANCE_FIELD_NUMBER: _builtins.int
+    UNIFIED_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Its name."""
     golden: _builtins.bool
@@ -2027,6 +2058,8 @@ class ExportDatasetRequest(_message.Message):
     """Instead of `format`."""
     provenance: _builtins.bool
     """For golden records: adds COLUMN_from, the SOURCE:ID of the record that each value came from."""
+    unified: _builtins.bool
+    """Give records under the dataset's columns, as they are compared, instead of their sources' own headers."""
     @_builtins.property
     def rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """How a golden record chooses among values that are not empty: RULE for every column, COLUMN=RULE, or
@@ -2044,10 +2077,11 @@ class ExportDatasetRequest(_message.Message):
         format: _builtins.str = ...,
         table_format: _options_pb2.TableFormat.ValueType = ...,
         provenance: _builtins.bool = ...,
+        unified: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "format", b"format", "golden", b"golden", "provenance", b"provenance", "rules", b"rules", "shard_by", b"shard_by", "table_format", b"table_format"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "format", b"format", "golden", b"golden", "provenance", b"provenance", "rules", b"rules", "shard_by", b"shard_by", "table_format", b"table_format", "unified", b"unified"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -252,7 +252,7 @@ class DatasetServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReviewPairs(self, request, context):
-        """The undecided pairs nearest the threshold, for a person to decide. Needs `read`.
+        """The undecided pairs that would teach the model most, for a person to decide. Needs `read`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -52,7 +52,7 @@ class DatasetServiceStub:
     ExplainRecords: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ExplainRecordsRequest, _datasets_pb2.ExplainRecordsResponse]
     """Why two stored records are, or are not, in one entity. Needs `read`."""
     ReviewPairs: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ReviewPairsRequest, _datasets_pb2.ReviewPairsResponse]
-    """The undecided pairs nearest the threshold, for a person to decide. Needs `read`."""
+    """The undecided pairs that would teach the model most, for a person to decide. Needs `read`."""
     ReadFeed: _grpc.UnaryUnaryMultiCallable[_datasets_pb2.ReadFeedRequest, _datasets_pb2.ReadFeedResponse]
     """Merges, splits and removals, in order, from a position. Needs `read`."""
     ExportDataset: _grpc.UnaryStreamMultiCallable[_datasets_pb2.ExportDatasetRequest, _datasets_pb2.ExportDatasetResponse]
@@ -196,7 +196,7 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _datasets_pb2.ReviewPairsRequest,
         context: _grpc.ServicerContext,
     ) -> _datasets_pb2.ReviewPairsResponse:
-        """The undecided pairs nearest the threshold, for a person to decide. Needs `read`."""
+        """The undecided pairs that would teach the model most, for a person to decide. Needs `read`."""
 
     @_abc_1.abstractmethod
     def ReadFeed(

@@ -255,6 +255,10 @@ class JobOptions(_message.Message):
     NO_DUPLICATES_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
     TOP_FIELD_NUMBER: _builtins.int
+    NOT_SURE_FIELD_NUMBER: _builtins.int
+    REVIEW_SAMPLE_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    KEEP_POOL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The column that names each record. It is never compared. Without it, a record is named by its row, from 1."""
     scorer: Global___Scorer.ValueType
@@ -270,7 +274,7 @@ class JobOptions(_message.Message):
     recipe: _builtins.str
     """The TOML text of a recipe to replay."""
     review: _builtins.int
-    """How many of the most doubtful pairs to keep."""
+    """How many pairs to keep for a person to answer: those that would teach most."""
     duplicates: Global___Duplicates.ValueType
     """When linking, which side may hold several records of one thing."""
     dataset: _builtins.str
@@ -289,6 +293,10 @@ class JobOptions(_message.Message):
     """Load records that were erased, instead of leaving them out."""
     top: _builtins.int
     """Makes it a lookup: so many of the second table's best rows for each row of the first. At most 100."""
+    review_sample: _builtins.int
+    """How many random pairs follow those of `review`, for an estimate of precision and recall."""
+    keep_pool: _builtins.bool
+    """Keep the pairs that questions are chosen from, for a client that chooses them itself, as `samegrain review` does."""
     @_builtins.property
     def on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The columns to compare; by default all."""
@@ -341,6 +349,14 @@ class JobOptions(_message.Message):
     def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What three or more tables are called in the result. By default, their names without the extension."""
 
+    @_builtins.property
+    def not_sure(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecordPair]:
+        """Pairs that a person could not judge. They are not listed for review again."""
+
+    @_builtins.property
+    def sample(self) -> _containers.RepeatedCompositeFieldContainer[Global___SampledPair]:
+        """The answers on such pairs. They give the summary's estimate, and change nothing in the result."""
+
     def __init__(
         self,
         *,
@@ -374,10 +390,14 @@ class JobOptions(_message.Message):
         no_duplicates: _abc.Iterable[_builtins.str] | None = ...,
         sources: _abc.Iterable[_builtins.str] | None = ...,
         top: _builtins.int = ...,
+        not_sure: _abc.Iterable[Global___RecordPair] | None = ...,
+        review_sample: _builtins.int = ...,
+        sample: _abc.Iterable[Global___SampledPair] | None = ...,
+        keep_pool: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_dataset", b"_dataset", "_id", b"_id", "_recipe", b"_recipe", "_shard_by", b"_shard_by", "_source", b"_source", "_threshold", b"_threshold", "dataset", b"dataset", "id", b"id", "recipe", b"recipe", "shard_by", b"shard_by", "source", b"source", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset", b"_dataset", "_id", b"_id", "_recipe", b"_recipe", "_shard_by", b"_shard_by", "_source", b"_source", "_threshold", b"_threshold", "block", b"block", "clustering", b"clustering", "dataset", b"dataset", "dry_run", b"dry_run", "duplicates", b"duplicates", "id", b"id", "identifier", b"identifier", "ignore", b"ignore", "keep_pairs", b"keep_pairs", "kind", b"kind", "labels", b"labels", "missing", b"missing", "must_agree", b"must_agree", "must_match", b"must_match", "never_match", b"never_match", "no_duplicates", b"no_duplicates", "on", b"on", "raw", b"raw", "recipe", b"recipe", "review", b"review", "scorer", b"scorer", "shard_by", b"shard_by", "snapshot", b"snapshot", "source", b"source", "sources", b"sources", "synonyms", b"synonyms", "threshold", b"threshold", "top", b"top", "with_erased", b"with_erased", "yes", b"yes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset", b"_dataset", "_id", b"_id", "_recipe", b"_recipe", "_shard_by", b"_shard_by", "_source", b"_source", "_threshold", b"_threshold", "block", b"block", "clustering", b"clustering", "dataset", b"dataset", "dry_run", b"dry_run", "duplicates", b"duplicates", "id", b"id", "identifier", b"identifier", "ignore", b"ignore", "keep_pairs", b"keep_pairs", "keep_pool", b"keep_pool", "kind", b"kind", "labels", b"labels", "missing", b"missing", "must_agree", b"must_agree", "must_match", b"must_match", "never_match", b"never_match", "no_duplicates", b"no_duplicates", "not_sure", b"not_sure", "on", b"on", "raw", b"raw", "recipe", b"recipe", "review", b"review", "review_sample", b"review_sample", "sample", b"sample", "scorer", b"scorer", "shard_by", b"shard_by", "snapshot", b"snapshot", "source", b"source", "sources", b"sources", "synonyms", b"synonyms", "threshold", b"threshold", "top", b"top", "with_erased", b"with_erased", "yes", b"yes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dataset: _TypeAlias = _typing.Literal["dataset"]  # noqa: Y015
     _WhichOneofArgType__dataset: _TypeAlias = _typing.Literal["_dataset", b"_dataset"]  # noqa: Y015
@@ -531,3 +551,35 @@ class LabelledPair(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LabelledPair: _TypeAlias = LabelledPair  # noqa: Y015
+
+@_typing.final
+class SampledPair(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEFT_FIELD_NUMBER: _builtins.int
+    RIGHT_FIELD_NUMBER: _builtins.int
+    MATCH_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    left: _builtins.str
+    """The first record, as in RecordPair."""
+    right: _builtins.str
+    """The second record."""
+    match: _builtins.bool
+    """Whether they are the same thing."""
+    weight: _builtins.float
+    """How many pairs it stands for: its value in the review table's column `stands_for`."""
+    def __init__(
+        self,
+        *,
+        left: _builtins.str = ...,
+        right: _builtins.str = ...,
+        match: _builtins.bool = ...,
+        weight: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["left", b"left", "match", b"match", "right", b"right", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SampledPair: _TypeAlias = SampledPair  # noqa: Y015

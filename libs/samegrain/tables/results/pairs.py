@@ -36,7 +36,8 @@ def review_table(inputs: Sequence[pa.Table], resolution: Resolution, id_column: 
         names, shown = qualified(record_ids(inputs, id_column), resolution.sources), _fields(inputs, resolution, pairs)
     else:
         names, shown = _record_names(inputs, id_column), _columns(inputs, pairs, id_column)
-    return pa.table(_named(pairs, names) | shown).add_column(2, "match", pa.nulls(len(pairs), pa.string()))
+    weights = {name: pairs[name] for name in pairs.column_names[3:]}
+    return pa.table(_named(pairs, names) | weights | shown).add_column(2, "match", pa.nulls(len(pairs), pa.string()))
 
 
 def _kept(pairs: pa.Table | None, option: str) -> pa.Table:

@@ -69,7 +69,7 @@ class DatasetJobHandler(JobHandler):
             raise InvalidInput(_ONE_AT_A_TIME, "INVALID_OPTIONS")
         from samegrain.er_coordinator.datasets.writes.loads import Load
 
-        return Load(self.writer, job.id, tables[0], options, runner).run()
+        return Load(self.writer, job, tables[0], options, runner).run()
 
 
 def _problem(options: Options) -> str | None:

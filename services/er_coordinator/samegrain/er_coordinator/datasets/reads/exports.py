@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from samegrain.datasets.entity_ids import Ids
 from samegrain.datasets.golden import golden_records
 from samegrain.datasets.pages import TEXT, in_order
+from samegrain.datasets.sources.reading import unified_rows
 from samegrain.datasets.version import Version
 from samegrain.errors import InvalidInput
 from samegrain.jobs.bundles import Buffer
@@ -37,7 +38,10 @@ def export(version: Version, request: ExportDatasetRequest, shards: Callable[[st
         table = _framed(first, values, by_entity)
     else:
         first = {"source": names.take(version.sources[rows]), "id": version.pages.ids().take(rows)}
-        values = in_order([(places, own) for _, places, own in version.by_source(rows)])
+        if request.unified:
+            values = unified_rows(version, rows)[0]
+        else:
+            values = in_order([(places, own) for _, places, own in version.by_source(rows)])
         clusters = row_table(groups, version.scores[rows])
         last = dict(zip(clusters.column_names, clusters.columns, strict=True))
         table = _framed(first, values, last | {name: column.take(groups) for name, column in by_entity.items()})

@@ -1,4 +1,4 @@
-"""What a steward looks at: why two stored records match or do not, and which pairs the model is least sure of."""
+"""What a steward looks at: why two stored records match or do not, and which pairs would teach the model most."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,17 @@ from samegrain.er_coordinator.datasets.reads.lookups import filled
 from samegrain.er_coordinator.datasets.runners import for_call
 from samegrain.errors import InvalidInput, LimitExceeded
 from samegrain.matching.auto.explanation import Ruling, find_ruling, reasons
-from samegrain.matching.auto.resolve import doubtful_pairs
 from samegrain.matching.auto.rules import CERTAIN_BITS
 from samegrain.matching.blocking.search import pair_numbers
 from samegrain.matching.compare.fields import sample_rows
 from samegrain.matching.compare.records import read_field
+from samegrain.matching.labels.pool import Pool
+from samegrain.matching.labels.review import Answered, questions
+from samegrain.matching.model import recipe
 from samegrain.matching.model.weights import PRIOR, probability
 from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.rpc.service import Call
+from samegrain.tables.formats.arrow_ipc import encode_table
 
 DEFAULT_PAIRS, MAX_PAIRS = 50, 1000
 REVIEWED_ROWS = 50_000
@@ -85,9 +88,13 @@ def review(matcher: Matcher, request: pb.ReviewPairsRequest, call: Call) -> pb.R
     pairs = matcher.pairs(for_call(call), rows[sample_rows(len(rows), REVIEWED_ROWS)]).pairs
     if request.across_sources:
         pairs = pairs.take(version.sources[pairs.left] != version.sources[pairs.right])
-    decided, count = np.concatenate(version.constraints()), request.count or DEFAULT_PAIRS
-    chosen = doubtful_pairs(matcher.model, len(version.entities), pairs, decided, count)
-    left, right, scores = (np.asarray(column) for column in chosen.columns)
+    pool, answered, count = matcher.pool(pairs), Answered.of(*version.constraints()), request.count or DEFAULT_PAIRS
+    left, right, bits = questions(pool, pairs, matcher.model.cut_bits, answered, answered.pairs[:0], count)
+    if request.with_pool:
+        table = pool._replace(weight=pool.weight * np.float32(max(len(rows) / REVIEWED_ROWS, 1))).to_table()
+        for at, end in enumerate(Pool._fields[:2]):
+            table = table.set_column(at, end, pa.array([*map(version.key_of, pool[at].tolist())], TEXT))
+        response.pool, response.recipe = bytes(encode_table(table)), recipe.dumps(matcher.model)
     ends = np.append(left, right).astype(np.int64)
     compared = [column for reading in matcher.model.alignments[0].values() for column in reading.columns]
     table = unified_rows(version, ends)[0]
@@ -98,8 +105,8 @@ def review(matcher: Matcher, request: pb.ReviewPairsRequest, call: Call) -> pb.R
         )
     ]
     together = version.entities[left] == version.entities[right]
-    for at in np.argsort(np.abs(scores - matcher.model.cut), kind="stable").tolist():
-        response.pairs.add(first=records[at], second=records[len(left) + at], score=scores[at], together=together[at])
+    for at, score in enumerate(probability(bits)):
+        response.pairs.add(first=records[at], second=records[len(left) + at], score=score, together=together[at])
     return response
 
 

@@ -61,9 +61,13 @@ def decisions_page(version: Version, token: str, size: int) -> pb.ListDecisionsR
     places = range(_place(token, "ListDecisions") or 0, len(version.decisions))
     numbers, token = take_page(places, size, PAGE, lambda last: str(last + 1))
     response = pb.ListDecisionsResponse(next_page_token=token)
-    for *rows, same, _, _ in version.decisions[numbers].tolist():
+    for *rows, same, _, _, time_ms, author in version.decisions[numbers].tolist():
         first, second = (pb.RecordKey(source=version.source_of(row), id=version.pages.id(row)) for row in rows)
-        response.decisions.add(first=first, second=second, verdict=pb.VERDICT_SAME if same else pb.VERDICT_DIFFERENT)
+        verdict = pb.VERDICT_SAME if same else pb.VERDICT_DIFFERENT
+        listed = response.decisions.add(first=first, second=second, verdict=verdict)
+        if time_ms:
+            listed.principal, listed.reviewer = version.manifest.authors[author]
+            listed.time.FromMilliseconds(time_ms)
     return response
 
 

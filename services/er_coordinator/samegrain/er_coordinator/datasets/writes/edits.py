@@ -66,9 +66,8 @@ def decide(writer: DatasetWriter, request: pb.DecideRequest, call: Call) -> pb.D
     keys = [key for decision in request.decisions for key in (decision.first, decision.second)]
 
     def edit(transaction: Transaction) -> None:
-        transaction.decide(
-            _rows(transaction.version, keys).reshape(-1, 2), [_VERDICTS[each.verdict] for each in request.decisions]
-        )
+        verdicts = [_VERDICTS[each.verdict] for each in request.decisions]
+        transaction.decide(_rows(transaction.version, keys).reshape(-1, 2), verdicts, call.principal, request.reviewer)
 
     return _changed(writer, request, call, pb.WRITE_KIND_DECIDE, edit)
 

@@ -24,11 +24,14 @@ from samegrain.datasets.training_options import (
 from samegrain.datasets.transaction import Transaction
 from samegrain.er_coordinator.datasets.runners import for_job
 from samegrain.er_coordinator.datasets.writer import DatasetWriter
+from samegrain.er_coordinator.jobs.state import JobRecord
 from samegrain.errors import DATABASE_UNAVAILABLE, InvalidInput, WrongState
 from samegrain.matching.auto.resolve import conclude
 from samegrain.matching.auto.summary import as_written, doubts, rule_findings, summarise
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs
 from samegrain.matching.columns.names import find_column, find_rows
+from samegrain.matching.labels.pool import Pool
+from samegrain.matching.labels.review import Answered, with_review
 from samegrain.matching.model import recipe
 from samegrain.matching.normalise import as_text
 from samegrain.matching.options import Options
@@ -46,11 +49,13 @@ _EVENTS = {MERGED: "merged", SPLIT: "split", REMOVED: "removed"}
 
 
 class Load:
-    def __init__(self, writer: DatasetWriter, job: str, table: pa.Table, options: Options, runner: Runner) -> None:
+    def __init__(
+        self, writer: DatasetWriter, job: JobRecord, table: pa.Table, options: Options, runner: Runner
+    ) -> None:
         assert options.dataset and options.source and options.id
-        self._writer, self._job, self._table, self._options = writer, job, table, recipe.as_options(options)
+        self._writer, self._job, self._table, self._options = writer, job.id, table, recipe.as_options(options)
         check_fit_for_datasets(self._options)
-        self._runner = for_job(job, runner)
+        self._runner, self._owner = for_job(job.id, runner), job.owner
         self._dataset, self._source, self._id_column = options.dataset, options.source, options.id
         self._ids = _ids(table, options.id)
         self._absent: list[str] = []
@@ -92,7 +97,7 @@ class Load:
         if decided:
             pairs = transaction.rows[find_rows([table], source.id_column, decided)]
             stored = np.asarray((pairs >= 0).all(axis=1))
-            transaction.decide(pairs[stored], [same for _, _, same in compress(decided, stored)])
+            transaction.decide(pairs[stored], [same for _, _, same in compress(decided, stored)], self._owner)
         if transaction.changed:
             transaction.configure(jobs=(*manifest.jobs, self._job)[-REMEMBERED_JOBS:])
 
@@ -142,7 +147,7 @@ class Load:
             notes, summary["contradictions"] = rule_findings(
                 transaction.matcher.index.part(live),
                 clusters,
-                lambda row: version.name_of(live[row]),
+                lambda row: version.key_of(live[row]),
                 lambda row, field: as_written([unified_rows(version, live[[row]])[0]], model, 0, field),
             )
             summary["notes"][:0] = notes
@@ -150,17 +155,24 @@ class Load:
         summary["notes"][:0] = self._notes(transaction, summary["dataset"])
         places, backwards = np.full(len(version.entities), -1, np.int32), np.flatnonzero(stored)[::-1]
         places[rows[backwards]] = backwards
-        pairs = self._pairs(transaction, places) if options.keep_pairs or options.review else join_pairs([])
-        decided = places[np.concatenate(version.constraints())].astype(np.int64)
-        return replace(conclude(model, options, table, pairs, decided, summary), extra=pa.table(extra))
+        pairs = self._pairs(transaction, places) if options.keep_pairs or options.keeps_questions else join_pairs([])
+        own = distinct_pairs(pairs._replace(left=places[pairs.left], right=places[pairs.right]))
+        resolution = replace(conclude(model, options, table, own, summary), extra=pa.table(extra))
+        decided = (places[ends].astype(np.int64) for ends in version.constraints())
+        answered = Answered.of(*(ends[(ends >= 0).all(axis=1)] for ends in decided))
+
+        def pool() -> Pool:
+            drawn = transaction.matcher.pool(pairs)
+            return drawn._replace(left=places[drawn.left].astype(np.int64), right=places[drawn.right].astype(np.int64))
+
+        return with_review(resolution, [self._table], options, own, model.cut_bits, answered, pool)
 
     def _pairs(self, transaction: Transaction, places: NDArray[np.int32]) -> Pairs:
         """Among the table's own rows, changed or not. `places` has the table's row for each of the dataset's, or -1."""
         found = transaction.found.pairs
         if transaction.change.added < len(rows := np.flatnonzero(places >= 0)):
             found = transaction.matcher.pairs(self._runner, rows, "list pairs").pairs
-        found = found._replace(left=places[found.left], right=places[found.right])
-        return distinct_pairs(found.take((found.left >= 0) & (found.right >= 0)))
+        return found.take((places[found.left] >= 0) & (places[found.right] >= 0))
 
     def _report(self, transaction: Transaction) -> dict[str, Any]:
         report = {field.name: getattr(transaction.change, field.name) for field in transaction.change.DESCRIPTOR.fields}
