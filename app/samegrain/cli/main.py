@@ -21,6 +21,7 @@ COMMANDS = {
     "dedupe": ("resolve.dedupe:dedupe", "Find the rows of a file that are the same real thing."),
     "link": ("resolve.dedupe:link", "Find the rows of several files that are the same real thing."),
     "lookup": ("resolve.lookup:lookup", "Find the best rows of a master list for each query."),
+    "review": ("resolve.review:review", "Answer doubtful pairs and correct a result, in the browser."),
     "explain": ("resolve.explain:explain", "Show why two records did or did not match."),
     "evaluate": ("resolve.evaluate:evaluate", "Score a result against the truth."),
     "diff": ("resolve.diff:diff", "Show the merges and splits between two results."),
@@ -38,7 +39,7 @@ COMMANDS = {
     "serve": ("admin.serve:app", "Run one service."),
     "bootstrap": ("admin.bootstrap:app", "Run the jobs of the Helm chart."),
 }
-SERVICES = ("up", "serve")
+SERVICES = ("up", "serve", "review")
 
 
 def build(wanted: str | None) -> typer.Typer:

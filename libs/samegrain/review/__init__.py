@@ -1,0 +1,1 @@
+"""The page of `samegrain review` and its server, over the public client."""
