@@ -93,3 +93,16 @@ def test_retraining_keeps_ids_and_changes_them_only_with_consent(dataset):
     assert dataset.entities() == before
     with pytest.raises(InvalidInput, match="not scorer"):
         dataset.retrain(scorer="jaro", threshold=0.9)
+
+
+def test_a_decision_keeps_its_author_and_time_through_a_rollback_and_a_dump(local, tmp_path):
+    local.load(records(a=NEWCOMER, b=OTHER, x=OTHER), never_match=[("a", "x")])
+    version = local.decide([(A, B, False)], reviewer="second shift").version
+    log = local.decision_log()
+    assert [(own.principal, own.reviewer) for own in log] == [("local", ""), ("local", "second shift")]
+    assert 0 < log[0].time.ToMilliseconds() <= log[1].time.ToMilliseconds()
+    local.decide([(A, B, None)], reviewer="third shift")
+    local.rollback(version)
+    local.dump(tmp_path / "d.dump")
+    local.sg.datasets.restore("copy", tmp_path / "d.dump")
+    assert local.decision_log() == local.sg.datasets.decision_log("copy") == log

@@ -55,7 +55,7 @@ def learn_links(version: Version, index: Index, runner: Runner) -> Links:
         places[order] = np.arange(len(order))
         pairs = np.sort(np.column_stack([places[decisions["first"]], places[decisions["second"]]]))
         if (across := (pairs[:, 0] >= 0) & (pairs[:, 0] < part.split) & (pairs[:, 1] >= part.split)).any():
-            labelled = learn_from_labels(part.under(model), pairs[across], decisions["same"][across])
+            labelled = learn_from_labels(part.under(model), runner, pairs[across], decisions["same"][across])
             model = replace(model, learned=labelled)
         links[link] = model
     return links

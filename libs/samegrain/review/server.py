@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 import waitress.server
 from flask import Flask
+from flask.logging import default_handler
 from werkzeug.wrappers import Request, Response
 
 from samegrain.errors import WrongState
@@ -74,6 +75,7 @@ def _create_app(session: Session) -> Flask:
     app.jinja_env.filters |= {"number": "{:,.0f}".format, "counted": counted, "percent": _percent}
     app.jinja_env.globals |= {"review": session, "is_dataset": isinstance(session.subject, Dataset), "words": WORDS}
     app.extensions |= {"session": session, "sampler": Sampler()}
+    app.logger.addHandler(default_handler)  # an embedded client keeps the package's log silent
     app.register_blueprint(pages)
     app.register_blueprint(settings)
     return app

@@ -41,12 +41,12 @@ def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, netw
     labelled = find_rows(tables, options.id, () if given.learned else options.labels, options.sources)
     matching = np.array([label[2] for label in options.labels], bool)
     if len(labelled):  # a recipe's search and weights are the user's own
-        index = searching_for(index, labelled[matching])
+        index = searching_for(index, runner, labelled[matching])
     model = replace(index.model, duplicates=options.duplicates or index.model.duplicates)
     if not given.learned:
         model = replace(model, learned=learn(index, runner))
     if len(labelled):
-        model = replace(model, learned=learn_from_labels(index.under(model), labelled, matching))
+        model = replace(model, learned=learn_from_labels(index.under(model), runner, labelled, matching))
     return index.under(model if options.threshold is None else replace(model, cut=options.threshold))
 
 
