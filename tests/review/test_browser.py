@@ -229,7 +229,7 @@ def test_a_dataset_stores_who_decided_and_retrains_only_after_showing_the_churn(
             tab.go("threshold?threshold=0.99")
             tab.press("Preview")
             assert (sg.datasets.export(name)["entity_id"].to_numpy() == before).all()
-            sg.datasets.decide(name, [(*(tuple(key.split(":")) for key in asked[0]), None)])
+            sg.dedupe(table, id="id", dataset=name, source="shop")
             before = sg.datasets.export(name)["entity_id"].to_numpy()
             tab.press("Retrain, and accept")
             expect(tab.get_by_role("alert")).to_contain_text("has changed since that preview")

@@ -86,21 +86,22 @@ class Dataset:
             records, clusters, scores, pool, found.recipe, (), lambda: self._datasets.export(self.title), entities
         )
 
-    def propose(self, options: Options) -> None:
+    def propose(self, options: Options) -> Retraining:
         version = self._datasets.get(self.title).version
         differences = [
             f"The setting {name.replace('_', '-')} would be {_spelled(value)}."
             for name, value in self._changes(options).items()
         ]
         self.proposed = Retraining(options, self._retrain(options, dry_run=True), version, differences)
+        return self.proposed
 
     def retrain(self, proposal: str) -> None:
         """`proposal` is the `id` of the one that was shown."""
         if not (proposed := self.proposed) or proposed.id != proposal:
             raise Conflict("That preview has been replaced, in another tab. Nothing was changed.")
-        if self._datasets.get(self.title).version != proposed.version:
-            self.propose(proposed.options)
-            raise Conflict("The dataset has changed since that preview, so nothing was done. Here is a new one.")
+        outdated = self._datasets.get(self.title).version != proposed.version
+        if outdated and self.propose(proposed.options).change.moved > proposed.change.moved:
+            raise Conflict("The dataset has changed since that preview, and more IDs would. Nothing was done.")
         self._retrain(proposed.options, dry_run=False)
         self.proposed = None
 

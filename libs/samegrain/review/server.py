@@ -14,10 +14,10 @@ from werkzeug.wrappers import Request, Response
 from samegrain.errors import WrongState
 from samegrain.review.answers import WORDS
 from samegrain.review.dataset import Dataset
-from samegrain.review.pages import pages
 from samegrain.review.questions import Sampler
+from samegrain.review.screens.pages import pages
+from samegrain.review.screens.settings import settings
 from samegrain.review.session import Session
-from samegrain.review.settings import settings
 from samegrain.tables.files import counted
 
 HOSTS = ("127.0.0.1", "localhost")

@@ -12,9 +12,10 @@ from werkzeug.wrappers import Response
 from samegrain import report
 from samegrain.errors import InvalidInput, NotFound, SamegrainError
 from samegrain.matching.labels.estimates import UNSEEN
-from samegrain.review import comparison, corrections, questions
+from samegrain.review import corrections, questions
 from samegrain.review.answers import WORDS, Pair, pair_of
 from samegrain.review.questions import Question
+from samegrain.review.screens import comparison
 from samegrain.review.session import Session
 from samegrain.review.snapshot import Snapshot
 

@@ -12,12 +12,11 @@ from werkzeug.wrappers import Response
 from samegrain.errors import InvalidInput, NotFound
 from samegrain.matching.model.model import as_bits
 from samegrain.matching.options import Options
-from samegrain.report.changes import change_counts
-from samegrain.review import columns, comparison
 from samegrain.review.answers import COLUMNS, as_row
 from samegrain.review.dataset import Dataset
 from samegrain.review.files import Files
-from samegrain.review.pages import current, snapshot
+from samegrain.review.screens import columns, comparison
+from samegrain.review.screens.pages import current, snapshot
 from samegrain.tables.write import table_bytes
 
 EXAMPLES = 3
@@ -79,9 +78,7 @@ def _dataset() -> Dataset:
 
 @settings.get("/retraining")
 def show_retraining() -> Page:
-    proposed = _dataset().proposed
-    counts = change_counts(proposed.change, dry_run=True) if proposed else []
-    return render_template("retraining.html", proposed=proposed, counts=counts)
+    return render_template("retraining.html", proposed=_dataset().proposed)
 
 
 @settings.post("/retraining/preview")

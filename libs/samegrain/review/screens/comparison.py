@@ -62,7 +62,7 @@ def side_by_side(snapshot: Snapshot, left: int, right: int, with_reasons: bool) 
                 level, bits = pool.levels[place, line.field], float(pool.terms[place, line.field])
                 agreement = "Nothing to compare" if level == MISSING else AGREEMENTS[LEVELS[level]]
             tone = "" if abs(bits) < NOTICEABLE_BITS else "for" if bits > 0 else "against"
-            effect = tone and f"counts {'strongly ' if abs(bits) >= STRONG_BITS else ''}{tone}"
+            effect = tone and f"{'strong ' if abs(bits) >= STRONG_BITS else ''}evidence {tone}"
             rows.append(Row(line.header, ours, theirs, agreement, effect, tone))
     return rows
 

@@ -1,0 +1,1 @@
+"""What each screen shows, and what its forms do."""
