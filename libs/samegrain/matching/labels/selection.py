@@ -1,5 +1,6 @@
 """Chooses the pairs whose answers would teach most: active learning by expected reduction of variance."""
 
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from samegrain.matching.labels.pool import Pool
 from samegrain.matching.labels.regression import PRIOR_BITS, curvature
 from samegrain.matching.model.weights import probability
 
-_PROBIT = np.pi / 8 * np.log(2) ** 2
-"""A logistic curve in bits is close to a normal distribution's whose variance is the inverse of this."""
+
+def _moderation(variance: NDArray[Any]) -> NDArray[np.float64]:
+    """What to divide an uncertain score by, for its mean probability: MacKay's approximation, in bits."""
+    return np.asarray(np.sqrt(1 + np.pi / 8 * np.log(2) ** 2 * variance))
 
 
 class Selector:
@@ -28,12 +31,14 @@ class Selector:
         bits = pool.untaught + found.added(pool.inputs)
 
         factor = np.column_stack([pool.inputs, np.full(len(bits), PRIOR_BITS, np.float32)])
-        informed = factor[known] * np.sqrt(curvature(bits[known]) * counts)[:, None]
+        # An answer that agrees with a high score still rules out much of the prior, which its own curvature would miss.
+        expected = bits[known] / _moderation((factor[known] ** 2).sum(axis=1))
+        informed = factor[known] * np.sqrt(curvature(expected) * counts)[:, None]
         _, strengths, directions = np.linalg.svd(informed.astype(np.float32), full_matrices=False)
         self._factor = factor - (factor @ directions.T * (1 - 1 / np.sqrt(1 + strengths**2))) @ directions
         self._variance = self._first_variance = (self._factor**2).sum(axis=1)
-        moderation = np.sqrt(1 + _PROBIT * self._variance)
-        self.probabilities, self._margins = probability(bits / moderation), bits - cut_bits
+        moderation = _moderation(self._variance)
+        self.probabilities, self._margins = probability(bits), bits - cut_bits
         self._precision = curvature(bits / moderation) + 1e-6
         # The square root, since an answer that joins two large clusters also joins their mistakes.
         self._stakes = (pool.weight / np.sqrt(pool.impact) * curvature(self._margins / moderation)).astype(np.float32)
@@ -64,8 +69,8 @@ class Selector:
     def expected_changes(self) -> float:
         """The pairs that answers on the chosen ones are expected to take across the threshold."""
         pool, distances = self._pool, np.abs(self._margins)
-        spread = np.sqrt((self._first_variance - self._variance).clip(1e-9) * _PROBIT)
-        others = (pool.weight * probability(-distances / spread))[self._open].sum()
+        deviations = distances / np.sqrt((self._first_variance - self._variance).clip(1e-9))
+        others = pool.weight[self._open] @ [*map(NormalDist().cdf, -deviations[self._open])]
         return float(others + (pool.impact * probability(-distances))[self._chosen].sum())
 
     def _observe(self, place: int) -> None:
