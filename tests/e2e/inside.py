@@ -58,15 +58,16 @@ def _knock(address, path, request, right, wrong, options=()):
     ways = {
         "plaintext": grpc.insecure_channel(address),
         "no certificate": channel(address, right, options=options),
-        "the other CA's certificate": channel(address, right, wrong, options),
         "the right certificate": channel(address, right, right, options),
     }
+    if wrong:
+        ways["the other CA's certificate"] = channel(address, right, wrong, options)
     return {way: _answer(opened, path, request) for way, opened in ways.items()}
 
 
-def knock_on_service(address, path):
+def knock_on_service(address, path, wrong="/certs/etcd"):
     options = [("grpc.ssl_target_name_override", "localhost")]
-    return _knock(address, path, b"", "/certs/own", "/certs/etcd", options)
+    return _knock(address, path, b"", "/certs/own", wrong, options)
 
 
 def knock_on_etcd(address):
@@ -89,7 +90,7 @@ def knock_on_postgresql(host):
         "plaintext": attempt(sslmode="disable"),
         "no certificate": attempt(),
         "the other CA's certificate": attempt(identity="/certs/own"),
-        "a worker's certificate for etcd": attempt(identity="/certs/etcd"),
+        "the certificate for etcd": attempt(identity="/certs/etcd"),
         "the superuser": attempt("postgres", "/certs/postgresql"),
         "the right certificate": attempt(identity="/certs/postgresql"),
     }

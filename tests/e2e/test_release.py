@@ -85,6 +85,87 @@ def test_a_client_that_cannot_reach_the_pods_uses_every_service_through_one_addr
         assert not compiled_here, "the image lacks some kernels"
 
 
+def test_a_caller_without_credentials_is_refused_everywhere(release):
+    """The knocks come from a pod that the network policies let through, so it is TLS that refuses them."""
+    router, ports = release.pods("router")[0], {}
+    methods = {
+        "idgen": "IdService/ListSchemas",
+        "router": "RouterService/ListMaps",
+        "coordinator": "JobService/ListJobs",
+    }
+    for role, method in methods.items():
+        ports[role] = release.inside(router, "knock_on_service", f"{NAME}-{role}:7800", f"/samegrain.proto.v1.{method}")
+    health = "/grpc.health.v1.Health/Check"  # all that a worker serves
+    worker = release.pods("worker")[0]
+    assert release.kubectl("exec", worker, "--", "ls", "/certs").split() == [b"own"]
+    ports["worker"] = release.inside(worker, "knock_on_service", "127.0.0.1:7800", health, None)
+    ports["etcd"] = release.inside(router, "knock_on_etcd", f"{NAME}-etcd-0.{NAME}-etcd.{release.namespace}.svc:2379")
+    ports["postgresql"] = release.inside(router, "knock_on_postgresql", f"{NAME}-postgresql")
+    for port, answers in ports.items():
+        assert answers.pop("the right certificate") == "OK", port
+        assert set(answers.values()) == {"UNAVAILABLE"}, (port, answers)
+
+    with release.client("stranger") as sg:
+        for call in (sg.ids.schemas, sg.router.maps, sg.datasets.list, lambda: sg.dedupe(COMPANIES, id="id")):
+            with pytest.raises(PermissionDenied):
+                call()
+
+
+def test_a_plain_stub_spreads_its_calls_over_the_replicas(release, caller):
+    def issued():
+        return [metric(release, pod, "samegrain_ids_issued_total") for pod in release.pods("idgen")]
+
+    before = issued()
+    assert len(set(release.inside(caller, "draw_with_a_plain_stub", f"{NAME}-idgen:7800"))) == 200
+    assert [after - start > 20 for start, after in zip(before, issued(), strict=True)] == [True, True]
+
+
+def test_a_job_that_loses_a_worker_and_its_coordinator_gives_the_embedded_result(release):
+    choose = random.Random(9)
+    words = ["".join(choose.choices(string.ascii_lowercase, k=7)) for _ in range(300)]
+    table = pa.table({"text": [" ".join(choose.choices(words, k=5)) for _ in range(14_000)]})
+    options = {"on": ["text"], "scorer": "token_set_ratio", "threshold": 0.75}
+
+    def kill(pod):
+        release.kubectl("delete", "pod", pod, "--force", "--grace-period=0")
+
+    worker, [coordinator] = release.pods("worker")[0], release.pods("coordinator")
+    with release.client() as sg:
+        job = sg.jobs.submit(table, **options).id
+        eventually(lambda: sg.jobs.status(job).tasks_done > 2, WAIT_S)
+        kill(worker)
+        assert sg.jobs.status(job).state == "running"
+        kill(coordinator)
+        release.settle()
+        finished = answered(lambda: sg.jobs.wait(job))
+        assert finished.state == "succeeded"
+        assert finished.restored_tasks > 0, "the second coordinator did not take the job over"
+        result = sg.jobs.result(job).table
+    with start() as sg:
+        assert result.equals(sg.dedupe(table, **options).table)
+    assert len(set(result["cluster_id"].to_pylist())) < table.num_rows
+
+
+def test_certificates_that_are_due_are_renewed_and_taken_up_without_a_restart(release):
+    def served():
+        script = "openssl s_client -starttls postgres -connect 127.0.0.1:5432 </dev/null 2>/dev/null || true"
+        return release.kubectl("exec", f"{NAME}-postgresql-0", "--", "sh", "-c", script)
+
+    authority, pods = release.secret("stores-ca"), release.pods("postgresql")
+    due = Authority(authority["ca.crt"], authority["ca.key"]).issue("postgresql", 0.003, [f"{NAME}-postgresql"])
+    data = {"tls.crt": b64encode(due.certificate).decode(), "tls.key": b64encode(due.key).decode()}
+    untouched = release.secret("etcd")
+    release.kubectl("patch", "secret", f"{NAME}-postgresql", "--patch", json.dumps({"data": data}))
+    release.kubectl("create", "job", "renew", f"--from=cronjob/{NAME}-certificates")
+    release.kubectl("wait", "--for=condition=Complete", "job/renew", f"--timeout={WAIT_S}s")
+    release.kubectl("delete", "job", "renew")
+    renewed = release.secret("postgresql")["tls.crt"]
+    assert renewed != due.certificate
+    assert release.secret("etcd") == untouched
+    release.kubectl("annotate", "pod", *pods, "remount=now")  # or the kubelet takes up to two minutes
+    eventually(lambda: renewed in served(), WAIT_S)
+
+
 def test_maps_and_datasets_survive_every_pod_an_upgrade_and_being_applied_twice(release):
     def state():
         with release.client() as sg:
@@ -198,39 +279,6 @@ def test_an_etcd_member_that_has_lost_its_volume_is_replaced_while_ids_flow(rele
     assert drawn["failures"] == []
 
 
-def test_a_caller_without_credentials_is_refused_everywhere(release):
-    """The knocks come from a pod that the network policies let through, so it is TLS that refuses them."""
-    router, ports = release.pods("router")[0], {}
-    methods = {
-        "idgen": "IdService/ListSchemas",
-        "router": "RouterService/ListMaps",
-        "coordinator": "JobService/ListJobs",
-    }
-    for role, method in methods.items():
-        ports[role] = release.inside(router, "knock_on_service", f"{NAME}-{role}:7800", f"/samegrain.proto.v1.{method}")
-    health = "/grpc.health.v1.Health/Check"  # all that a worker serves
-    ports["worker"] = release.inside(release.pods("worker")[0], "knock_on_service", "127.0.0.1:7800", health)
-    ports["etcd"] = release.inside(router, "knock_on_etcd", f"{NAME}-etcd-0.{NAME}-etcd.{release.namespace}.svc:2379")
-    ports["postgresql"] = release.inside(router, "knock_on_postgresql", f"{NAME}-postgresql")
-    for port, answers in ports.items():
-        assert answers.pop("the right certificate") == "OK", port
-        assert set(answers.values()) == {"UNAVAILABLE"}, (port, answers)
-
-    with release.client("stranger") as sg:
-        for call in (sg.ids.schemas, sg.router.maps, sg.datasets.list, lambda: sg.dedupe(COMPANIES, id="id")):
-            with pytest.raises(PermissionDenied):
-                call()
-
-
-def test_a_plain_stub_spreads_its_calls_over_the_replicas(release, caller):
-    def issued():
-        return [metric(release, pod, "samegrain_ids_issued_total") for pod in release.pods("idgen")]
-
-    before = issued()
-    assert len(set(release.inside(caller, "draw_with_a_plain_stub", f"{NAME}-idgen:7800"))) == 200
-    assert [after - start > 20 for start, after in zip(before, issued(), strict=True)] == [True, True]
-
-
 def test_ids_flow_through_a_rolling_upgrade_a_scale_up_and_a_deleted_pod(release, caller):
     with release.meanwhile(caller, "draw_ids") as drawn:
         old = release.pods("idgen")
@@ -245,52 +293,6 @@ def test_ids_flow_through_a_rolling_upgrade_a_scale_up_and_a_deleted_pod(release
     print(f"{len(drawn['ids'])} IDs; the slowest call took {drawn['longest_s']:.2f} s")
     assert drawn["failures"] == []
     assert len(set(drawn["ids"])) == len(drawn["ids"]) > 1000
-
-
-def test_a_job_that_loses_a_worker_and_its_coordinator_gives_the_embedded_result(release):
-    choose = random.Random(9)
-    words = ["".join(choose.choices(string.ascii_lowercase, k=7)) for _ in range(300)]
-    table = pa.table({"text": [" ".join(choose.choices(words, k=5)) for _ in range(14_000)]})
-    options = {"on": ["text"], "scorer": "token_set_ratio", "threshold": 0.75}
-
-    def kill(pod):
-        release.kubectl("delete", "pod", pod, "--force", "--grace-period=0")
-
-    worker, [coordinator] = release.pods("worker")[0], release.pods("coordinator")
-    with release.client() as sg:
-        job = sg.jobs.submit(table, **options).id
-        eventually(lambda: sg.jobs.status(job).tasks_done > 2, WAIT_S)
-        kill(worker)
-        assert sg.jobs.status(job).state == "running"
-        kill(coordinator)
-        release.settle()
-        finished = answered(lambda: sg.jobs.wait(job))
-        assert finished.state == "succeeded"
-        assert finished.restored_tasks > 0, "the second coordinator did not take the job over"
-        result = sg.jobs.result(job).table
-    with start() as sg:
-        assert result.equals(sg.dedupe(table, **options).table)
-    assert len(set(result["cluster_id"].to_pylist())) < table.num_rows
-
-
-def test_certificates_that_are_due_are_renewed_and_taken_up_without_a_restart(release):
-    def served():
-        script = "openssl s_client -starttls postgres -connect 127.0.0.1:5432 </dev/null 2>/dev/null || true"
-        return release.kubectl("exec", f"{NAME}-postgresql-0", "--", "sh", "-c", script)
-
-    authority, pods = release.secret("stores-ca"), release.pods("postgresql")
-    due = Authority(authority["ca.crt"], authority["ca.key"]).issue("postgresql", 0.003, [f"{NAME}-postgresql"])
-    data = {"tls.crt": b64encode(due.certificate).decode(), "tls.key": b64encode(due.key).decode()}
-    untouched = release.secret("etcd")
-    release.kubectl("patch", "secret", f"{NAME}-postgresql", "--patch", json.dumps({"data": data}))
-    release.kubectl("create", "job", "renew", f"--from=cronjob/{NAME}-certificates")
-    release.kubectl("wait", "--for=condition=Complete", "job/renew", f"--timeout={WAIT_S}s")
-    release.kubectl("delete", "job", "renew")
-    renewed = release.secret("postgresql")["tls.crt"]
-    assert renewed != due.certificate
-    assert release.secret("etcd") == untouched
-    release.kubectl("annotate", "pod", *pods, "remount=now")  # or the kubelet takes up to two minutes
-    eventually(lambda: renewed in served(), WAIT_S)
 
 
 def test_volumes_and_trust_survive_an_uninstall(release):
