@@ -154,6 +154,7 @@ class Router:
         `expected_version` refuses if the map has changed since. Staging returns once every client writes to the new
         owners too, so that copying can begin: see `wait`. With `wait_s=0` it returns at once.
         """
+        _check_wait(wait_s)
         options = {"stage": stage, "confirm": confirm, "expected_version": expected_version}
         reply = self._stub.ChangeMap(message(pb.ChangeMapRequest, map=name, change=_one(change, edits), **options))
         changed = Changed(self._written(reply), parsed(Plan, reply.plan))
@@ -251,6 +252,7 @@ class Router:
         When it returns, no client uses the old owners, and their copies of the rows can be deleted.
         """
         request = message(pb.CommitChangeRequest, map=name, expected_version=expected_version, force=force)
+        _check_wait(wait_s)
         deadline_s = time.monotonic() + wait_s
         while True:
             try:
@@ -351,3 +353,9 @@ def _one(change: Change | None, edits: Mapping[str, Any]) -> Change | None:
     if change and edits:
         raise InvalidInput("give a Change or edits by keyword, not both")
     return Change.of(**edits) if edits else change
+
+
+def _check_wait(wait_s: object) -> None:
+    """Before the change, which a later error would leave made."""
+    if not (isinstance(wait_s, int | float) and wait_s >= 0):
+        raise InvalidInput(f"wait_s is a number of seconds, 0 or more, not {wait_s!r:.60}.", "INVALID_OPTIONS")
