@@ -128,6 +128,17 @@ def test_files_on_the_server_are_read_only_under_the_roots(cluster):
     (root / "link.csv").symlink_to(cluster.folder / "open-not.csv")
     os.mkfifo(root / "pipe")
     assert sg.dedupe(ServerFile(root / "a.csv"), **EXPLICIT).table["cluster_id"].to_pylist() == [1, 2, 1]
+    (root / "b.csv").write_bytes("名前:town\n東京商事:港区\n".encode("shift_jis"))
+    told = sg.dedupe(
+        ServerFile(root / "b.csv"),
+        encoding="shift_jis",
+        delimiter=":",
+        header_row=0,
+        on="column_1",
+        scorer="jaro",
+        threshold=0.9,
+    )
+    assert told.table["column_1"].to_pylist() == ["名前", "東京商事"]
     for outside in (f"{root}-not.csv", f"{root}/../open-not.csv", f"{root}/link.csv", f"{root}-absent", "a.csv"):
         with pytest.raises(PermissionDenied, match="--input-roots"):
             sg.dedupe(ServerFile(outside), **EXPLICIT)

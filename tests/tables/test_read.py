@@ -20,6 +20,7 @@ from samegrain.tables.files import read_lines, read_text
 from samegrain.tables.labels import read_labels, read_pairs
 from samegrain.tables.read import read_bytes, read_table
 from samegrain.tables.write import table_bytes
+from tests.support.services import SHARED, needs_shared
 
 ROWS = [
     ["id", "name", "price"],
@@ -138,6 +139,59 @@ def test_other_encodings_are_read_when_named():
 )
 def test_awkward_tables(text, rows):
     assert read(text)[0] == rows
+
+
+PHONES = [["Bo Ray", "2 High St", "555 0101"], ["Cy Fox", "9 Low Rd", "555 0102"]]
+
+
+@pytest.mark.parametrize("numbered", ["address1", "Address 2 (home)", "line_1"])
+def test_a_header_with_a_numbered_name_is_no_title(numbered):
+    rows = [["name", numbered, "phone"], ["Ann Lee", "Mill House", "unknown"], *PHONES]
+    assert read(spelled(rows)) == (rows, "")
+
+
+@pytest.mark.parametrize(
+    ("above", "last"),
+    [
+        ([["name", "2026 address", "phone"]], 2),
+        ([["name", "address", "phone"], []], 3),
+        ([["name", "address", "phone"], ["Di Orr", "The Barn", "none"], []], 4),
+        ([["name", "", "phone"], ["Di Orr", "", "none"]], 3),
+    ],
+)
+def test_a_file_with_two_possible_headers_is_refused(above, last):
+    text = spelled([*above, ["Ann Lee", "Mill House", "unknown"], *PHONES])
+    with pytest.raises(InvalidInput, match=f"row 1 or row {last}. Say which with --header-row"):
+        read(text)
+    assert read(text, header_row=1)[0][-3][0] == "Ann Lee"
+
+
+@needs_shared
+def test_real_workbooks():
+    for sheet in ("arts", "other"):
+        table = read_table(SHARED / "files/deaths.xlsx", sheet=sheet, note=len)
+        assert (table.column_names[:3], table.num_rows) == (["Name", "Profession", "Age"], 14)
+    assert read_table(SHARED / "files/geometry.xls", note=len)["C3"].to_pylist() == ["C4", "C5", "C6"]
+
+
+def test_int96_times_keep_their_year_and_else_their_nanoseconds():
+    far = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, 0, 0, 0, 7), None]
+    columns = {
+        "far": far,
+        "listed": [far, None, []],
+        "nested": [{"n": 1, "at": time} for time in far],
+        "keyed": pa.array([[("k", time)] for time in far], pa.map_(pa.string(), pa.timestamp("us"))),
+        "fine": pa.array([-1, 10**18 + 1, None], pa.timestamp("ns")),
+    }
+    data = io.BytesIO()
+    pyarrow.parquet.write_table(pa.table(columns), data, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read_bytes(data.getvalue(), "in.parquet").equals(pa.table(columns))
+
+
+def test_json_gets_null_for_what_is_not_finite_inside_a_value():
+    table = pa.table({"x": [{"text": 'NaN \\" -Infinity', "of": [float("nan"), -float("inf"), 1.5]}, None]})
+    written = json.loads(table_bytes(table, "json"), parse_constant=pytest.fail)
+    assert written == [{"x": {"text": 'NaN \\" -Infinity', "of": [None, None, 1.5]}}, {"x": None}]
 
 
 def test_a_row_of_group_names_is_not_the_header():

@@ -28,6 +28,11 @@ def choice_of(request: Message, enum: str, text: str) -> str:
     return str(_plain(request.DESCRIPTOR.fields_by_name[enum], number))
 
 
+def reading_of(given: Any) -> dict[str, Any]:
+    """The keywords of `read_bytes` that a JobInput sets."""
+    return {field.name: value for field, value in given.reading.ListFields()}
+
+
 def _plain(field: Any, value: Any) -> Any:
     if field.type == FieldDescriptor.TYPE_MESSAGE:
         parts = field.message_type.fields

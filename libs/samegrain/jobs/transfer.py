@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -46,8 +46,12 @@ class InProcessJobService(Protocol):
         """Queue a job that copies and stores nothing. Leaving the context cancels it if need be, and deletes it."""
 
 
-def read_input(data: Buffer, name: str, arrow: bool, note: Callable[[str], object]) -> pa.Table:
-    return read_table(decode_table(data), note=note) if arrow else read_bytes(bytes(data), name, note=note)
+def read_input(data: Buffer, name: str, arrow: bool, note: Callable[[str], object], reading: Any = None) -> pa.Table:
+    return (
+        read_table(decode_table(data), note=note)
+        if arrow
+        else read_bytes(bytes(data), name, note=note, **reading or {})
+    )
 
 
 def pack_resolution(resolution: Resolution) -> list[memoryview]:

@@ -16,7 +16,7 @@ from samegrain.tables.frames import LINE_COLUMN, from_frame, without_views
 from samegrain.tables.options import ReadKeywords, ReadOptions
 from samegrain.tables.sizes import check_values
 
-SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", formats.XLS_SIGNATURE: "xlsx"}
 NOT_READ = {
     (
         b"BZh91AY",

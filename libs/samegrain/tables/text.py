@@ -1,6 +1,7 @@
 """Any column as text: the view that matching gets, and the spelling that text formats get."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from samegrain.errors import InvalidInput
+
+NOT_FINITE = re.compile("NaN|-?Infinity")
+STRING_OR_NOT_FINITE = re.compile(rf'("(?:[^"\\]|\\.)*")|{NOT_FINITE.pattern}')
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
@@ -63,10 +67,16 @@ def spelled(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def json_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Each value of a nested or `arrow.json` column as JSON."""
+    """Each value of a nested or `arrow.json` column as JSON, which has null for NaN and the infinities."""
     if is_json(column.type):
-        return pa.chunked_array([chunk.storage for chunk in column.chunks], column.type.storage_type)
-    return spelled(column)
+        texts = pa.chunked_array([chunk.storage for chunk in column.chunks], column.type.storage_type)
+    else:
+        texts = spelled(column)
+    if not pc.any(pc.match_substring_regex(texts := plain(texts), NOT_FINITE.pattern)).as_py():
+        return texts
+    return _strings(
+        [text and STRING_OR_NOT_FINITE.sub(lambda found: found[1] or "null", text) for text in texts.to_pylist()]
+    )
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:

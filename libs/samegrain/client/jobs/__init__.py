@@ -122,11 +122,18 @@ class Jobs:
     def result(self, id: str | int, progress: Progress | None = None) -> Result:
         """Wait for a job, and fetch its inputs and result. Raises its error if it has failed."""
         from samegrain.client.jobs.result import Result
+        from samegrain.jobs.messages import reading_of
         from samegrain.jobs.transfer import read_input, unpack_resolution
 
         status = _succeeded(self.wait(id, progress))
         inputs = [
-            read_input(self._fetch(status.id, pb.RESULT_PART_INPUT, number), given.name, given.arrow, lambda _: None)
+            read_input(
+                self._fetch(status.id, pb.RESULT_PART_INPUT, number),
+                given.name,
+                given.arrow,
+                lambda _: None,
+                reading_of(given),
+            )
             for number, given in enumerate(self._stub.GetJob(pb.GetJobRequest(id=status.id)).job.inputs)
         ]
         options = Options.from_json(bytes(self._fetch(status.id, pb.RESULT_PART_OPTIONS)))

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samegrain.client.jobs.options import JobKeywords
 from samegrain.errors import InvalidInput
+from samegrain.hashing.messages import message
 from samegrain.matching.options import Options, suggest
-from samegrain.proto.v1.jobs_pb2 import JobSpec
+from samegrain.proto.v1.jobs_pb2 import JobInput, JobSpec
 
 if TYPE_CHECKING:
     from samegrain.jobs.transfer import Upload
@@ -50,12 +51,14 @@ def prepare(sources: Sequence[Any], options: Options | None, given: JobKeywords)
         whole_blocks=given.get("whole_blocks", False),
         max_workers=workers or 0,
     )
-    tables = {}
+    tables, reading = {}, _part(given, ReadOptions)
     for number, (source, name) in enumerate(zip(sources, names, strict=True)):
         if isinstance(source, ServerFile):
-            spec.inputs.add(server_path=os.fspath(source.path))
+            told = {name: value for name, value in vars(ReadOptions(**reading)).items() if name != "note"}
+            told["sheet"] = None if told["sheet"] is None else str(told["sheet"])
+            spec.inputs.append(message(JobInput, server_path=os.fspath(source.path), reading=told))
         else:
-            tables[number] = read_table(source, **_part(given, ReadOptions))
+            tables[number] = read_table(source, **reading)
             spec.inputs.add(name=name or "a table", arrow=True)
     indexes = [source.index if hasattr(source, "iloc") else None for source in sources]
     return Request(Upload(spec, tables), options, indexes)

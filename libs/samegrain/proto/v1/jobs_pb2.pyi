@@ -228,26 +228,89 @@ class JobInput(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SERVER_PATH_FIELD_NUMBER: _builtins.int
     ARROW_FIELD_NUMBER: _builtins.int
+    READING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A file name, whose extension tells the format: people.csv, people.parquet."""
     server_path: _builtins.str
     """Instead of an upload, a file on the coordinator, under one of the roots that its operator allows."""
     arrow: _builtins.bool
     """The file is an Arrow IPC stream, whatever its name."""
+    @_builtins.property
+    def reading(self) -> Global___ReadOptions:
+        """What the file itself does not tell, unless it is an Arrow stream."""
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         server_path: _builtins.str = ...,
         arrow: _builtins.bool = ...,
+        reading: Global___ReadOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["reading", b"reading"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "name", b"name", "server_path", b"server_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "name", b"name", "reading", b"reading", "server_path", b"server_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JobInput: _TypeAlias = JobInput  # noqa: Y015
+
+@_typing.final
+class ReadOptions(_message.Message):
+    """Each is the command's flag of the same name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FORMAT_FIELD_NUMBER: _builtins.int
+    SHEET_FIELD_NUMBER: _builtins.int
+    ENCODING_FIELD_NUMBER: _builtins.int
+    DELIMITER_FIELD_NUMBER: _builtins.int
+    HEADER_ROW_FIELD_NUMBER: _builtins.int
+    format: _builtins.str
+    """Such as csv, jsonl or parquet."""
+    sheet: _builtins.str
+    """A workbook's sheet, by name or by number from 1."""
+    encoding: _builtins.str
+    """Such as shift_jis."""
+    delimiter: _builtins.str
+    """One character, or "tab"."""
+    header_row: _builtins.int
+    """The row with the column names, from 1; 0 if there is none."""
+    def __init__(
+        self,
+        *,
+        format: _builtins.str | None = ...,
+        sheet: _builtins.str | None = ...,
+        encoding: _builtins.str | None = ...,
+        delimiter: _builtins.str | None = ...,
+        header_row: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delimiter", b"_delimiter", "_encoding", b"_encoding", "_format", b"_format", "_header_row", b"_header_row", "_sheet", b"_sheet", "delimiter", b"delimiter", "encoding", b"encoding", "format", b"format", "header_row", b"header_row", "sheet", b"sheet"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delimiter", b"_delimiter", "_encoding", b"_encoding", "_format", b"_format", "_header_row", b"_header_row", "_sheet", b"_sheet", "delimiter", b"delimiter", "encoding", b"encoding", "format", b"format", "header_row", b"header_row", "sheet", b"sheet"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__delimiter: _TypeAlias = _typing.Literal["delimiter"]  # noqa: Y015
+    _WhichOneofArgType__delimiter: _TypeAlias = _typing.Literal["_delimiter", b"_delimiter"]  # noqa: Y015
+    _WhichOneofReturnType__encoding: _TypeAlias = _typing.Literal["encoding"]  # noqa: Y015
+    _WhichOneofArgType__encoding: _TypeAlias = _typing.Literal["_encoding", b"_encoding"]  # noqa: Y015
+    _WhichOneofReturnType__format: _TypeAlias = _typing.Literal["format"]  # noqa: Y015
+    _WhichOneofArgType__format: _TypeAlias = _typing.Literal["_format", b"_format"]  # noqa: Y015
+    _WhichOneofReturnType__header_row: _TypeAlias = _typing.Literal["header_row"]  # noqa: Y015
+    _WhichOneofArgType__header_row: _TypeAlias = _typing.Literal["_header_row", b"_header_row"]  # noqa: Y015
+    _WhichOneofReturnType__sheet: _TypeAlias = _typing.Literal["sheet"]  # noqa: Y015
+    _WhichOneofArgType__sheet: _TypeAlias = _typing.Literal["_sheet", b"_sheet"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delimiter) -> _WhichOneofReturnType__delimiter | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__encoding) -> _WhichOneofReturnType__encoding | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__format) -> _WhichOneofReturnType__format | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__header_row) -> _WhichOneofReturnType__header_row | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sheet) -> _WhichOneofReturnType__sheet | None: ...
+
+Global___ReadOptions: _TypeAlias = ReadOptions  # noqa: Y015
 
 @_typing.final
 class Job(_message.Message):

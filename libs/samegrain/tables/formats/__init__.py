@@ -6,6 +6,7 @@ from pathlib import PurePath
 from samegrain.errors import InvalidInput
 from samegrain.tables.files import FilePath
 
+XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "lines")
 WRITTEN = tuple(name for name in FORMATS if name != "lines")
 EXTENSIONS = {

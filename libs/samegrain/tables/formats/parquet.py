@@ -26,13 +26,45 @@ def read_parquet(data: bytes) -> pa.Table:
         total = 0
         for size in _expanded_sizes(buffer, file):
             limits.check_expanded(total := total + size, len(data))
-        table = file.read()
+        table = _with_far_times(file.read(), buffer, file)
         table.validate(full=True)
         return table
     except pa.ArrowMemoryError:
         raise
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise unreadable(f"it is not Parquet, or is damaged ({str(error).splitlines()[0]}).") from None
+
+
+def _with_far_times(table: pa.Table, data: pa.Buffer, file: pq.ParquetFile) -> pa.Table:
+    """Arrow reads INT96 times, which Spark and Hive write, as nanoseconds, and those wrap around outside the years
+    1677 to 2262. A column with such a time is read as microseconds."""
+    if all(leaf.physical_type != "INT96" for leaf in file.schema):
+        return table
+    coarse = pq.ParquetFile(
+        pa.BufferReader(data), arrow_extensions_enabled=True, coerce_int96_timestamp_unit="us"
+    ).read()
+    for at, (fine, own) in enumerate(zip(table.columns, coarse.columns, strict=True)):
+        if fine.type != own.type and any(map(_differ, _times(fine), _times(own))):
+            table = table.set_column(at, coarse.field(at), own)
+    return table
+
+
+def _times(column: pa.ChunkedArray) -> Iterator[pa.ChunkedArray]:
+    """Each leaf that holds times."""
+    kind = column.type
+    if pa.types.is_timestamp(kind):
+        yield column
+    elif pa.types.is_struct(kind):
+        for part in column.flatten():
+            yield from _times(part)
+    elif pa.types.is_nested(kind):
+        yield from _times(pa.chunked_array([chunk.values for chunk in column.chunks], kind.field(0).type))
+
+
+def _differ(fine: pa.ChunkedArray, coarse: pa.ChunkedArray) -> bool:
+    """By more than rounding."""
+    gaps = pc.subtract(fine.cast(coarse.type, safe=False).cast(pa.int64()), coarse.cast(pa.int64()))
+    return bool(pc.any(pc.greater(pc.abs(gaps), 1)).as_py())
 
 
 def _expanded_sizes(data: pa.Buffer, file: pq.ParquetFile) -> Iterator[int]:

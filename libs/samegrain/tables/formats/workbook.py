@@ -18,6 +18,7 @@ import python_calamine as calamine
 from samegrain.errors import LimitExceeded
 from samegrain.tables import limits
 from samegrain.tables.files import unreadable
+from samegrain.tables.formats import XLS_SIGNATURE
 from samegrain.tables.formats.headers import SAMPLE_ROWS, assemble, find_header
 from samegrain.tables.options import ReadOptions
 from samegrain.tables.text import plain, spelled
@@ -39,7 +40,8 @@ LEAST_CELL_BYTES = len('<c t="s"><v>0</v></c>')
 
 def read_workbook(data: bytes, reading: ReadOptions) -> pa.Table:
     try:
-        if zipfile.is_zipfile(io.BytesIO(data)):
+        # An xls file often holds its theme as a zip archive.
+        if not data.startswith(XLS_SIGNATURE) and zipfile.is_zipfile(io.BytesIO(data)):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 _check_archive(archive, len(data))
                 sheets = [name for name in archive.namelist() if re.search(r"worksheets/[^/]+\.xml$", name)]

@@ -15,9 +15,9 @@ from samegrain.er_coordinator.jobs.settings import JobSettings
 from samegrain.er_coordinator.jobs.state import JobRecord
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
 from samegrain.jobs.bundles import PIECE_BYTES
-from samegrain.jobs.messages import choice_of
+from samegrain.jobs.messages import choice_of, reading_of
 from samegrain.matching.options import Options
-from samegrain.proto.v1.jobs_pb2 import JobSpec, SubmitJobRequest
+from samegrain.proto.v1.jobs_pb2 import JobInput, JobSpec, SubmitJobRequest
 from samegrain.rpc.service import Call
 
 MAX_REQUEST_ID_CHARS = 128
@@ -42,15 +42,19 @@ def new_record(spec: JobSpec, options: Options, call: Call) -> JobRecord:
         owner=owner,
         origin=call.propagated_headers(),
         request_key=request_key(owner, spec.request_id),
-        inputs=[
-            {"name": (given.name or given.server_path or "the input")[-MAX_NAME_CHARS:], "arrow": given.arrow}
-            for given in spec.inputs
-        ],
+        inputs=[*map(_described, spec.inputs)],
         balancer=balancer,
         whole_blocks=spec.whole_blocks,
         max_workers=spec.max_workers or None,
         load=f"{options.dataset}/{options.source}" if options.dataset else "",
     )
+
+
+def _described(given: JobInput) -> dict[str, object]:
+    if given.reading.ByteSize() > MAX_NAME_CHARS:
+        raise InvalidInput(f"An input's reading options take at most {MAX_NAME_CHARS} bytes.", "INVALID_OPTIONS")
+    name, reading = (given.name or given.server_path or "the input")[-MAX_NAME_CHARS:], reading_of(given)
+    return {"name": name, "arrow": given.arrow, **({"reading": reading} if reading else {})}
 
 
 def receive(
