@@ -101,22 +101,26 @@ def test_the_intervals_hold_the_truth_nine_times_in_ten(gappy, linking):
     assert truth.recall - 0.03 < np.median([own["recall"]["value"] for own in found]) < truth.recall + 0.2
 
 
-def test_a_review_table_comes_back_as_labels_not_sure_and_a_sample(sg, gappy):
+def test_a_sample_measures_only_the_result_that_it_was_drawn_from(sg, gappy):
     records, entities = gappy
-    form = sg.dedupe(records, review=10, review_sample=40).review.to_pylist()
-    assert [row["stands_for"] is None for row in form] == [True] * 10 + [False] * 40
+    first = sg.dedupe(records, review_sample=40)
+    form = [{name.replace("_f", " F"): value for name, value in row.items()} for row in first.review.to_pylist()]
     for row in form:
         row["match"] = "yes" if entities[row["left_id"] - 1] == entities[row["right_id"] - 1] else "no"
-    form[0]["match"] = "Not sure"
-    result = sg.dedupe(records, labels=form, review=50)
-    assert [*map(len, (result.options.labels, result.options.not_sure))] == [9, 1]
-    assert result.summary["estimate"]["answers"] == 40 and "never put forward" in result.describe()
-    assert result.table == sg.dedupe(records, labels=form[:10]).table
+    form[0]["match"], gone = "Not sure", [{"left_id": 1, "right_id": 10**6, "match": "?"}]
+    result = sg.dedupe(records, labels=[form, form, gone], review=500)
+    assert result.summary["estimate"]["answers"] == 39 and "never put forward" in result.describe()
     pairs = {(row["left_id"], row["right_id"]) for row in form}
+    assert result.table == first.table
     assert not any((row["left_id"], row["right_id"]) in pairs for row in result.review.to_pylist())
+
+    changed = sg.dedupe(records, labels=form, identifier="town")
+    assert "estimate" not in changed.summary and "the result has changed" in changed.describe()
+    with pytest.raises(InvalidInput, match="both yes and no"):
+        sg.dedupe(records, labels=[[form[1] | {"match": answer}] for answer in ("yes", "no")])
 
 
 @pytest.mark.parametrize("weight", [0, -1, float("nan"), float("inf"), "3"])
 def test_a_sampled_pair_needs_a_positive_weight(weight):
     with pytest.raises(InvalidInput, match="positive stands_for"):
-        Options(sample=[("1", "2", True, weight)])
+        Options(sample=[("1", "2", True, weight, "r0")])

@@ -90,11 +90,16 @@ def test_a_check_gives_intervals_and_changes_nothing_until_asked(open_tab, truth
         tab.key("u")
         assert tab.answer(truth) == asked[-1] and all(row["stands_for"] for row in saved(LABELS))
         for name in ("#precision", "#recall"):
-            expect(tab.locator(name)).to_contain_text("Nine times in ten")
+            expect(tab.locator(name)).to_contain_text("probably between")
         expect(tab.locator("#estimate")).to_contain_text("never put forward")
         summary = samegrain("dedupe", "people.csv", "--id", "id", "--labels", LABELS, "-o", "checked.csv").stderr
         samegrain("dedupe", "people.csv", "--id", "id", "-o", "plain.csv")
         assert "From 20 random pairs" in summary and saved("checked.csv") == saved("plain.csv")
+        tab.go("threshold?threshold=0.99")
+        tab.press("Apply")
+        tab.go("check")
+        expect(tab.locator("#estimate")).to_contain_text("20 earlier answers can no longer measure it")
+        expect(tab.locator("#precision b")).to_have_text("?")
         tab.press("Use these answers as corrections")
         assert [row["stands_for"] for row in saved(LABELS)] == [""] * 20
 
@@ -135,7 +140,7 @@ def test_clusters_are_searched_split_and_merged(open_tab, truth):
 
 
 def test_kinds_rules_and_the_threshold_are_changed_and_kept(open_tab, truth):
-    with review("people.csv", id="id", missing="town=tbd") as running:
+    with review("people.csv", id="id", missing="town=tbd", threshold=0.4) as running:
         tab = open_tab(running)
         tab.go("columns")
         born, phone = tab.get_by_role("form", name="born"), tab.get_by_role("form", name="phone")
@@ -156,7 +161,7 @@ def test_kinds_rules_and_the_threshold_are_changed_and_kept(open_tab, truth):
         tab.press("Apply")
         after = int(tab.inner_text("#cluster-count"))
         assert after > before and repeats(tab)
-    with review("people.csv", id="id") as running:
+    with review("people.csv", id="id", missing="town=tbd", threshold=0.4) as running:
         tab = open_tab(running)
         tab.go("download")
         flags = "--threshold 0.99 --kind born=birth-date --must-agree born --ignore phone --missing town=tbd"

@@ -7,7 +7,7 @@ from urllib.parse import urlencode, urlsplit
 import psutil
 import pytest
 
-from tests.review.rig import review, saved
+from tests.review.rig import review, saved, write_people
 from tests.support.services import samegrain
 
 
@@ -41,11 +41,31 @@ def test_it_answers_only_its_own_page_on_loopback(truth):
         assert not Path("people.labels.csv").exists()
 
         assert answer(running, "p1", "p2", "yes")[0] == answer(other, "p2", "p3", "yes")[0] == 303
-        assert [row["right_id"] for row in saved("people.labels.csv")] == ["p2", "p3"]
+        assert [answer(other, "p1", right, "no")[0] for right in ("p2", "p3")] == [409, 409]
+        assert [(row["right_id"], row["match"]) for row in saved("people.labels.csv")] == [("p2", "yes"), ("p3", "yes")]
+        assert ask(running, "columns", {"header": "phone", "rule": "ignore"})[0] == 303
+        assert ask(other, "threshold", {"threshold": "0.9"})[0] == 303
+        assert "--threshold 0.9 --ignore phone" in ask(other, "download")[1]
+
+
+def test_answers_by_row_number_are_not_taken_for_other_contents_or_other_files(truth):
+    def earlier_answers(*files):
+        with review(*files) as running:
+            assert answer(running, *(("left:1", "right:2") if files[1:] else "12"), "yes")[0] == 303
+            return "Going on from 1 earlier answer" in running.log()
+
+    write_people("other.csv", 20)
+    assert [earlier_answers(*files) for files in (["other.csv", "people.csv"], ["other.csv"], ["other.csv"])] == [
+        0,
+        0,
+        1,
+    ]
+    write_people("other.csv", 21)
+    assert not earlier_answers("other.csv")
 
 
 def test_a_labels_file_keeps_its_own_rows_and_columns_and_never_contradicts_itself(truth):
-    Path("mine.csv").write_text("left_id;right_id;match;why\np2;p1;yes;a call\np3;p2;;to ask\np7;p8;;\n", "utf-8-sig")
+    Path("mine.csv").write_text("Left ID;Right ID;Match;why\np2;p1;yes;a call\np3;p2;;to ask\np7;p8;;\n", "utf-8-sig")
     with review("people.csv", id="id", labels="mine.csv") as running:
         assert answer(running, "p2", "p3", "yes")[0] == 303
         status, text = answer(running, "p1", "p3", "no")

@@ -85,9 +85,9 @@ class Options:
     not_sure: Sequence[tuple[str, str]] = ()
     """Pairs that a person could not judge. They are not listed again."""
     review_sample: int = 0
-    """How many random pairs follow those of `review`, for an estimate of precision and recall."""
-    sample: Sequence[tuple[str, str, bool, float]] = ()
-    """(record, record, whether they match, its `stands_for`) of such pairs. They give the summary's `estimate`."""
+    """Instead of `review`: how many random pairs it lists, for an estimate of precision and recall."""
+    sample: Sequence[tuple[str, str, bool, float, str]] = ()
+    """(record, record, whether they match, `stands_for`, `drawn_from`) of such pairs, for the summary's `estimate`."""
     keep_pool: bool = False
     """Whether the result keeps the pairs that questions are chosen from, for a client that chooses them itself."""
     duplicates: str | None = None
@@ -147,6 +147,8 @@ class Options:
             raise _invalid(f"review is a number of pairs, 0 or more, not {self.review}.")
         if not 0 <= self.review_sample <= MAX_SAMPLE:
             raise _invalid(f"review_sample is a number of pairs up to {MAX_SAMPLE:,}, not {self.review_sample}.")
+        if self.review and self.review_sample:
+            raise _invalid("A sample measures one result, which answers to review pairs would change. Ask for it last.")
         if len(self.block) > MAX_BLOCK_PASSES:
             raise _invalid(f"There are {len(self.block)} block passes; the most is {MAX_BLOCK_PASSES}.")
         if self.scorer and (self.recipe is not None or self.labels or self.sample):
@@ -322,9 +324,16 @@ def _pairs(name: str, values: Any, labelled: bool = False) -> tuple[tuple[Any, .
 
 
 def _sample(values: Any) -> tuple[tuple[Any, ...], ...]:
-    entries = [*values] if isinstance(values, Iterable) else [] if values is None else [values]
-    for entry in entries:
-        shaped = isinstance(entry, tuple | list) and len(entry) == 4 and entry[2] in (True, False)
+    """Each pair once."""
+    found: dict[tuple[str, ...], tuple[Any, ...]] = {}
+    for entry in values if isinstance(values, Iterable) else [] if values is None else [values]:
+        shaped = isinstance(entry, tuple | list) and len(entry) == 5 and entry[2] in (True, False)
         if not (shaped and isinstance(entry[3], int | float) and 0 < entry[3] < MAX_WEIGHT):
-            raise _invalid("Each entry of sample must be (record, record, true or false, a positive stands_for).")
-    return tuple((str(left), str(right), bool(match), float(weight)) for left, right, match, weight in entries)
+            raise _invalid("Each of sample must be (record, record, true or false, a positive stands_for, drawn_from).")
+        left, right, result = map(str, (*entry[:2], entry[4]))
+        if (
+            found.setdefault((left, right, result), (left, right, bool(entry[2]), float(entry[3]), result))[2]
+            != entry[2]
+        ):
+            raise _invalid(f"The random pair {left!r:.60} and {right!r:.60} is answered both yes and no.")
+    return tuple(found.values())

@@ -94,7 +94,7 @@ class Resolution:
     """With `Options.keep_pairs`: `left_row` < `right_row` and `score` of each matching pair, ordered by rows."""
     review: pa.Table | None = None
     """With `Options.review`: the same columns, those that would teach most first. With `Options.review_sample`,
-    random pairs follow, which have `stands_for` and no score."""
+    random pairs, which have `stands_for`, `drawn_from` and no score."""
     recipe: str | None = None
     """TOML that replays an automatic run."""
     extra: pa.Table | None = None

@@ -12,7 +12,7 @@ import pyarrow as pa
 from samegrain.errors import InvalidInput
 from samegrain.tables.destination import check_outputs
 from samegrain.tables.files import blaming
-from samegrain.tables.labels import STANDS_FOR, answer_rows
+from samegrain.tables.labels import DRAWN_FROM, STANDS_FOR, answer_rows, with_headers
 from samegrain.tables.read import read_table
 from samegrain.tables.text import as_text
 from samegrain.tables.write import write_table
@@ -21,7 +21,7 @@ Pair = tuple[str, str]
 """The keys of two records, in order."""
 
 WORDS = {True: "yes", False: "no", None: "not sure"}
-COLUMNS = ("left_id", "right_id", "match", STANDS_FOR, "reviewer", "time")
+COLUMNS = ("left_id", "right_id", "match", STANDS_FOR, DRAWN_FROM, "reviewer", "time")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Answer:
     """None for "not sure"."""
     stands_for: float = 0.0
     """For a pair of the random sample, which only measures the result: how many pairs it represents."""
+    drawn_from: str = ""
+    """And the fingerprint of that result."""
     reviewer: str = field(default="", compare=False)
     time: str = field(default="", compare=False)
 
@@ -48,8 +50,10 @@ def pair_of(first: str, second: str) -> Pair:
 
 
 def as_row(ids: Pair, answer: Answer) -> dict[str, str]:
-    weight = f"{answer.stands_for:.6g}" if answer.stands_for else ""
-    return dict(zip(COLUMNS, (*ids, WORDS[answer.match], weight, answer.reviewer, answer.time), strict=True))
+    weight = str(answer.stands_for) if answer.stands_for else ""
+    return dict(
+        zip(COLUMNS, (*ids, WORDS[answer.match], weight, answer.drawn_from, answer.reviewer, answer.time), strict=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -70,36 +74,46 @@ class LabelsFile:
         answers: dict[Pair, Answer] = {}
         rows = self._rows()
         with blaming(str(self.path)):
-            for at, left, right, match, weight in answer_rows(pa.Table.from_pylist(rows)) if rows else ():
-                answer = Answer(match, weight, rows[at].get("reviewer", ""), rows[at].get("time", ""))
+            for at, left, right, match, weight, result in answer_rows(pa.Table.from_pylist(rows)) if rows else ():
+                answer = Answer(match, weight, result, rows[at].get("reviewer", ""), rows[at].get("time", ""))
                 if answers.setdefault(self.to_pair(left, right), answer).match != match:
                     raise InvalidInput(f"{left!r} and {right!r} have two answers. Keep one.", "CONTRADICTORY_PAIRS")
         return answers
 
     def update(self, changes: Changes) -> None:
-        """It is on the disk when this returns."""
-        with _locked(self.path.resolve().parent):
-            rows, kept, earlier = self._rows(), [], {}
-            for row in rows:
-                if (pair := self.to_pair(row["left_id"], row["right_id"])) in changes:
-                    earlier[pair] = row
-                else:
-                    kept.append(row)
-            for pair, answer in changes.items():
-                row = earlier.get(pair, {})
-                if answer:
-                    kept.append(row | as_row(self.to_ids(pair), answer))
-                elif any(value for name, value in row.items() if name not in COLUMNS):
-                    kept.append(row | {"match": ""})
-            if kept:
-                names = dict.fromkeys([*(rows[0] if rows else ()), *COLUMNS])
-                write_table(pa.table({name: [row.get(name, "") for row in kept] for name in names}), self.path)
+        """Call it while `locked`."""
+        rows, kept, earlier = self._rows(), [], {}
+        for row in rows:
+            if (pair := self.to_pair(row["left_id"], row["right_id"])) in changes:
+                earlier[pair] = row
             else:
-                self.path.unlink(missing_ok=True)
+                kept.append(row)
+        for pair, answer in changes.items():
+            row = earlier.get(pair, {})
+            if answer:
+                kept.append(row | as_row(self.to_ids(pair), answer))
+            elif any(value for name, value in row.items() if name not in COLUMNS):
+                kept.append(row | {"match": ""})
+        if kept:
+            names = dict.fromkeys([*(rows[0] if rows else ()), *COLUMNS])
+            write_table(pa.table({name: [row.get(name, "") for row in kept] for name in names}), self.path)
+        else:
+            self.path.unlink(missing_ok=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Against other reviews. The file is replaced at each write, so its folder holds the lock."""
+        descriptor = os.open(self.path.resolve().parent, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
     def _rows(self) -> list[dict[str, str]]:
         try:
-            table = read_table(self.path) if self.path.exists() else None
+            table = with_headers(read_table(self.path, note=len), COLUMNS) if self.path.exists() else None
         except InvalidInput as error:
             if error.reason != "EMPTY_FILE":
                 raise
@@ -114,15 +128,3 @@ class LabelsFile:
             )
         rows: list[dict[str, str]] = pa.table([*map(as_text, table.columns)], table.column_names).to_pylist()
         return rows
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Against another review's process. The file is replaced at each write, so its folder holds the lock."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

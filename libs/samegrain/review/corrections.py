@@ -37,7 +37,6 @@ def merge(snapshot: Snapshot, first: int, second: int, answers: Answers) -> Chan
 
 
 def learn_from_sample(answers: Answers) -> Changes:
-    """All of it: an estimate from only the answers that agreed would flatter the result."""
     return {pair: Answer(answer.match) for pair, answer in answers.items() if answer.stands_for}
 
 

@@ -3,7 +3,7 @@
 import json
 import secrets
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from samegrain.client import Client
-from samegrain.datasets.training_options import TRAINING_OPTIONS
 from samegrain.errors import Conflict, WrongState
 from samegrain.matching.labels.pool import Pool
 from samegrain.matching.options import Options
@@ -23,6 +22,16 @@ from samegrain.review.snapshot import Snapshot
 from samegrain.tables.formats.arrow_ipc import decode_table
 
 _EXPORTED = ("source", "id", "cluster_id", "match_score", "entity_id")
+SETTING_NAMES = {
+    "on": "Only these columns would be compared",
+    "threshold": "The threshold would be",
+    "kind": "Columns would be read as",
+    "identifier": "The same value would mean the same thing in",
+    "must_agree": "Different values would mean different things in",
+    "ignore": "These columns would be ignored",
+    "missing": "These would count as empty",
+}
+"""Those that the page can change."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ class Dataset:
         for own in self._datasets.decision_log(self.title):
             pair = pair_of(*(f"{key.source}:{key.id}" for key in (own.first, own.second)))
             time = f"{own.time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}" if own.HasField("time") else ""
-            answers[pair] = Answer(own.verdict == pb.VERDICT_SAME, 0, own.reviewer or own.principal, time)
+            answers[pair] = Answer(own.verdict == pb.VERDICT_SAME, reviewer=own.reviewer or own.principal, time=time)
         return dict(sorted(answers.items(), key=lambda entry: entry[1].time))
 
     def store(self, changes: Changes, answers: Answers) -> None:
@@ -86,12 +95,11 @@ class Dataset:
             records, clusters, scores, pool, found.recipe, (), lambda: self._datasets.export(self.title), entities
         )
 
-    def propose(self, options: Options) -> Retraining:
+    def propose(self, change: Callable[[Options], Options]) -> Retraining:
+        self.options = self._stored_options()
+        options = change(self.options)
         version = self._datasets.get(self.title).version
-        differences = [
-            f"The setting {name.replace('_', '-')} would be {_spelled(value)}."
-            for name, value in self._changes(options).items()
-        ]
+        differences = [f"{SETTING_NAMES[name]}: {_spelled(value)}." for name, value in self._changes(options).items()]
         self.proposed = Retraining(options, self._retrain(options, dry_run=True), version, differences)
         return self.proposed
 
@@ -100,7 +108,7 @@ class Dataset:
         if not (proposed := self.proposed) or proposed.id != proposal:
             raise Conflict("That preview has been replaced, in another tab. Nothing was changed.")
         outdated = self._datasets.get(self.title).version != proposed.version
-        if outdated and self.propose(proposed.options).change.moved > proposed.change.moved:
+        if outdated and self.propose(lambda _: proposed.options).change.moved > proposed.change.moved:
             raise Conflict("The dataset has changed since that preview, and more IDs would. Nothing was done.")
         self._retrain(proposed.options, dry_run=False)
         self.proposed = None
@@ -116,7 +124,7 @@ class Dataset:
         return Options(**json.loads(self._datasets.get(self.title).options_json or "{}"))
 
     def _changes(self, options: Options) -> dict[str, Any]:
-        new = {name: getattr(options, name) for name in TRAINING_OPTIONS}
+        new = {name: getattr(options, name) for name in SETTING_NAMES}
         return {name: value for name, value in new.items() if value != getattr(self.options, name)}
 
     def _retrain(self, options: Options, dry_run: bool) -> pb.DatasetChange:
@@ -125,7 +133,7 @@ class Dataset:
 
 def _spelled(value: Any) -> str:
     entries = value if isinstance(value, tuple) else [value]
-    return ", ".join("=".join(own) if isinstance(own, tuple) else str(own) for own in entries) or "empty"
+    return ", ".join("=".join(own) if isinstance(own, tuple) else str(own) for own in entries) or "none"
 
 
 def _key(key: str) -> tuple[str, str]:

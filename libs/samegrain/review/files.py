@@ -1,7 +1,8 @@
 """Files under review. Each result is a job, with the answers as its labels."""
 
+import hashlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -25,7 +26,7 @@ from samegrain.review.answers import Answer, Answers, Changes, LabelsFile, Pair,
 from samegrain.review.records import Records
 from samegrain.review.snapshot import Snapshot
 from samegrain.tables.destination import check_outputs, save
-from samegrain.tables.files import read_text
+from samegrain.tables.files import blaming, load, located, read_text
 from samegrain.tables.results.records import first_repeated
 from samegrain.validation import given_fields
 
@@ -47,16 +48,15 @@ class Files:
     def __init__(self, sg: Client, tables: Sequence[pa.Table], options: Options, labels: Path, origin: Origin) -> None:
         self._sg, self._tables, self._origin = sg, tables, origin
         self.title = " and ".join(PurePath(path).name for path in origin.paths)
-        self.settings = labels.with_suffix(".toml")
+        self.settings = labels.with_name(f"{labels.stem.removesuffix('.labels')}.review.toml")
         """A recipe with the settings that were changed on the page."""
         check_outputs([labels, self.settings], origin.paths)
         options = recipe.as_options(options)
-        if options.recipe is None and self.settings.exists():
-            options = recipe.as_options(replace(options, recipe=read_text(self.settings)))
         if options.scorer or options.recipe is not None:
             fixed = "--scorer" if options.scorer else "a recipe with fields"
             raise InvalidInput(f"With {fixed}, answers could teach nothing. Leave it out.", "INVALID_OPTIONS")
-        self.options = options = options.for_inputs(origin.paths)
+        self._given = options.for_inputs(origin.paths)
+        self.options = options = self._saved_options()
         self._sources = options.sources or (SIDES if len(tables) == 2 else ())
         self._records = _records(tables, options.id, self._sources)
         self.labels = LabelsFile(labels, self._to_pair, self._to_ids)
@@ -91,11 +91,10 @@ class Files:
         pool, notes = Pool.from_table(result.resolution.pool), result.summary["notes"]
         return Snapshot(self._records, clusters, scores, pool, result.recipe, notes, lambda: result.table)
 
-    def configure(self, options: Options, answers: Answers) -> Snapshot:
+    def configure(self, change: Callable[[Options], Options], answers: Answers) -> Snapshot:
         """The options are kept only if they give a result."""
-        snapshot = self.run(answers, options)
-        settings = {name: value for name, value in given_fields(options).items() if name in SETTINGS}
-        text = tomli_w.dumps({"version": recipe.FORMAT_VERSION, **settings})
+        options = change(self._saved_options())
+        snapshot, text = self.run(answers, options), self._heading() + _as_recipe(options)
         save({self.settings: lambda file: file.write(text.encode())})
         self.options = options
         return snapshot
@@ -109,14 +108,32 @@ class Files:
         options, origin = self.options, self._origin
         paths = [f"./{path}" if path.startswith("-") else path for path in origin.paths]
         words = ["samegrain", "dedupe" if len(paths) == 1 else "link", *paths, *origin.flags]
+        # No flag takes synonyms, or a placeholder of a column with = in its name.
+        by_recipe = ["synonyms"] * bool(options.synonyms) + ["missing"] * any("=" in own[0] for own in options.missing)
         for name, value in given_fields(options).items():
-            if name in ("id", *SETTINGS) and name != "synonyms":
+            if name in ("id", *SETTINGS) and name not in by_recipe:
                 flag = f"--{name.replace('_', '-')}"
                 for each in value if isinstance(value, tuple) else [value]:
                     words += [flag] if each is True else [flag, "=".join(each) if type(each) is tuple else str(each)]
-        if options.synonyms:  # they have no flag
+        if by_recipe:
             words += ["--recipe", str(self.settings if self.settings.exists() else origin.recipe)]
         return shlex.join([*words, *(["--labels", str(self.labels.path)] if answers else []), "-o", "result.csv"])
+
+    def _saved_options(self) -> Options:
+        """The page's settings replace those that it was started with. If those are others now, they are laid over."""
+        if not self.settings.exists():
+            return self._given
+        text = read_text(self.settings)
+        base = replace(self._given, **{name: getattr(Options(), name) for name in SETTINGS})
+        with blaming(str(self.settings)):
+            options = recipe.as_options(replace(base if text.startswith(self._heading()) else self._given, recipe=text))
+            if options.recipe is not None:
+                raise InvalidInput("it has fields, so no review saved it. Move it away.", "INVALID_RECIPE")
+        return options
+
+    def _heading(self) -> str:
+        digest = hashlib.sha256(_as_recipe(self._given).encode()).hexdigest()[:12]
+        return f"# Saved by `samegrain review`, in place of the options that it was given ({digest}).\n"
 
     def _to_pair(self, left: str, right: str) -> Pair:
         if len(self._tables) == 2:
@@ -128,6 +145,21 @@ class Files:
 
     def _to_ids(self, pair: Pair) -> Pair:
         return (pair[0].partition(":")[2], pair[1].partition(":")[2]) if len(self._tables) == 2 else pair
+
+
+def _as_recipe(options: Options) -> str:
+    settings = {name: value for name, value in given_fields(options).items() if name in SETTINGS}
+    return tomli_w.dumps({"version": recipe.FORMAT_VERSION, **settings})
+
+
+def default_labels(paths: Sequence[str], id_column: str | None) -> Path:
+    """Beside the first file, and named after all. Row numbers mean nothing for other contents, so they get a digest."""
+    name = "+".join(PurePath(path.removesuffix(".gz")).stem[: 60 // len(paths) + 1] for path in paths)
+    if id_column is None:
+        name += (
+            ".rows-" + hashlib.sha256(b"".join(hashlib.sha256(load(path)).digest() for path in paths)).hexdigest()[:8]
+        )
+    return located(paths[0]).with_name(f"{name}.labels.csv")
 
 
 def _records(tables: Sequence[pa.Table], id_column: str | None, sources: Sequence[str]) -> Records:

@@ -67,12 +67,13 @@ class Sampler:
         snapshot, drawn = self._drawn
         for left, right, weight in zip(*drawn, strict=True):
             if pair_of(*map(snapshot.records.key, (left, right))) not in answers:
-                return Question(int(left), int(right), stands_for=float(weight))
+                return Question(int(left), int(right), stands_for=round(float(weight), 3))
         return None
 
 
 def estimate_of(snapshot: Snapshot, answers: Answers) -> Estimate:
-    sample = {pair: answer for pair, answer in answers.items() if answer.stands_for and answer.match is not None}
+    sample = {pair: answer for pair, answer in answers.items() if answer.drawn_from == snapshot.fingerprint}
+    sample = {pair: answer for pair, answer in sample.items() if answer.stands_for and answer.match is not None}
     rows = _rows(snapshot, sample)
     known, (left, right) = (rows >= 0).all(axis=1), snapshot.clusters[rows].T
     matching, weights = np.array([(own.match, own.stands_for) for own in sample.values()], float).reshape(-1, 2).T

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from samegrain.errors import Conflict, NotFound, SamegrainError, WrongState
+from samegrain.errors import Conflict, NotFound, SamegrainError, Unavailable, WrongState
 from samegrain.logs import log
 from samegrain.review.answers import WORDS, Answer, Answers, Changes, Pair
 from samegrain.review.snapshot import Difference, Snapshot
@@ -48,35 +48,27 @@ class Session:
     def updating(self) -> bool:
         return self._applied < self._changes
 
-    def answer(self, pair: Pair, match: bool | None, stands_for: float, previous: int) -> int:
+    def answer(self, pair: Pair, answer: Answer, previous: int) -> int:
         """Gives the action's number, as `change` does."""
-        with self._state:
-            if (earlier := self.answers.get(pair)) and earlier.match != match:
+        with self._writing():
+            if (earlier := self.answers.get(pair)) and earlier.match != answer.match:
                 raise Conflict(
                     f"That pair had been answered “{WORDS[earlier.match]}” meanwhile, and keeps that answer. "
                     "You can withdraw it under Answers."
                 )
             if earlier:
                 return previous
-            description = f"You answered “{WORDS[match]}” for {pair[0]} and {pair[1]}."
-            return self.change(description, lambda _: {pair: Answer(match, stands_for)}, previous)
+            return self._act(
+                f"You answered “{WORDS[answer.match]}” for {pair[0]} and {pair[1]}.", {pair: answer}, previous
+            )
 
     def change(self, description: str, changes: Callable[[Answers], Changes], previous: int = 0) -> int:
         """Store what `changes` makes of the answers, as an action. Gives its number."""
-        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-        with self._state:
-            after = {
-                pair: answer and replace(answer, reviewer=self._reviewer, time=now)
-                for pair, answer in changes(self.answers).items()
-            }
-            before = {pair: self.answers.get(pair) for pair in after}
-            self._store(after)
-            number = time.time_ns()  # so that a tab left open over a restart undoes nothing else
-            self.actions[number] = Action(description, before, after, previous)
-            return number
+        with self._writing():
+            return self._act(description, changes(self.answers), previous)
 
     def undo(self, number: int) -> Action:
-        with self._state:
+        with self._writing():
             if not (action := self.actions.get(number)):
                 raise NotFound("There is nothing more to undo here. Any answer can be withdrawn under Answers.")
             if any(self.answers.get(pair) != answer for pair, answer in action.after.items()):
@@ -120,12 +112,33 @@ class Session:
             self._applied, self.generation = max(self._applied, changes), self.generation + 1
             self._state.notify_all()
 
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """With the answers as they are stored now: another review may have added some."""
+        with self._state, self.subject.labels.locked():
+            try:
+                self._adopt(self.subject.answers())
+                yield
+            except Unavailable as error:
+                raise Unavailable(f"That may not have been saved, so try it again. The cause: {error}") from None
+
+    def _act(self, description: str, changes: Changes, previous: int) -> int:
+        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        after = {pair: own and replace(own, reviewer=self._reviewer, time=now) for pair, own in changes.items()}
+        before = {pair: self.answers.get(pair) for pair in after}
+        self._store(after)
+        number = time.time_ns()  # so that a tab left open over a restart undoes nothing else
+        self.actions[number] = Action(description, before, after, previous)
+        return number
+
     def _store(self, changes: Changes) -> None:
         self.subject.store(changes, self.answers)
-        answers = [*map(self.answers.get, changes), *changes.values()]
         kept = {pair: answer for pair, answer in self.answers.items() if pair not in changes}
-        self.answers = kept | {pair: answer for pair, answer in changes.items() if answer}
-        if any(answer and answer.decides for answer in answers):
+        self._adopt(kept | {pair: answer for pair, answer in changes.items() if answer})
+
+    def _adopt(self, answers: Answers) -> None:
+        differences, self.answers = self.answers.items() ^ answers.items(), answers
+        if any(answer.decides for _, answer in differences):
             self._changes += 1
             waits = self._changes - self._applied < MOST_WAITING
             self._due_s = time.monotonic() + min(self._took_s, PAUSE_S) if waits else 0.0

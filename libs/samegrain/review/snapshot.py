@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from samegrain.matching.auto.summary import describe_fields
 from samegrain.matching.evaluation import compare
-from samegrain.matching.labels.estimates import pairs_within
+from samegrain.matching.labels.estimates import fingerprint, pairs_within
 from samegrain.matching.labels.pool import Pool
 from samegrain.matching.model.model import Design
 from samegrain.matching.model.recipe import Recipe, loads
@@ -68,6 +68,10 @@ class Snapshot:
     @cached_property
     def merged_pairs(self) -> int:
         return int(pairs_within(self.clusters, self.records.split).sum())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.clusters)
 
     def members(self, cluster: int) -> NDArray[np.int64]:
         """Its rows, those with the lowest scores first."""

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ ANSWERS: dict[str, bool | None] = {
     **dict.fromkeys(("not sure", "unsure", "?"), None),
 }
 HEADERS = {"leftid", "idleft", "left", "idl", "ida", "match", "label"}
-STANDS_FOR = "stands_for"
+STANDS_FOR, DRAWN_FROM = "stands_for", "drawn_from"
 
 
 def read_pairs(source: Any, note: Note = warnings.warn) -> list[tuple[str, str]]:
@@ -39,7 +39,7 @@ class Answers(NamedTuple):
 
     labels: list[tuple[str, str, bool]]
     not_sure: list[tuple[str, str]]
-    sample: list[tuple[str, str, bool, float]]
+    sample: list[tuple[str, str, bool, float, str]]
 
 
 def read_answers(sources: Iterable[Any], note: Note = warnings.warn) -> Answers:
@@ -51,11 +51,11 @@ def read_answers(sources: Iterable[Any], note: Note = warnings.warn) -> Answers:
             if not (rows := [*answer_rows(table)]):
                 column = table.column_names[_answers_at(table)]
                 raise _invalid(f"no pair is answered. Write yes or no in the column {column!r}.")
-        for _, left, right, match, weight in rows:
+        for _, left, right, match, weight, result in rows:
             if match is None:
                 found.not_sure.append((left, right))
             elif weight:
-                found.sample.append((left, right, match, weight))
+                found.sample.append((left, right, match, weight, result))
             else:
                 found.labels.append((left, right, match))
     return found
@@ -69,17 +69,31 @@ def read_labels(source: Any, note: Note = warnings.warn) -> list[tuple[str, str,
     return labels + [own[:3] for own in sample]
 
 
-def answer_rows(table: pa.Table) -> Iterator[tuple[int, str, str, bool | None, float]]:
-    """For each row that has an answer: its place, its ids, the answer or None for "not sure", and its weight or 0."""
+def answer_rows(table: pa.Table) -> Iterator[tuple[int, str, str, bool | None, float, str]]:
+    """For each row that has an answer: its place, its ids, the answer or None for "not sure", and for a random pair
+    its STANDS_FOR and DRAWN_FROM."""
     answers = as_text(table[_answers_at(table)]).to_pylist()
-    weights = as_text(table[find_column(table, STANDS_FOR)]).to_pylist() if has_column(table, STANDS_FOR) else None
+    table = with_headers(table, (STANDS_FOR, DRAWN_FROM))
+    weights, results = (
+        as_text(table[name]).to_pylist() if name in table.column_names else [""] * len(table)
+        for name in (STANDS_FOR, DRAWN_FROM)
+    )
     for at, (pair, written) in enumerate(zip(_pairs(table), answers, strict=True)):
         if (answer := " ".join(written.casefold().split())) in ANSWERS:
-            yield at, *pair, ANSWERS[answer], _weight(weights[at], at) if weights else 0.0
+            yield at, *pair, ANSWERS[answer], _weight(weights[at], at), results[at].strip().lower()
         elif answer:
             raise _invalid(
                 f"pair {at + 1:,} is answered {written[:40]!r}. Write yes, no or not sure, or leave it empty."
             )
+
+
+def with_headers(table: pa.Table, headers: Sequence[str]) -> pa.Table:
+    """With these headers in place of their other spellings, such as "Left ID"."""
+    names = table.column_names
+    for header in headers:
+        if header not in names and _bare(header) in (bare := [*map(_bare, names)]):
+            names[bare.index(_bare(header))] = header
+    return table.rename_columns(names)
 
 
 def _answers_at(table: pa.Table) -> int:

@@ -73,9 +73,11 @@ def decide(
     verdicts = {"same": True, "different": False, "forget": None}
     pairs: Sequence[tuple[str, str, bool | None]]
     if file and not verdict:
-        from samegrain.tables.labels import read_labels
+        from samegrain.tables.labels import read_answers
 
-        pairs = read_labels(file, note=note)
+        pairs, _, sample = read_answers([file], note=note)
+        if sample:
+            note(f"Left out {len(sample):,} answers on random pairs. To decide them too, empty the column stands_for.")
     elif not file and verdict in verdicts and records and len(records) == 2:
         pairs = [(records[0], records[1], verdicts[verdict])]
     else:

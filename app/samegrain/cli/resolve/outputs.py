@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from samegrain.client.jobs.result import Result
 
 REVIEW_PAIRS = 100
-REVIEW_SAMPLE = "Add so many random pairs to --review. Their answers give an estimate of precision and recall."
+REVIEW_SAMPLE = "List so many random pairs for review instead. Their answers give an estimate of precision and recall."
 NO_RECIPE = "With --scorer nothing is learned, so there is no recipe to save."
 
 
@@ -37,7 +37,7 @@ class Outputs:
     review: Annotated[
         str | None, Option(metavar="FILE", help="Also write the pairs that would teach most, to fill in for --labels.")
     ] = None
-    review_pairs: Annotated[int, Option(metavar="N", min=0, help="How many of those --review lists.")] = REVIEW_PAIRS
+    review_pairs: Annotated[int, Option(metavar="N", min=1, help="How many of those --review lists.")] = REVIEW_PAIRS
     review_sample: Annotated[int, Option(metavar="N", min=0, help=REVIEW_SAMPLE)] = 0
     save_recipe: Annotated[
         str | None, Option(metavar="FILE.toml", help="Also write what was learned, to edit and replay.")
@@ -48,8 +48,8 @@ class Outputs:
     @property
     def needs(self) -> dict[str, Any]:
         """The fields of `Options` without which the job would not keep what these outputs hold."""
-        review = {"review": self.review_pairs, "review_sample": self.review_sample} if self.review else {}
-        return {"keep_pairs": self.pairs is not None, **review}
+        review = self.review_pairs if self.review and not self.review_sample else 0
+        return {"keep_pairs": self.pairs is not None, "review": review, "review_sample": self.review_sample}
 
     def _tables(self) -> list[tuple[str, str]]:
         """The path and the format of each output that is a table."""
@@ -60,9 +60,7 @@ class Outputs:
     def check(self, inputs: Sequence[FilePath] = ()) -> None:
         """Before any work."""
         if self.review_sample and not self.review:
-            raise InvalidInput("--review-sample adds pairs to --review FILE: give that too.", "INVALID_OPTIONS")
-        if self.review and not (self.review_pairs or self.review_sample):
-            raise InvalidInput("--review would list no pairs: raise --review-pairs.", "INVALID_OPTIONS")
+            raise InvalidInput("--review-sample lists its pairs in --review FILE: give that too.", "INVALID_OPTIONS")
         tables = self._tables()
         paths = [path for path, _ in tables] + [path for path in (self.save_recipe, self.report) if path]
         check_outputs(paths, inputs)

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 from samegrain.cli.connection import connected
-from samegrain.cli.progress import progress_bar
+from samegrain.cli.progress import note, progress_bar
 from samegrain.cli.resolve.options import Inputs, Matching, grouped
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
-from samegrain.tables.files import STANDARD_STREAM, located
+from samegrain.tables.files import STANDARD_STREAM, counted, located
 
 if TYPE_CHECKING:
     from samegrain.review.subject import Subject
@@ -44,7 +44,7 @@ def review(
 ) -> None:
     """Open a page on which you answer doubtful pairs, correct clusters and download the result.
 
-    Each answer is saved at once to --labels, by default NAME.labels.csv in this folder, and the next review goes on
+    Each answer is saved at once to --labels, by default NAME.labels.csv beside the file, and the next review goes on
     from there. A dataset stores yes and no itself, as decisions. Ctrl-C ends it.
     """
     from samegrain.datasets.decisions import check_reviewer
@@ -56,6 +56,8 @@ def review(
     subject = _subject(sg, files or [], dataset, matching, inputs, _flags(context.params, ("server", "certs")))
     with progress_bar():
         session = Session(subject, name)
+    if session.answers:
+        note(f"Going on from {counted(len(session.answers), 'earlier answer')}.")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with closing(session), tempfile.NamedTemporaryFile("w", prefix="samegrain-review-", suffix=".html") as forward:
         server = Server(session, port)
@@ -72,7 +74,7 @@ def _subject(
     sg: Client, files: list[str], dataset: str | None, matching: Matching, inputs: Inputs, connection: list[str]
 ) -> "Subject":
     from samegrain.review.dataset import Dataset
-    from samegrain.review.files import Files, Origin
+    from samegrain.review.files import Files, Origin, default_labels
 
     if bool(files) == (dataset is not None):
         raise InvalidInput("Give either the files to review, or --dataset NAME.", "INVALID_OPTIONS")
@@ -82,15 +84,18 @@ def _subject(
         )
     if len(matching.labels or ()) > 1:
         raise InvalidInput("A review keeps its answers in one file: give --labels once.", "INVALID_OPTIONS")
-    stem = dataset or Path(files[0].removesuffix(".gz")).stem
-    labels = located(matching.labels[0] if matching.labels else f"{stem}.labels.csv")
+    labels = located(matching.labels[0]) if matching.labels else None
     matching = replace(matching, labels=None)
     if dataset is not None:
         if (matching, inputs) != (Matching(), Inputs()):
             raise InvalidInput("A dataset has its own options: change them on the page.", "INVALID_OPTIONS")
-        return Dataset(sg, dataset, labels, connection)
+        return Dataset(sg, dataset, labels or Path(f"{dataset}.labels.csv"), connection)
     flags = _flags(vars(inputs), vars(inputs)) + _flags(vars(matching), ("must_match", "never_match")) + connection
-    return Files(sg, inputs.read(files), matching.options(), labels, Origin(files, flags, matching.recipe))
+    tables, labels = inputs.read(files), labels or default_labels(files, matching.id)
+    subject = Files(sg, tables, matching.options(), labels, Origin(files, flags, matching.recipe))
+    if subject.settings.exists():
+        note(f"Going on with the settings in {subject.settings}.")
+    return subject
 
 
 def _flags(given: dict[str, Any], names: Any) -> list[str]:

@@ -35,13 +35,13 @@ class JobKeywords(ReadKeywords, RunKeywords, total=False):
     keep_pairs: bool
     recipe: str | os.PathLike[str] | None
     labels: Iterable[tuple[object, object, bool]] | Any
-    """Or a file or a frame with `left_id`, `right_id` and `match`, such as a filled-in `Result.review`."""
+    """Or files or frames with `left_id`, `right_id` and `match`, such as a filled-in `Result.review`."""
     must_match: Iterable[tuple[object, object]] | Any
     never_match: Iterable[tuple[object, object]] | Any
     review: int
     not_sure: Iterable[tuple[object, object]]
     review_sample: int
-    sample: Iterable[tuple[object, object, bool, float]]
+    sample: Iterable[tuple[object, object, bool, float, str]]
     keep_pool: bool
     duplicates: str | None
     no_duplicates: str | Sequence[str]

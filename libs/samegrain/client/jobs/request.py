@@ -78,8 +78,11 @@ def _with_files_read(keywords: dict[str, Any]) -> dict[str, Any]:
 
     if isinstance(keywords.get("recipe"), os.PathLike):
         keywords["recipe"] = read_text(keywords["recipe"])
-    if _is_table(keywords.get("labels")):
-        for name, read in read_answers([keywords.pop("labels")])._asdict().items():
+    labels = keywords.get("labels")
+    tables = [labels] if _is_table(labels) else labels if isinstance(labels, list | tuple) else []
+    if tables and all(map(_is_table, tables)):
+        del keywords["labels"]
+        for name, read in read_answers(tables)._asdict().items():
             if read or name == "labels":
                 keywords[name] = [*(keywords.get(name) or ()), *read]
     for name in ("must_match", "never_match"):

@@ -1,5 +1,6 @@
 """Precision and recall of a result, from answers on a random sample of pairs."""
 
+import hashlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,12 @@ class Drawn(NamedTuple):
     right: NDArray[np.int64]
     weight: NDArray[np.float64]
     """How many pairs each stands for: the inverse of its chance to be in the sample."""
+
+
+def fingerprint(clusters: NDArray[np.int64]) -> str:
+    """Names a result. A sample says nothing of another: pairs that it merges may have had no chance to be drawn, and
+    corrections of the mistakes that the sample found would hide them. It starts with a letter, for spreadsheets."""
+    return "r" + hashlib.sha256(clusters.astype("<i8").tobytes()).hexdigest()[:10]
 
 
 def pairs_within(clusters: NDArray[Any], split: int) -> NDArray[np.int64]:

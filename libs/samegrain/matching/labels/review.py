@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from samegrain.matching.blocking.search import Pairs, join_pairs, pair_numbers
-from samegrain.matching.columns.names import find_rows
-from samegrain.matching.labels.estimates import draw_sample, estimate, sentence
+from samegrain.matching.columns.names import find_rows, qualified, record_ids
+from samegrain.matching.labels.estimates import draw_sample, estimate, fingerprint, sentence
 from samegrain.matching.labels.pool import Pool
 from samegrain.matching.labels.selection import Selector
 from samegrain.matching.model.weights import probability
 from samegrain.matching.options import Options
-from samegrain.matching.resolution import Resolution, pair_table
+from samegrain.matching.resolution import Resolution, Summary, pair_table
 
 MOST_CHOSEN = 200
 """Of a longer list, the rest are the pairs nearest the threshold."""
@@ -39,28 +40,47 @@ def with_review(
     answered: Answered,
     draw_pool: Callable[[], Pool],
 ) -> Resolution:
-    clusters, summary = resolution.rows["cluster_id"].to_numpy(), resolution.summary
-    sample, unsure = (find_rows(tables, options.id, own, options.sources) for own in (options.sample, options.not_sure))
+    clusters = resolution.rows["cluster_id"].to_numpy()
     if options.sample:
-        *_, matching, weights = map(np.array, zip(*options.sample, strict=True))
-        summary["estimate"] = estimate(clusters[sample[:, 0]] == clusters[sample[:, 1]], matching, weights)
-        summary["notes"].insert(0, sentence(summary["estimate"]))
+        _add_estimate(resolution.summary, tables, options, clusters)
     if not options.keeps_questions:
         return resolution
-    pool, skipped = draw_pool(), np.concatenate([sample, unsure])
-    resolution = replace(resolution, pool=pool.to_table() if options.keep_pool else None)
-    if not (options.review or options.review_sample):
-        return resolution
-    split, taken = len(tables[0]) if len(tables) == 2 else 0, np.concatenate([answered.pairs, skipped])
-    drawn = draw_sample(clusters, split, pool, options.review_sample, taken) if options.review_sample else None
-    if drawn:
-        skipped = np.concatenate([skipped, np.column_stack(drawn[:2])])
-    chosen = questions(pool, pairs, cut_bits, answered, skipped, options.review)
-    review = pair_table(chosen.left, chosen.right, probability(chosen.score))
-    if drawn:  # with no score, which would sway the answer
-        random = pa.table({"left_row": drawn.left, "right_row": drawn.right, "stands_for": drawn.weight.round(3)})
-        review = pa.concat_tables([review, random], promote_options="default")
-    return replace(resolution, review=review)
+    pool, review, skipped = draw_pool(), None, _rows_of_known(tables, options, [*options.not_sure, *options.sample])
+    if options.review:
+        chosen = questions(pool, pairs, cut_bits, answered, skipped, options.review)
+        review = pair_table(chosen.left, chosen.right, probability(chosen.score))
+    elif options.review_sample:
+        split, taken = len(tables[0]) if len(tables) == 2 else 0, np.concatenate([answered.pairs, skipped])
+        left, right, weight = draw_sample(clusters, split, pool, options.review_sample, taken)
+        hidden, result = pa.nulls(len(left), pa.float64()), pa.repeat(fingerprint(clusters), len(left))
+        names = "left_row", "right_row", "score", "stands_for", "drawn_from"
+        review = pa.table([left, right, hidden, weight.round(3), result], names)  # a score would sway the answer
+    return replace(resolution, review=review, pool=pool.to_table() if options.keep_pool else None)
+
+
+def _add_estimate(summary: Summary, tables: Sequence[pa.Table], options: Options, clusters: NDArray[np.int64]) -> None:
+    result = fingerprint(clusters)
+    current = [own for own in options.sample if own[4] == result]
+    if earlier := len(options.sample) - len(current):
+        summary["notes"].insert(
+            0,
+            f"Left out of any estimate, since the result has changed since they were drawn: {earlier:,} of the random "
+            "pairs. --review-sample draws new ones.",
+        )
+    if current:
+        left, right = clusters[find_rows(tables, options.id, current, options.sources)].T
+        _, _, matching, weights, _ = map(np.array, zip(*current, strict=True))
+        summary["estimate"] = estimate(left == right, matching, weights)
+        summary["notes"].insert(0, sentence(summary["estimate"]))
+
+
+def _rows_of_known(tables: Sequence[pa.Table], options: Options, pairs: Sequence[Sequence[Any]]) -> NDArray[np.int64]:
+    """Pairs that decide nothing may name records that are gone."""
+    ids = record_ids(tables, options.id) if pairs else []
+    names = [*ids, qualified(ids, options.sources)] if len(ids) > 2 else ids
+    wanted = pa.array([name for pair in pairs for name in pair[:2]], pa.large_string())
+    known = {name for own in names for name in own.filter(pc.is_in(own, wanted)).to_pylist()}
+    return find_rows(tables, options.id, [pair for pair in pairs if known.issuperset(pair[:2])], options.sources)
 
 
 def questions(

@@ -294,7 +294,7 @@ class JobOptions(_message.Message):
     top: _builtins.int
     """Makes it a lookup: so many of the second table's best rows for each row of the first. At most 100."""
     review_sample: _builtins.int
-    """How many random pairs follow those of `review`, for an estimate of precision and recall."""
+    """Instead of `review`: how many random pairs to keep, for an estimate of precision and recall."""
     keep_pool: _builtins.bool
     """Keep the pairs that questions are chosen from, for a client that chooses them itself, as `samegrain review` does."""
     @_builtins.property
@@ -560,6 +560,7 @@ class SampledPair(_message.Message):
     RIGHT_FIELD_NUMBER: _builtins.int
     MATCH_FIELD_NUMBER: _builtins.int
     WEIGHT_FIELD_NUMBER: _builtins.int
+    DRAWN_FROM_FIELD_NUMBER: _builtins.int
     left: _builtins.str
     """The first record, as in RecordPair."""
     right: _builtins.str
@@ -568,6 +569,8 @@ class SampledPair(_message.Message):
     """Whether they are the same thing."""
     weight: _builtins.float
     """How many pairs it stands for: its value in the review table's column `stands_for`."""
+    drawn_from: _builtins.str
+    """Its value in the column `drawn_from`, which names a result. It counts only for that one."""
     def __init__(
         self,
         *,
@@ -575,10 +578,11 @@ class SampledPair(_message.Message):
         right: _builtins.str = ...,
         match: _builtins.bool = ...,
         weight: _builtins.float = ...,
+        drawn_from: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["left", b"left", "match", b"match", "right", b"right", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drawn_from", b"drawn_from", "left", b"left", "match", b"match", "right", b"right", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from samegrain.matching.compare.levels import LEVELS, MISSING
+from samegrain.matching.compare.levels import EQUAL, LEVELS, MISSING
 from samegrain.report.clusters import Piece, marked
 from samegrain.review.records import Line
 from samegrain.review.snapshot import Snapshot
@@ -18,6 +18,7 @@ AGREEMENTS = {
     "different": "Different",
     "moved": "Seems to be in another column",
 }
+SIGNS = {"for": "a match", "against": "two things"}
 NOTICEABLE_BITS, STRONG_BITS = 1.0, 4.0
 BRIEF_LINES = 6
 
@@ -61,8 +62,10 @@ def side_by_side(snapshot: Snapshot, left: int, right: int, with_reasons: bool) 
             if line.field is not None and place >= 0:
                 level, bits = pool.levels[place, line.field], float(pool.terms[place, line.field])
                 agreement = "Nothing to compare" if level == MISSING else AGREEMENTS[LEVELS[level]]
+                if level == EQUAL and any(differs for _, differs in (*ours, *theirs)):
+                    agreement = "The same, written differently"
             tone = "" if abs(bits) < NOTICEABLE_BITS else "for" if bits > 0 else "against"
-            effect = tone and f"{'strong ' if abs(bits) >= STRONG_BITS else ''}evidence {tone}"
+            effect = tone and f"{'Strong' if abs(bits) >= STRONG_BITS else 'Some'} sign of {SIGNS[tone]}"
             rows.append(Row(line.header, ours, theirs, agreement, effect, tone))
     return rows
 

@@ -1,6 +1,7 @@
 """The screens of pairs, clusters and answers. A form is posted, and answered with the screen to show next."""
 
 import math
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -13,7 +14,7 @@ from samegrain import report
 from samegrain.errors import InvalidInput, NotFound, SamegrainError
 from samegrain.matching.labels.estimates import UNSEEN
 from samegrain.review import corrections, questions
-from samegrain.review.answers import WORDS, Pair, pair_of
+from samegrain.review.answers import WORDS, Answer, Pair, pair_of
 from samegrain.review.questions import Question
 from samegrain.review.screens import comparison
 from samegrain.review.session import Session
@@ -86,10 +87,15 @@ def pairs() -> Page:
 
 @pages.get("/check")
 def check() -> Page:
-    answers = current().answers
-    question = current_app.extensions["sampler"].question(snapshot(), answers)
-    sampled, found = sum(bool(own.stands_for) for own in answers.values()), questions.estimate_of(snapshot(), answers)
-    return _ask("check.html", question, estimate=found, sampled=sampled, wanted=questions.SAMPLE_SIZE, unseen=UNSEEN)
+    """A sample measures one result, so none is drawn while another is on its way."""
+    if current().updating:
+        current().settle(SETTLE_S)
+    answers, waiting, shown = current().answers, current().updating, snapshot()
+    question = None if waiting else current_app.extensions["sampler"].question(shown, answers)
+    results = [own.drawn_from for own in answers.values() if own.stands_for]
+    sampled, found = results.count(shown.fingerprint), questions.estimate_of(shown, {} if waiting else answers)
+    counts = {"sampled": sampled, "earlier": len(results) - sampled, "wanted": questions.SAMPLE_SIZE}
+    return _ask("check.html", question, estimate=found, waiting=waiting, unseen=UNSEEN, **counts)
 
 
 def _ask(template: str, question: Question | None, **more: Any) -> Page:
@@ -113,7 +119,8 @@ def answer() -> Response:
     matches = {word: match for match, word in WORDS.items()}
     if (word := request.form.get("match", "")) not in matches:
         raise InvalidInput("The answer is yes, no or not sure.")
-    number = current().answer(_pair(), matches[word], _stands_for(), _number("after"))
+    given = Answer(matches[word], _stands_for(), request.form.get("drawn_from", "") if _stands_for() else "")
+    number = current().answer(_pair(), given, _number("after"))
     return redirect(url_for(".check" if _stands_for() else ".pairs", after=number), 303)
 
 
@@ -124,6 +131,7 @@ def undo() -> Response:
         (left, right), given = next(iter(action.after.items()))
         weight = given.stands_for if given else 0
         again = {"left": left, "right": right, "stands_for": weight} if len(action.after) == 1 and given else {}
+        again = {} if given and given.drawn_from not in ("", snapshot().fingerprint) else again
         return redirect(url_for(request.form["screen"], after=action.previous, **again), 303)  # type: ignore[arg-type]
     if "record" not in request.form:
         return redirect(url_for(".answers"), 303)
@@ -179,9 +187,8 @@ def merge() -> Response:
     shown, keys = snapshot(), [request.form.get(name, "") for name in ("into", "record")]
     first, second = map(shown.records.row, keys)
     description = f"You merged the clusters of {keys[0]} and {keys[1]}."
-    return _show_cluster(
-        keys[0], current().change(description, lambda own: corrections.merge(shown, first, second, own))
-    )
+    number = current().change(description, partial(corrections.merge, shown, first, second), _number("after"))
+    return _show_cluster(keys[0], number)
 
 
 def _show_cluster(key: str, after: int) -> Response:
@@ -199,5 +206,7 @@ def answers() -> Page:
 @pages.post("/withdraw")
 def withdraw() -> Response:
     left, right = pair = pair_of(request.form.get("left", ""), request.form.get("right", ""))
-    number = current().change(f"You withdrew the answer for {left} and {right}.", lambda _: {pair: None})
+    number = current().change(
+        f"You withdrew the answer for {left} and {right}.", lambda _: {pair: None}, _number("after")
+    )
     return redirect(url_for(".answers", after=number), 303)

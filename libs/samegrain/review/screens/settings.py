@@ -1,5 +1,6 @@
 """The screens of columns and the threshold, of a dataset's retraining, and of downloads."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -34,8 +35,7 @@ def show_columns() -> Page:
 def change_column() -> Response:
     header, kind, rule, missing = (request.form.get(name, "") for name in ("header", "kind", "rule", "missing"))
     values = [value.strip() for value in missing.split(";") if value.strip()]
-    options = columns.with_column(snapshot(), current().subject.options, header, kind, rule, values)
-    return _configure(options, ".show_columns")
+    return _configure(lambda own: columns.with_column(snapshot(), own, header, kind, rule, values), ".show_columns")
 
 
 @settings.get("/threshold")
@@ -53,7 +53,7 @@ def show_threshold() -> Page:
 
 @settings.post("/threshold")
 def change_threshold() -> Response:
-    return _configure(replace(current().subject.options, threshold=_threshold()), ".show_threshold")
+    return _configure(lambda own: replace(own, threshold=_threshold()), ".show_threshold")
 
 
 def _threshold() -> float:
@@ -62,11 +62,11 @@ def _threshold() -> float:
     return threshold
 
 
-def _configure(options: Options, screen: str) -> Response:
+def _configure(change: Callable[[Options], Options], screen: str) -> Response:
     if isinstance(subject := current().subject, Files):
-        current().renew(partial(subject.configure, options))
+        current().renew(partial(subject.configure, change))
         return redirect(url_for(screen), 303)
-    _dataset().propose(options)
+    _dataset().propose(change)
     return redirect(url_for(".show_retraining"), 303)
 
 
@@ -83,7 +83,8 @@ def show_retraining() -> Page:
 
 @settings.post("/retraining/preview")
 def preview_retraining() -> Response:
-    return _configure(_dataset().options, ".show_retraining")
+    _dataset().propose(lambda own: own)
+    return redirect(url_for(".show_retraining"), 303)
 
 
 @settings.post("/retraining")
