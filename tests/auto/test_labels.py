@@ -116,8 +116,30 @@ def test_a_sample_measures_only_the_result_that_it_was_drawn_from(sg, gappy):
 
     changed = sg.dedupe(records, labels=form, identifier="town")
     assert "estimate" not in changed.summary and "the result has changed" in changed.describe()
+    assert sg.dedupe(records, labels=form[1:], threshold=0.6, review_sample=50).review == (
+        sg.dedupe(records, threshold=0.6, review_sample=50).review
+    )
     with pytest.raises(InvalidInput, match="both yes and no"):
         sg.dedupe(records, labels=[[form[1] | {"match": answer}] for answer in ("yes", "no")])
+
+
+def test_the_estimate_counts_the_pairs_that_were_confirmed_and_so_not_drawn(gappy):
+    records, entities = gappy
+    pairs = run(records, keep_pairs=True, threshold=0.2).pairs.to_pylist()
+    true = [
+        (own["left_row"] + 1, own["right_row"] + 1)
+        for own in pairs
+        if entities[own["left_row"]] == entities[own["right_row"]]
+    ]
+    options = {"threshold": 0.2, "must_match": true}
+    result = run(records, review_sample=100, **options)
+    sample = [
+        (left + 1, right + 1, bool(entities[left] == entities[right]), *rest)
+        for left, right, _, *rest in map(dict.values, result.review.to_pylist())
+    ]
+    found = run(records, sample=sample, **options).summary["estimate"]["precision"]
+    truth = compare(result.rows["cluster_id"].to_numpy(), entities).pairwise.precision
+    assert found["value"] == pytest.approx(truth, abs=0.06) and truth < 0.9
 
 
 @pytest.mark.parametrize("weight", [0, -1, float("nan"), float("inf"), "3"])

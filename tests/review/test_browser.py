@@ -161,10 +161,11 @@ def test_kinds_rules_and_the_threshold_are_changed_and_kept(open_tab, truth):
         tab.press("Apply")
         after = int(tab.inner_text("#cluster-count"))
         assert after > before and repeats(tab)
-    with review("people.csv", id="id", missing="town=tbd", threshold=0.4) as running:
+    with review("people.csv", "--missing=given=zzz", id="id", missing="town=tbd", threshold=0.4) as running:
         tab = open_tab(running)
         tab.go("download")
         flags = "--threshold 0.99 --kind born=birth-date --must-agree born --ignore phone --missing town=tbd"
+        flags += " --missing given=zzz"
         assert int(tab.inner_text("#cluster-count")) == after and flags in tab.inner_text("#command")
 
 
@@ -222,7 +223,7 @@ def test_a_dataset_stores_who_decided_and_retrains_only_after_showing_the_churn(
                 {*pair} for pair in asked[:3]
             ]
             assert all(own.reviewer == "night shift" and own.principal and own.time.seconds for own in log)
-            assert [row["match"] for row in saved(f"{name}.labels.csv")] == ["not sure"]
+            assert [row["match"] for row in saved(f"{name}.dataset.labels.csv")] == ["not sure"]
 
             tab.go("clusters?q=zeno")
             tab.locator("article a").click()

@@ -144,24 +144,39 @@ def test_awkward_tables(text, rows):
 PHONES = [["Bo Ray", "2 High St", "555 0101"], ["Cy Fox", "9 Low Rd", "555 0102"]]
 
 
-@pytest.mark.parametrize("numbered", ["address1", "Address 2 (home)", "line_1"])
-def test_a_header_with_a_numbered_name_is_no_title(numbered):
-    rows = [["name", numbered, "phone"], ["Ann Lee", "Mill House", "unknown"], *PHONES]
-    assert read(spelled(rows)) == (rows, "")
+@pytest.mark.parametrize("lacking", ["unknown", "ex-directory"])
+@pytest.mark.parametrize(
+    "top",
+    [
+        [["name", "address1", "phone"]],
+        [["name", "address on 31/12/2026", "phone"]],
+        [["name", "address", "phone"], []],
+        [["name", "", "phone"], ["Di Orr", "", ""]],
+    ],
+)
+def test_a_record_without_a_number_is_no_header(top, lacking):
+    rows, _ = read(spelled([*top, ["Ann Lee", "The Mill", lacking], *PHONES]))
+    assert rows[0][::2] == ["name", "phone"] and rows[-3][0] == "Ann Lee"
 
 
 @pytest.mark.parametrize(
-    ("above", "last"),
+    "top",
     [
-        ([["name", "2026 address", "phone"]], 2),
-        ([["name", "address", "phone"], []], 3),
-        ([["name", "address", "phone"], ["Di Orr", "The Barn", "none"], []], 4),
-        ([["name", "", "phone"], ["Di Orr", "", "none"]], 3),
+        [["Customer list", "Acme Ltd", "Page 1"]],
+        [["Customers", "Unnamed: 1", "Unnamed: 2"]],
+        [["Exported", "2024-03-01T10:00:00Z", "by me"], []],
+        [["Customers", "Acme Ltd", "Confidential"], []],
     ],
 )
-def test_a_file_with_two_possible_headers_is_refused(above, last):
-    text = spelled([*above, ["Ann Lee", "Mill House", "unknown"], *PHONES])
-    with pytest.raises(InvalidInput, match=f"row 1 or row {last}. Say which with --header-row"):
+def test_a_title_as_wide_as_the_table_is_no_header(top):
+    rows = [["name", "address", "phone"], *PHONES]
+    assert read(spelled([*top, *rows]))[0] == rows
+
+
+@pytest.mark.parametrize("gap", [[], [[]]])
+def test_a_file_with_two_possible_headers_is_refused(gap):
+    text = spelled([["hvem", "hvor1", "tlf"], *gap, ["Ann Lee", "The Mill", "ukendt"], *PHONES])
+    with pytest.raises(InvalidInput, match=f"row 1 or row {2 + len(gap)}. Say which with --header-row"):
         read(text)
     assert read(text, header_row=1)[0][-3][0] == "Ann Lee"
 

@@ -39,6 +39,10 @@ class Answer:
     def decides(self) -> bool:
         return self.match is not None and not self.stands_for
 
+    def holds_for(self, result: str) -> bool:
+        """A random pair's answer is about one result. For another, the pair may be drawn and asked again."""
+        return not self.stands_for or self.drawn_from == result
+
 
 Answers = Mapping[Pair, Answer]
 Changes = Mapping[Pair, Answer | None]
@@ -76,7 +80,10 @@ class LabelsFile:
         with blaming(str(self.path)):
             for at, left, right, match, weight, result in answer_rows(pa.Table.from_pylist(rows)) if rows else ():
                 answer = Answer(match, weight, result, rows[at].get("reviewer", ""), rows[at].get("time", ""))
-                if answers.setdefault(self.to_pair(left, right), answer).match != match:
+                earlier = answers.get(pair := self.to_pair(left, right))
+                if not (earlier and earlier.decides):
+                    answers[pair] = answer
+                elif answer.decides and earlier.match != match:
                     raise InvalidInput(f"{left!r} and {right!r} have two answers. Keep one.", "CONTRADICTORY_PAIRS")
         return answers
 

@@ -39,6 +39,8 @@ class Retraining:
     """A dry run, which waits for consent."""
 
     options: Options
+    edit: Callable[[Options], Options]
+    """What made them of the stored options."""
     change: pb.DatasetChange
     version: int
     differences: list[str]
@@ -100,15 +102,17 @@ class Dataset:
         options = change(self.options)
         version = self._datasets.get(self.title).version
         differences = [f"{SETTING_NAMES[name]}: {_spelled(value)}." for name, value in self._changes(options).items()]
-        self.proposed = Retraining(options, self._retrain(options, dry_run=True), version, differences)
+        self.proposed = Retraining(options, change, self._retrain(options, dry_run=True), version, differences)
         return self.proposed
 
     def retrain(self, proposal: str) -> None:
         """`proposal` is the `id` of the one that was shown."""
         if not (proposed := self.proposed) or proposed.id != proposal:
             raise Conflict("That preview has been replaced, in another tab. Nothing was changed.")
-        outdated = self._datasets.get(self.title).version != proposed.version
-        if outdated and self.propose(lambda _: proposed.options).change.moved > proposed.change.moved:
+        shown = proposed.change.moved
+        if self._datasets.get(self.title).version != proposed.version:
+            proposed = self.propose(proposed.edit)
+        if proposed.change.moved > shown:
             raise Conflict("The dataset has changed since that preview, and more IDs would. Nothing was done.")
         self._retrain(proposed.options, dry_run=False)
         self.proposed = None

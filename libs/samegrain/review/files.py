@@ -1,8 +1,11 @@
 """Files under review. Each result is a job, with the answers as its labels."""
 
 import hashlib
+import json
+import os
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -13,7 +16,7 @@ import tomli_w
 
 from samegrain.client import Client
 from samegrain.datasets.golden import most_frequent
-from samegrain.errors import InvalidInput
+from samegrain.errors import Conflict, InvalidInput
 from samegrain.matching.blocking.search import join_pairs
 from samegrain.matching.clustering import cluster
 from samegrain.matching.columns.names import find_columns, find_rows, qualified, record_ids
@@ -26,13 +29,15 @@ from samegrain.review.answers import Answer, Answers, Changes, LabelsFile, Pair,
 from samegrain.review.records import Records
 from samegrain.review.snapshot import Snapshot
 from samegrain.tables.destination import check_outputs, save
-from samegrain.tables.files import blaming, load, located, read_text
+from samegrain.tables.files import blaming, located, read_text
 from samegrain.tables.results.records import first_repeated
+from samegrain.tables.write import table_bytes
 from samegrain.validation import given_fields
 
 SETTINGS = (*OPTIONS, "raw", "duplicates")
 """The options that a recipe can hold."""
 MOST_GOLDEN_ROWS = 1000
+_GIVEN = "# Saved by `samegrain review`, which had been given "
 
 
 @dataclass(frozen=True)
@@ -93,9 +98,14 @@ class Files:
 
     def configure(self, change: Callable[[Options], Options], answers: Answers) -> Snapshot:
         """The options are kept only if they give a result."""
-        options = change(self._saved_options())
-        snapshot, text = self.run(answers, options), self._heading() + _as_recipe(options)
-        save({self.settings: lambda file: file.write(text.encode())})
+        options = change(before := self._saved_options())
+        snapshot = self.run(answers, options)
+        text = f"{_GIVEN}{json.dumps(_settings(self._given))}\n"
+        text += tomli_w.dumps({"version": recipe.FORMAT_VERSION, **_settings(options)})
+        with self.labels.locked():
+            if self._saved_options() != before:
+                raise Conflict("Another review has just changed the settings. Make your change again.")
+            save({self.settings: lambda file: file.write(text.encode())})
         self.options = options
         return snapshot
 
@@ -120,46 +130,56 @@ class Files:
         return shlex.join([*words, *(["--labels", str(self.labels.path)] if answers else []), "-o", "result.csv"])
 
     def _saved_options(self) -> Options:
-        """The page's settings replace those that it was started with. If those are others now, they are laid over."""
+        """The page's settings, with whatever has changed since in the options that the review is given."""
         if not self.settings.exists():
             return self._given
         text = read_text(self.settings)
-        base = replace(self._given, **{name: getattr(Options(), name) for name in SETTINGS})
         with blaming(str(self.settings)):
-            options = recipe.as_options(replace(base if text.startswith(self._heading()) else self._given, recipe=text))
-            if options.recipe is not None:
-                raise InvalidInput("it has fields, so no review saved it. Move it away.", "INVALID_RECIPE")
-        return options
-
-    def _heading(self) -> str:
-        digest = hashlib.sha256(_as_recipe(self._given).encode()).hexdigest()[:12]
-        return f"# Saved by `samegrain review`, in place of the options that it was given ({digest}).\n"
+            try:
+                then = Options(**json.loads(text.partition("\n")[0].removeprefix(_GIVEN)))
+            except (ValueError, TypeError):
+                raise InvalidInput("no review saved it, or its first line is gone. Move it away.") from None
+            saved = recipe.as_options(Options(recipe=text))
+        settings: dict[str, Any] = {}
+        for name in SETTINGS:
+            own, old, new = (getattr(options, name) for options in (saved, then, self._given))
+            if isinstance(own, tuple):
+                kept = (entry for entry in own if entry in new or entry not in old)
+                settings[name] = tuple(dict.fromkeys([*kept, *(entry for entry in new if entry not in old)]))
+            else:
+                settings[name] = own if old == new else new
+        return replace(self._given, **settings)
 
     def _to_pair(self, left: str, right: str) -> Pair:
         if len(self._tables) == 2:
             return f"{SIDES[0]}:{left}", f"{SIDES[1]}:{right}"
         if self._sources and (self._records.rows([left, right]) < 0).any():  # an id may stand without its source
-            rows = find_rows(self._tables, self.options.id, [(left, right)], self._sources)[0]
-            left, right = map(self._records.key, rows)
+            with suppress(InvalidInput):  # the job says so, if the pair matters
+                rows = find_rows(self._tables, self.options.id, [(left, right)], self._sources)[0]
+                left, right = map(self._records.key, rows)
         return pair_of(left, right)
 
     def _to_ids(self, pair: Pair) -> Pair:
         return (pair[0].partition(":")[2], pair[1].partition(":")[2]) if len(self._tables) == 2 else pair
 
 
-def _as_recipe(options: Options) -> str:
-    settings = {name: value for name, value in given_fields(options).items() if name in SETTINGS}
-    return tomli_w.dumps({"version": recipe.FORMAT_VERSION, **settings})
+def _settings(options: Options) -> dict[str, Any]:
+    return {name: value for name, value in given_fields(options).items() if name in SETTINGS}
 
 
-def default_labels(paths: Sequence[str], id_column: str | None) -> Path:
-    """Beside the first file, and named after all. Row numbers mean nothing for other contents, so they get a digest."""
-    name = "+".join(PurePath(path.removesuffix(".gz")).stem[: 60 // len(paths) + 1] for path in paths)
-    if id_column is None:
-        name += (
-            ".rows-" + hashlib.sha256(b"".join(hashlib.sha256(load(path)).digest() for path in paths)).hexdigest()[:8]
-        )
-    return located(paths[0]).with_name(f"{name}.labels.csv")
+def default_labels(
+    paths: Sequence[str], tables: Sequence[pa.Table], id_column: str | None, sheets: Sequence[str]
+) -> Path:
+    """Beside the first file, and named after it. A digest stands for whatever else tells which records ids name."""
+    first = located(paths[0])
+    name, names = PurePath(first.name.removesuffix(".gz")).stem[:100], [*map(located, paths)]
+    parts = [os.path.relpath(path, first.parent) for path in names], [*sheets], id_column
+    if parts != ([f"{name}.csv"], [], "id"):
+        digest = hashlib.sha256(json.dumps(parts).encode())
+        for table in tables if id_column is None else ():  # row numbers mean nothing for other contents
+            digest.update(table_bytes(table, "csv"))
+        name += f".{digest.hexdigest()[:8]}"
+    return first.with_name(f"{name}.labels.csv")
 
 
 def _records(tables: Sequence[pa.Table], id_column: str | None, sources: Sequence[str]) -> Records:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.matching.labels.estimates import Drawn, draw_sample, estimate
+from samegrain.matching.labels.estimates import Drawn, confirmed_share, draw_sample, estimate
 from samegrain.matching.labels.selection import Selector
 from samegrain.matching.model.model import as_bits
 from samegrain.matching.resolution import Estimate
@@ -47,6 +47,10 @@ def outlook(snapshot: Snapshot, answers: Answers) -> Outlook:
     return Outlook(question, changes, changes < max(LITTLE * snapshot.merged_pairs, 1))
 
 
+def holding(snapshot: Snapshot, answers: Answers) -> Answers:
+    return {pair: answer for pair, answer in answers.items() if answer.holds_for(snapshot.fingerprint)}
+
+
 class Sampler:
     """A sample is drawn whole, and drawn again when the result changes or all of it is answered."""
 
@@ -55,6 +59,7 @@ class Sampler:
         self._drawn: tuple[Snapshot, Drawn] | None = None
 
     def question(self, snapshot: Snapshot, answers: Answers) -> Question | None:
+        answers = holding(snapshot, answers)
         with self._lock:
             if self._drawn and self._drawn[0] is snapshot and (found := self._unanswered(answers)):
                 return found
@@ -72,12 +77,13 @@ class Sampler:
 
 
 def estimate_of(snapshot: Snapshot, answers: Answers) -> Estimate:
-    sample = {pair: answer for pair, answer in answers.items() if answer.drawn_from == snapshot.fingerprint}
-    sample = {pair: answer for pair, answer in sample.items() if answer.stands_for and answer.match is not None}
+    matches = _rows(snapshot, {pair: own for pair, own in answers.items() if own.decides and own.match})
+    confirmed = confirmed_share(snapshot.clusters, snapshot.records.split, matches[(matches >= 0).all(axis=1)])
+    sample = {pair: own for pair, own in holding(snapshot, answers).items() if own.stands_for and own.match is not None}
     rows = _rows(snapshot, sample)
     known, (left, right) = (rows >= 0).all(axis=1), snapshot.clusters[rows].T
     matching, weights = np.array([(own.match, own.stands_for) for own in sample.values()], float).reshape(-1, 2).T
-    return estimate((left == right)[known], matching[known] > 0, weights[known])
+    return estimate((left == right)[known], matching[known] > 0, weights[known], confirmed)
 
 
 def _rows(snapshot: Snapshot, answers: Answers) -> NDArray[np.int64]:

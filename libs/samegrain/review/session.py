@@ -51,7 +51,9 @@ class Session:
     def answer(self, pair: Pair, answer: Answer, previous: int) -> int:
         """Gives the action's number, as `change` does."""
         with self._writing():
-            if (earlier := self.answers.get(pair)) and earlier.match != answer.match:
+            earlier = self.answers.get(pair)
+            earlier = earlier if earlier and earlier.holds_for(answer.drawn_from) else None
+            if earlier and earlier.match != answer.match:
                 raise Conflict(
                     f"That pair had been answered “{WORDS[earlier.match]}” meanwhile, and keeps that answer. "
                     "You can withdraw it under Answers."
@@ -76,9 +78,16 @@ class Session:
             self._store(action.before)
             return self.actions.pop(number)
 
+    def stored(self) -> Answers:
+        """With those that another review has added."""
+        with self._state:
+            self._adopt(self.subject.answers())
+            return self.answers
+
     def settle(self, timeout_s: float | None = None) -> Snapshot:
         """The result with all the answers so far, unless the time runs out."""
         with self._state:
+            self.stored()
             self._changes += bool(self.error)  # try again
             wanted, self._due_s = self._changes, 0.0
             self._state.notify_all()
@@ -114,10 +123,9 @@ class Session:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """With the answers as they are stored now: another review may have added some."""
         with self._state, self.subject.labels.locked():
             try:
-                self._adopt(self.subject.answers())
+                self.stored()
                 yield
             except Unavailable as error:
                 raise Unavailable(f"That may not have been saved, so try it again. The cause: {error}") from None

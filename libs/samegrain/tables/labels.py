@@ -80,7 +80,10 @@ def answer_rows(table: pa.Table) -> Iterator[tuple[int, str, str, bool | None, f
     )
     for at, (pair, written) in enumerate(zip(_pairs(table), answers, strict=True)):
         if (answer := " ".join(written.casefold().split())) in ANSWERS:
-            yield at, *pair, ANSWERS[answer], _weight(weights[at], at), results[at].strip().lower()
+            weight, result = _weight(weights[at], at), results[at].strip().lower()
+            if weight and not result:
+                raise _invalid(f"pair {at + 1:,} has {STANDS_FOR} but no {DRAWN_FROM}. Keep both columns as written.")
+            yield at, *pair, ANSWERS[answer], weight, result
         elif answer:
             raise _invalid(
                 f"pair {at + 1:,} is answered {written[:40]!r}. Write yes, no or not sure, or leave it empty."

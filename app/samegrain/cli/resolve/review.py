@@ -89,9 +89,10 @@ def _subject(
     if dataset is not None:
         if (matching, inputs) != (Matching(), Inputs()):
             raise InvalidInput("A dataset has its own options: change them on the page.", "INVALID_OPTIONS")
-        return Dataset(sg, dataset, labels or Path(f"{dataset}.labels.csv"), connection)
+        return Dataset(sg, dataset, labels or Path(f"{dataset}.dataset.labels.csv"), connection)
     flags = _flags(vars(inputs), vars(inputs)) + _flags(vars(matching), ("must_match", "never_match")) + connection
-    tables, labels = inputs.read(files), labels or default_labels(files, matching.id)
+    tables = inputs.read(files)
+    labels = labels or default_labels(files, tables, matching.id, inputs.sheet or ())
     subject = Files(sg, tables, matching.options(), labels, Origin(files, flags, matching.recipe))
     if subject.settings.exists():
         note(f"Going on with the settings in {subject.settings}.")

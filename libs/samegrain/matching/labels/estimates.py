@@ -42,6 +42,12 @@ def pairs_within(clusters: NDArray[Any], split: int) -> NDArray[np.int64]:
     return np.asarray(right * (sizes - right) if split else sizes * (sizes - 1) // 2)
 
 
+def confirmed_share(clusters: NDArray[Any], split: int, matches: NDArray[Any]) -> float:
+    """Of the merged pairs, those among the user's `matches`."""
+    merged = matches[clusters[matches[:, 0]] == clusters[matches[:, 1]]]
+    return len(np.unique(pair_numbers(*merged.T))) / max(int(pairs_within(clusters, split).sum()), 1)
+
+
 def draw_sample(
     clusters: NDArray[Any], split: int, pool: Pool, count: int, taken: NDArray[Any], seed: int = 0
 ) -> Drawn:
@@ -78,8 +84,12 @@ def draw_sample(
     return Drawn(left[chosen], right[chosen], 1 / (1 - (1 - per_pair[draws[chosen]]) ** used))
 
 
-def estimate(together: NDArray[np.bool_], matching: NDArray[np.bool_], weights: NDArray[Any]) -> Estimate:
+def estimate(
+    together: NDArray[np.bool_], matching: NDArray[np.bool_], weights: NDArray[Any], confirmed_share: float = 0.0
+) -> Estimate:
     """For each answered pair of a sample: whether the result merges it, the answer, and its weight.
+
+    `confirmed_share` is that of the merged pairs which the user had said match, and which the sample left out.
 
     The intervals are from a Bayesian bootstrap with Jeffreys' prior: half an answer of each sort that could occur.
     """
@@ -98,6 +108,8 @@ def estimate(together: NDArray[np.bool_], matching: NDArray[np.bool_], weights: 
         return Interval(value=float(value), low=float(min(low, value)), high=float(max(high, value)))
 
     found, wrong, missed = total(together, True), total(together, False), total(~together, True)
+    confirmed = weights[together].sum() * confirmed_share / max(1 - confirmed_share, 1e-9)
+    found = found[0] + confirmed, found[1] + confirmed
     return Estimate(
         answers=len(weights),
         precision=share(found, wrong) if together.any() else None,

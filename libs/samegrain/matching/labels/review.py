@@ -11,15 +11,19 @@ from numpy.typing import NDArray
 
 from samegrain.matching.blocking.search import Pairs, join_pairs, pair_numbers
 from samegrain.matching.columns.names import find_rows, qualified, record_ids
-from samegrain.matching.labels.estimates import draw_sample, estimate, fingerprint, sentence
+from samegrain.matching.labels.estimates import confirmed_share, draw_sample, estimate, fingerprint, sentence
 from samegrain.matching.labels.pool import Pool
 from samegrain.matching.labels.selection import Selector
 from samegrain.matching.model.weights import probability
 from samegrain.matching.options import Options
-from samegrain.matching.resolution import Resolution, Summary, pair_table
+from samegrain.matching.resolution import Resolution, pair_table
 
 MOST_CHOSEN = 200
 """Of a longer list, the rest are the pairs nearest the threshold."""
+_OUTDATED = (
+    "Left out of any estimate, since the result has changed since they were drawn: {:,} of the random pairs. "
+    "--review-sample draws new ones."
+)
 
 
 class Answered(NamedTuple):
@@ -40,47 +44,47 @@ def with_review(
     answered: Answered,
     draw_pool: Callable[[], Pool],
 ) -> Resolution:
-    clusters = resolution.rows["cluster_id"].to_numpy()
-    if options.sample:
-        _add_estimate(resolution.summary, tables, options, clusters)
+    clusters, split = resolution.rows["cluster_id"].to_numpy(), len(tables[0]) if len(tables) == 2 else 0
+    if not (options.sample or options.keeps_questions):
+        return resolution
+    result, notes = fingerprint(clusters), resolution.summary["notes"]
+    current = [own for own in options.sample if own[4] == result]
+    sampled = find_rows(tables, options.id, current, options.sources)
+    if earlier := len(options.sample) - len(current):
+        notes.insert(0, _OUTDATED.format(earlier))
+    if current:
+        once = np.unique(pair_numbers(*sampled.T), return_index=True)[1]
+        _, _, matching, weights, _ = (np.array(own)[once] for own in zip(*current, strict=True))
+        left, right = clusters[sampled[once]].T
+        confirmed = confirmed_share(clusters, split, answered.pairs[answered.matching])
+        resolution.summary["estimate"] = estimate(left == right, matching, weights, confirmed)
+        notes.insert(0, sentence(resolution.summary["estimate"]))
     if not options.keeps_questions:
         return resolution
-    pool, review, skipped = draw_pool(), None, _rows_of_known(tables, options, [*options.not_sure, *options.sample])
+
+    pool, review, skipped = draw_pool(), None, np.concatenate([sampled, _not_sure(tables, options)])
     if options.review:
         chosen = questions(pool, pairs, cut_bits, answered, skipped, options.review)
         review = pair_table(chosen.left, chosen.right, probability(chosen.score))
     elif options.review_sample:
-        split, taken = len(tables[0]) if len(tables) == 2 else 0, np.concatenate([answered.pairs, skipped])
+        taken = np.concatenate([answered.pairs, skipped])
         left, right, weight = draw_sample(clusters, split, pool, options.review_sample, taken)
-        hidden, result = pa.nulls(len(left), pa.float64()), pa.repeat(fingerprint(clusters), len(left))
+        hidden = pa.nulls(len(left), pa.float64())  # a score would sway the answer
         names = "left_row", "right_row", "score", "stands_for", "drawn_from"
-        review = pa.table([left, right, hidden, weight.round(3), result], names)  # a score would sway the answer
+        review = pa.table([left, right, hidden, weight.round(3), pa.repeat(result, len(left))], names)
     return replace(resolution, review=review, pool=pool.to_table() if options.keep_pool else None)
 
 
-def _add_estimate(summary: Summary, tables: Sequence[pa.Table], options: Options, clusters: NDArray[np.int64]) -> None:
-    result = fingerprint(clusters)
-    current = [own for own in options.sample if own[4] == result]
-    if earlier := len(options.sample) - len(current):
-        summary["notes"].insert(
-            0,
-            f"Left out of any estimate, since the result has changed since they were drawn: {earlier:,} of the random "
-            "pairs. --review-sample draws new ones.",
-        )
-    if current:
-        left, right = clusters[find_rows(tables, options.id, current, options.sources)].T
-        _, _, matching, weights, _ = map(np.array, zip(*current, strict=True))
-        summary["estimate"] = estimate(left == right, matching, weights)
-        summary["notes"].insert(0, sentence(summary["estimate"]))
-
-
-def _rows_of_known(tables: Sequence[pa.Table], options: Options, pairs: Sequence[Sequence[Any]]) -> NDArray[np.int64]:
-    """Pairs that decide nothing may name records that are gone."""
+def _not_sure(tables: Sequence[pa.Table], options: Options) -> NDArray[np.int64]:
+    """They decide nothing, so those that name a record which is gone are passed over."""
+    pairs = options.not_sure
     ids = record_ids(tables, options.id) if pairs else []
-    names = [*ids, qualified(ids, options.sources)] if len(ids) > 2 else ids
-    wanted = pa.array([name for pair in pairs for name in pair[:2]], pa.large_string())
-    known = {name for own in names for name in own.filter(pc.is_in(own, wanted)).to_pylist()}
-    return find_rows(tables, options.id, [pair for pair in pairs if known.issuperset(pair[:2])], options.sources)
+    if len(ids) > 2:
+        ids = [pa.concat_arrays([*ids, qualified(ids, options.sources)])]
+    for end, own in zip((0, 1), [*ids, *ids], strict=False):
+        known = {*own.filter(pc.is_in(own, pa.array([pair[end] for pair in pairs], own.type))).to_pylist()}
+        pairs = [pair for pair in pairs if pair[end] in known]
+    return find_rows(tables, options.id, pairs, options.sources)
 
 
 def questions(

@@ -101,7 +101,7 @@ def check() -> Page:
 def _ask(template: str, question: Question | None, **more: Any) -> Page:
     """The pair that the address names comes first: it is one whose answer was undone."""
     shown, teaching = snapshot(), template == "pairs.html"
-    if "left" in request.args and _pair() not in current().answers:
+    if "left" in request.args and _pair() not in questions.holding(shown, current().answers):
         left, right = map(shown.records.row, _pair())
         question = Question(min(left, right), max(left, right), stands_for=_stands_for())
     rows = comparison.side_by_side(shown, question.left, question.right, teaching) if question else []

@@ -53,7 +53,7 @@ def show_threshold() -> Page:
 
 @settings.post("/threshold")
 def change_threshold() -> Response:
-    return _configure(lambda own: replace(own, threshold=_threshold()), ".show_threshold")
+    return _configure(partial(replace, threshold=_threshold()), ".show_threshold")
 
 
 def _threshold() -> float:
@@ -96,7 +96,7 @@ def retrain() -> Response:
 
 @settings.get("/download")
 def downloads() -> Page:
-    return render_template("download.html", command=current().subject.command(current().answers))
+    return render_template("download.html", command=current().subject.command(current().stored()))
 
 
 @settings.get("/result.<any(csv, xlsx, parquet):format>")
@@ -106,7 +106,7 @@ def result(format: str) -> Response:
 
 @settings.get("/labels.csv")
 def labels() -> Response:
-    rows = [as_row(current().subject.labels.to_ids(pair), answer) for pair, answer in current().answers.items()]
+    rows = [as_row(current().subject.labels.to_ids(pair), answer) for pair, answer in current().stored().items()]
     return _attachment(table_bytes(pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(COLUMNS, pa.string()))), "csv"))
 
 

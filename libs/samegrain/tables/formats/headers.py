@@ -14,9 +14,8 @@ SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 50
 MAX_WIDE_TITLE_ROWS = 6
 MARKS_OF_A_VALUE = re.compile(r"[\d@]")
-A_DATE = re.compile(r"\b(\d{1,4}[-./]\d\d?[-./]\d{1,4}|[^\W\d]{3,} \d\d?,? \d{4}|\d\d?\.? [^\W\d]{3,} \d{4})\b")
-NUMBERED_NAME = re.compile(r"[^\W\d][^\d@]*\d\d?[^\d@]*")
-"""Such as address1, or Phone 2 (home)."""
+PLACEHOLDERS = {"unknown", "none", "n/a", "#n/a", "na", "null", "tbc", "tbd", "missing", "-", "?"}
+"""A row with one of these is a record, though it has no number where the rows below do."""
 
 
 def find_header(sample: Sequence[Sequence[str]], reading: ReadOptions) -> tuple[list[str], int]:
@@ -44,7 +43,7 @@ def _header_row(sample: Sequence[Sequence[str]], filled: Sequence[Sequence[int]]
     for lower in range(at + 1, min(at + 1 + MAX_WIDE_TITLE_ROWS, len(sample))):  # below a title as wide as the table
         full = len(filled[lower]) >= max(map(len, filled[lower:]))
         rival = full and sample[lower] != sample[at] and heads(sample[at:], lower - at)
-        if rival and _are_titles(sample[at : lower + 1], [*map(len, filled[at : lower + 1])], at):
+        if rival and _are_titles(sample[at : lower + 1], at, reading):
             return lower
     if at and filled[at - 1] and (_looks_like_a_record(sample[at]) or _recurs(sample[at], sample[at + 1 :])):
         reading.note(f"Took row {at} as the header, though it names few columns. --header-row chooses another.")
@@ -52,22 +51,27 @@ def _header_row(sample: Sequence[Sequence[str]], filled: Sequence[Sequence[int]]
     return at
 
 
-def _are_titles(rows: Sequence[Sequence[str]], counts: Sequence[int], at: int) -> bool:
+def _are_titles(rows: Sequence[Sequence[str]], at: int, reading: ReadOptions) -> bool:
     """Whether all but the last row are. The first, which is row `at` from 0, and the last could each be the header."""
-    first, (*above, width) = rows[0], counts
-    dated, set_apart = bool(A_DATE.search(",".join(first))), not above[-1]
-    gappy = len(above) > 1 and max(above) < width
-    if (dated and (set_apart or len(above) == 1)) or (set_apart and width not in above):
+    from samegrain.matching.columns.headers import roles
+
+    first, last, (*above, width) = rows[0], rows[-1], [sum(bool(cell.strip()) for cell in row) for row in rows]
+    set_apart, gappy = not above[-1], len(above) > 1 and max(above) < width
+    if not (set_apart or gappy or (len(above) == 1 and _has_marks(first) > _has_marks(last))):
+        return False
+    if any(cell.strip().casefold() in PLACEHOLDERS for cell in last):
+        return False
+    named = ([cell for cell in row if not cell.startswith("Unnamed: ")] for row in (first, last))  # as pandas pads
+    known_first, known_last = (sum(map(bool, map(roles, row))) for row in named)
+    if known_first > max(known_last, 1):
+        reading.note(f"Took row {at + 1} as the header. If it is a title, add --header-row {at + len(rows)}.")
+        return False
+    if known_last > max(known_first, 1) or (known_last >= known_first and set_apart and width not in above):
         return True
-    if gappy and 2 * above[0] <= width:
-        return True
-    numbered = any(_has_marks([cell]) and not NUMBERED_NAME.fullmatch(cell.strip()) for cell in first)
-    if set_apart or gappy or (len(above) == 1 and numbered and not _has_marks(rows[-1])):
-        raise unreadable(
-            f"its header could be row {at + 1} or row {at + len(rows)}. Say which with --header-row, which leaves out "
-            "the rows above it."
-        )
-    return False
+    raise unreadable(
+        f"its header could be row {at + 1} or row {at + len(rows)}. Say which with --header-row, which leaves out the "
+        "rows above it."
+    )
 
 
 def heads(rows: Sequence[Sequence[str]], at: int) -> bool:
