@@ -164,12 +164,12 @@ def test_a_record_without_a_number_is_no_header(top, lacking):
     [
         [["Customer list", "Acme Ltd", "Page 1"]],
         [["Customers", "Unnamed: 1", "Unnamed: 2"]],
-        [["Exported", "2024-03-01T10:00:00Z", "by me"], []],
+        [["Printed", "2024-03-01T10:00:00Z", "by me"], []],
         [["Customers", "Acme Ltd", "Confidential"], []],
     ],
 )
 def test_a_title_as_wide_as_the_table_is_no_header(top):
-    rows = [["name", "address", "phone"], *PHONES]
+    rows = [["id", "name", "city"], ["1", "Ann Lee", "Leeds"], ["2", "Bo Ray", "York"]]
     assert read(spelled([*top, *rows]))[0] == rows
 
 
