@@ -98,7 +98,7 @@ reference: install
 
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock: | $(UV)
-	$(COMPILE) pyproject.toml --group dev --output-file requirements.txt
+	$(COMPILE) pyproject.toml --all-extras --group dev --output-file requirements.txt
 	$(COMPILE) --group peers --constraint requirements.txt --output-file benchmarks/peers.txt
 
 -include k8s/targets.mk
