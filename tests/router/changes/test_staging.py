@@ -226,7 +226,7 @@ def test_bad_leases_are_refused(sg, name, fields):
 
 @pytest.mark.parametrize("wait_s", ["3", -1, float("nan")])
 def test_a_wrong_wait_is_refused_before_anything_is_staged(sg, name, wait_s):
-    sg.router.create(name, ["a", "b"])
+    created = sg.router.create(name, ["a", "b"])
     with pytest.raises(InvalidInput, match="wait_s"):
         sg.router.add(name, "c", stage=True, wait_s=wait_s)
-    assert sg.router.get(name).version == 1
+    assert sg.router.get(name).version == created.version
