@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from samegrain.jit import compiling_ahead
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.learning import learn
 from samegrain.matching.blocking.expressions import block_keys, parse_block
@@ -24,6 +25,7 @@ from samegrain.matching.options import Options
 from samegrain.matching.work import Runner
 
 
+@compiling_ahead("samegrain.matching.auto.later_kernels")
 def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, networks: Networks | None = None) -> Index:
     """The tables' rows, in turn, under a model that is learned from them or read from `options.recipe`."""
     options = recipe.as_options(options).for_inputs([""] * len(tables))

@@ -131,8 +131,8 @@ def _describe_field(
     pairing.pair_exact(x, x0, x1, field, y, own.slots[1])
     pairing.pair_exact(y, y0, y1, field, x, own.slots[0])
     if level == EQUAL:
-        x[x0:x1, CREDIT] = EXACT
-        y[y0:y1, CREDIT] = EXACT
+        pairing.credit_exactly(x, x0, x1)
+        pairing.credit_exactly(y, y0, y1)
     elif level != MISSING:
         for turn in range(2):  # in an order that is the same from either end
             swapped = (a.hashes[i, field] < b.hashes[j, field]) == turn

@@ -80,6 +80,12 @@ def pair_exact(words: Any, first: Any, last: Any, field: Any, others: Any, slots
 
 
 @inline
+def credit_exactly(words: Any, first: Any, last: Any) -> None:
+    for at in range(first, last):
+        words[at, CREDIT] = EXACT
+
+
+@inline
 def pair_compounds(a: Any, x: Any, x0: Any, x1: Any, b: Any, y: Any, y0: Any, y1: Any) -> None:
     """Runs of words that are the same but for their blanks, as in "Power Director" or "920-000264"."""
     for i in range(x0, min(x1, x0 + NEAR_WORDS)):
@@ -90,8 +96,8 @@ def pair_compounds(a: Any, x: Any, x0: Any, x1: Any, b: Any, y: Any, y0: Any, y1
                 ends_x, ends_y = p >= x[last_x, STOP], q >= y[last_y, STOP]
                 if ends_x and ends_y:
                     if x[i, SORT] != FIGURE or p - x[i, START] > 6:  # "1 23" is not "12 3"
-                        x[i : last_x + 1, CREDIT] = EXACT
-                        y[j : last_y + 1, CREDIT] = EXACT
+                        credit_exactly(x, i, last_x + 1)
+                        credit_exactly(y, j, last_y + 1)
                     break
                 last_x, last_y = last_x + ends_x, last_y + ends_y
                 if last_x == x1 or last_y == y1:

@@ -65,6 +65,10 @@ class Records(NamedTuple):
         return frozen(Records(text, starts, self.hashes[rows]))
 
 
+def no_records(fields: int = 0) -> Records:
+    return frozen(Records(np.empty(0, np.uint16), np.zeros(1, np.int64), np.empty((0, fields), np.uint32)))
+
+
 def encode(fields: Sequence[Field], table: pa.Table, alignment: Alignment, raw: bool) -> Records:
     """A table's rows in these fields. A column that the table lacks counts as empty."""
     chunks = [table.slice(start, CHUNK_ROWS) for start in range(0, max(len(table), 1), CHUNK_ROWS)]

@@ -84,7 +84,13 @@ def correct_once(layers: Layers, graph: Graph, scores: NDArray[np.float32]) -> N
 
 def neighbours(graph: Graph, scores: NDArray[np.float32]) -> Neighbours:
     clipped = read_only(scores.clip(-RANGE_BITS, RANGE_BITS))
-    starts, lists = _list_neighbours(read_only(graph.left), read_only(graph.right), clipped, read_only(graph.open))
+    rows = max(graph.left.max(initial=-1), graph.right.max(initial=-1)) + 1
+    wanted = np.zeros(rows, bool)
+    wanted[graph.left[graph.open]] = wanted[graph.right[graph.open]] = True
+    degrees = sum(np.bincount(end, minlength=rows) for end in (graph.left, graph.right))
+    starts = np.append(0, np.cumsum(np.minimum(degrees * wanted, NEIGHBOURS)))
+    lists = np.empty((starts[-1], 2), np.int32)
+    _list_neighbours(read_only(graph.left), read_only(graph.right), clipped, starts, np.zeros(rows, np.uint8), lists)
     return Neighbours(clipped, probability(clipped), starts, lists)
 
 
@@ -92,7 +98,7 @@ def surroundings(graph: Graph, around: Neighbours, chosen: NDArray[np.int64]) ->
     """(pairs, SURROUNDINGS), from 0 to about 1, for some open pairs."""
     out = np.zeros((len(chosen), SURROUNDINGS), np.float32)
     pairs = tuple(map(read_only, (graph.left, graph.right, graph.likeness)))
-    _survey(pairs, around, read_only(chosen), graph.smaller, out)
+    _survey(pairs, around, read_only(chosen), graph.smaller, np.zeros(len(around.starts), np.int32), out)
     first = graph.first_scores[chosen].clip(-RANGE_BITS, RANGE_BITS)
     out[:, FIRST_SCORE] = _unit(first)
     out[:, DENSITIES:] = _densities(graph.outcome)[np.rint(4 * (first + RANGE_BITS)).astype(np.int64)]
@@ -113,17 +119,7 @@ def _unit(bits: Any) -> Any:
 
 
 @kernel
-def _list_neighbours(left: Any, right: Any, scores: Any, chosen: Any) -> Any:
-    rows = max(left.max(), right.max()) + 1
-    starts, counts = np.zeros(rows + 1, np.int64), np.zeros(rows, np.int64)
-    for pair in chosen:
-        counts[left[pair]] = counts[right[pair]] = 1
-    for pair in range(len(left)):
-        for row in (left[pair], right[pair]):
-            starts[row + 1] = min(starts[row + 1] + counts[row], NEIGHBOURS)
-    for row in range(rows):
-        starts[row + 1], counts[row] = starts[row + 1] + starts[row], 0
-    lists = np.empty((starts[rows], 2), np.int32)
+def _list_neighbours(left: Any, right: Any, scores: Any, starts: Any, counts: Any, lists: Any) -> None:
     for pair in range(len(left)):
         for row, other in ((left[pair], right[pair]), (right[pair], left[pair])):
             at = starts[row] + counts[row]
@@ -134,13 +130,12 @@ def _list_neighbours(left: Any, right: Any, scores: Any, chosen: Any) -> Any:
                 at -= 1
             if at < starts[row + 1]:
                 lists[at, 0], lists[at, 1] = pair, other
-    return starts, lists
 
 
 @kernel
-def _survey(pairs: Any, around: Any, chosen: Any, smaller: Any, out: Any) -> None:
+def _survey(pairs: Any, around: Any, chosen: Any, smaller: Any, links: Any, out: Any) -> None:
+    """`links` is all 0 between pairs. For the neighbours of one end it has their pairs with that end, from 1."""
     (left, right, likeness), (scores, chances, starts, lists) = pairs, around
-    links = np.full(len(starts), -1, np.int32)
     for at in range(len(chosen)):
         pair, row = chosen[at], out[at]
         for end in range(2):
@@ -157,12 +152,12 @@ def _survey(pairs: Any, around: Any, chosen: Any, smaller: Any, out: Any) -> Non
 @inline
 def _survey_end(pair: Any, mine: Any, theirs: Any, scores: Any, chances: Any, links: Any, end: Any, both: Any) -> None:
     for at in range(len(theirs)):
-        links[theirs[at, 1]] = theirs[at, 0]
+        links[theirs[at, 1]] = theirs[at, 0] + 1
     best = second = rival = path = -RANGE_BITS
     partners = shared = conflicts = uncompared = better = usual = gap = compared = 0.0
     seen = 0
     for at in range(len(mine)):
-        edge, link = mine[at, 0], links[mine[at, 1]]
+        edge, link = mine[at, 0], links[mine[at, 1]] - 1
         if edge == pair:
             continue
         score, chance, seen = scores[edge], chances[edge], seen + 1
@@ -176,7 +171,7 @@ def _survey_end(pair: Any, mine: Any, theirs: Any, scores: Any, chances: Any, li
             path, rival = max(path, min(score, scores[link])), max(rival, min(score, -scores[link]))
             gap, compared = gap + abs(score - scores[link]), compared + 1
     for at in range(len(theirs)):
-        links[theirs[at, 1]] = -1
+        links[theirs[at, 1]] = 0
     end[BEST], end[SECOND], end[RIVAL] = _unit(best), _unit(second), _unit(rival)
     end[AHEAD] = min(max(0.5 + (scores[pair] - best) / 12, 0), 1)
     end[USUAL] = _unit((usual - RANGE_BITS * min(max(5 - seen, 0), 4)) / 4)

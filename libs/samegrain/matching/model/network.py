@@ -147,8 +147,9 @@ def _run(network: Any, described: Any, with_facts: Any, out: Any) -> None:
     sums, places, zero = np.empty(width, np.float32), np.empty(256, np.int64), np.float32(0)
     summary, last = np.empty(network.summary_layer.shape[1], np.float32), network.score_layer
     for pair in range(len(out.scores)):
-        pooled[:] = 0
-        sums[:] = 0
+        for at in range(width):
+            sums[at] = pooled[at] = zero
+        pooled[2 * width] = pooled[2 * width + 1] = zero
         for row in range(described.starts[pair], described.starts[pair + 1]):
             field, level = described.fields[row], described.levels[row]
             layer(described.features[row], network.field_layer, network.field_bias[field, level], hidden, places)

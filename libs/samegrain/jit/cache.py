@@ -1,10 +1,11 @@
-"""Compiled kernels: the decorators, and the cache that keeps their machine code between runs.
+"""The cache that keeps kernels' machine code between runs.
 
 Numba's own cache misses edits in other files, fails on a read-only folder and shares one index between
 processes. This one keeps a file for each kernel and signature, named by a hash of all that shaped the code.
 """
 
 import contextlib
+import fcntl
 import functools
 import hashlib
 import inspect
@@ -12,54 +13,18 @@ import os
 import pickle
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any
 
 CACHE_VARIABLE = "SAMEGRAIN_KERNEL_CACHE"
 FILES_PER_KERNEL = 32
+LONGEST_WAIT_S = 20.0
+"""For another process that compiles the same kernel. It may have been stopped."""
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-_listeners: list[Callable[[], object]] = []
-
-
-def kernel(function: F) -> F:
-    """Compile a module-level function that Python calls: on first use, without the GIL or fast-math, cached.
-
-    Each combination of argument types, read-only arrays included, is compiled separately.
-    Division follows NumPy, so dividing by zero raises nothing.
-    """
-    import numba
-
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    dispatcher._cache = _DiskCache(function)
-    return cast(F, dispatcher)
-
-
-def step(function: F) -> F:
-    """A function that kernels call. It is compiled into them, and stays plain Python for other callers."""
-    from numba.extending import register_jitable
-
-    return cast(F, register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function))
-
-
-def inline(function: F) -> F:
-    """A `step` for hot loops: always inlined, and free of reference counting, so it cannot allocate arrays."""
-    from numba.extending import register_jitable
-
-    return cast(F, register_jitable(error_model="numpy", no_cfunc_wrapper=True, forceinline=True, _nrt=False)(function))
-
-
-@contextlib.contextmanager
-def on_compile(listener: Callable[[], object]) -> Iterator[None]:
-    """Call `listener`, on the compiling thread, each time that a kernel is not in the cache and must be compiled."""
-    _listeners.append(listener)
-    try:
-        yield
-    finally:
-        _listeners.remove(listener)
+listeners: list[Callable[[], object]] = []
 
 
 def cache_folders() -> list[Path]:
@@ -71,7 +36,7 @@ def cache_folders() -> list[Path]:
     return folders
 
 
-class _DiskCache:
+class DiskCache:
     """What a Numba dispatcher asks of its cache."""
 
     cache_path = None
@@ -79,12 +44,43 @@ class _DiskCache:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._name = f"{function.__module__}.{function.__name__}"
+        self._turn = contextlib.ExitStack()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        name = self._file_name(signature, context.codegen())
+        if found := self._load(name, context):
+            return found
+        for listener in list(listeners):
+            listener()
+        self._take_turn()
+        return self._load(name, context)
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Around a compilation. A turn that it takes ends with it."""
+        from numba.core.compiler_lock import global_compiler_lock
+
+        with global_compiler_lock, self._turn:
+            yield
+
+    def _take_turn(self) -> None:
+        """So that processes which start together compile each kernel once."""
+        for folder in cache_folders():
+            with contextlib.suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                lock = self._turn.enter_context((folder / f"{self._name}.lock").open("a"))
+                deadline_s = time.monotonic() + LONGEST_WAIT_S
+                while time.monotonic() < deadline_s:
+                    with contextlib.suppress(BlockingIOError):
+                        return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    time.sleep(0.02)
+                return None
+        return None
+
+    def _load(self, name: str, context: Any) -> Any:
         from numba.core.compiler import CompileResult
         from numba.core.runtime import rtsys
 
-        name = self._file_name(signature, context.codegen())
         for folder in cache_folders():
             try:
                 stored = (folder / name).read_bytes()
@@ -95,8 +91,6 @@ class _DiskCache:
                 # Machine code needs only the runtime; Numba's full start-up serves compiling, and is slow.
                 rtsys.initialize(context)
                 return CompileResult._rebuild(context, *pickle.loads(payload))
-        for listener in list(_listeners):
-            listener()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -122,7 +116,8 @@ class _DiskCache:
         import numpy
 
         versions = sys.version_info[:2], numba.__version__, numpy.__version__, numba.config.BOUNDSCHECK
-        sources = _source_hash(__file__), sorted(set(_ingredients(self._function, set())))
+        own = [_source_hash(str(path)) for path in sorted(Path(__file__).parent.glob("*.py"))]
+        sources = own, sorted(set(_ingredients(self._function, set())))
         key = repr((str(signature), codegen.magic_tuple(), versions, sources))
         return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
