@@ -20,8 +20,8 @@ from samegrain.matching.auto.pairs import Found
 from samegrain.matching.auto.rules import CERTAIN_BITS, exclusive_labels, in_conflict, with_same_label
 from samegrain.matching.blocking.search import Pairs, join_pairs
 from samegrain.matching.columns.profiling import profile, sample_of
-from samegrain.matching.compare.fields import DATE, NUMBER, Reading, frozen
-from samegrain.matching.compare.records import Records, concatenate, encode
+from samegrain.matching.compare.fields import DATE, NUMBER, Reading
+from samegrain.matching.compare.records import Records, concatenate, encode, with_starts
 from samegrain.matching.labels.pool import Pool, draw_pool
 from samegrain.matching.model.model import MODEL_FORMAT, Model
 from samegrain.matching.model.stored import model_from_bytes, model_to_bytes
@@ -188,13 +188,13 @@ def _encoded(model: Model, version: Version, rows: Rows) -> Records:
     done, filled = [], rows[live]
     for start in range(0, len(filled), ENCODED_AT_ONCE):
         parts = list(version.by_source(filled[start : start + ENCODED_AT_ONCE]))
-        records = concatenate([encoded(model, source, table) for source, _, table in parts])
+        records = concatenate([encoded(model, source, table) for source, _, table in parts], len(model.fields))
         order = np.concatenate([places for _, places, _ in parts])
         done.append(records if (np.diff(order) > 0).all() else records.take(np.argsort(order)))
-    records = concatenate(done or [encode(model.fields, pa.table({"": pa.nulls(0)}), {}, model.raw)])
+    records = concatenate(done, len(model.fields))
     if live.all():
         return records
     shape = len(rows), len(model.fields)
     lengths, hashes = np.zeros(shape, np.int64), np.zeros(shape, np.uint32)
     lengths[live], hashes[live] = np.diff(records.starts).reshape(-1, shape[1]), records.hashes
-    return frozen(Records(records.text, np.append(0, np.cumsum(lengths)), hashes))
+    return with_starts(records.text, np.append(0, np.cumsum(lengths)), hashes)

@@ -1,7 +1,7 @@
 """Spreads array work over this process's cores, for the steps that are too short to send to workers."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -16,10 +16,16 @@ _LEAST_SPLIT = 1 << 18
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return list(as_they_come(function, items))
+
+
+def as_they_come(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """In order, and not kept."""
     if len(items) <= 1:
-        return [*map(function, items)]
+        yield from map(function, items)
+        return
     with ThreadPoolExecutor(THREADS) as pool:
-        return list(pool.map(function, items))
+        yield from pool.map(function, items)
 
 
 def sort(values: NDArray[Any]) -> None:

@@ -46,7 +46,8 @@ def find_conflicts(job: FinishedJob) -> list[Conflicts]:
         [
             encode(fields, take(table, pa.array(own - start)), reading, design.raw)
             for table, reading, own, start in parts
-        ]
+        ],
+        len(fields),
     )
     scores, found = job.resolution.rows["match_score"].to_numpy(), []
     for at, field in enumerate(fields):

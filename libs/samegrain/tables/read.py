@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from samegrain.errors import InvalidInput
+from samegrain.mapped import mapped_table
 from samegrain.tables import files, formats, limits
 from samegrain.tables.files import blaming, unreadable
 from samegrain.tables.formats.delimited import find_delimiter, has_header, read_delimited
@@ -59,7 +60,7 @@ def read_bytes(data: bytes, name: str, **reading: Unpack[ReadKeywords]) -> pa.Ta
         table = _checked(_parse(files.unpack(data), formats.extension(name), how), how)
         if not table.num_rows:
             raise InvalidInput("it has a header and no records.", "EMPTY_FILE")
-        return table
+        return mapped_table(table)
 
 
 def _parse(data: bytes, extension: str, reading: ReadOptions) -> pa.Table:

@@ -16,7 +16,7 @@ from samegrain.matching.blocking.keys import plan_search
 from samegrain.matching.columns.layout import lay_out
 from samegrain.matching.columns.names import find_columns, find_rows
 from samegrain.matching.compare.frequencies import count_frequencies
-from samegrain.matching.compare.records import concatenate, encode
+from samegrain.matching.compare.records import encode_tables
 from samegrain.matching.labels.learning import learn_from_labels, searching_for
 from samegrain.matching.model import recipe
 from samegrain.matching.model.model import Design, Model, unlearned
@@ -26,7 +26,9 @@ from samegrain.matching.work import Runner
 
 
 @compiling_ahead("samegrain.matching.auto.later_kernels")
-def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, networks: Networks | None = None) -> Index:
+def fit_index(
+    tables: Sequence[pa.Table], options: Options, runner: Runner, networks: Networks | None = None, closed: bool = False
+) -> Index:
     """The tables' rows, in turn, under a model that is learned from them or read from `options.recipe`."""
     options = recipe.as_options(options).for_inputs([""] * len(tables))
     if options.id:
@@ -39,7 +41,9 @@ def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, netw
     distinct = {*given.design.distinct_tables, *map(options.sources.index, options.no_duplicates)}
     given = given._replace(design=replace(given.design, distinct_tables=tuple(sorted(distinct))))
     passes = [block_keys(parse_block(expression, tables), tables, options.raw) for expression in options.block]
-    index = index_tables(tables, given, np.column_stack(passes) if passes else None, networks or load_networks())
+    index = index_tables(
+        tables, given, np.column_stack(passes) if passes else None, networks or load_networks(), closed
+    )
     labelled = find_rows(tables, options.id, () if given.learned else options.labels, options.sources)
     matching = np.array([label[2] for label in options.labels], bool)
     if len(labelled):  # a recipe's search and weights are the user's own
@@ -53,11 +57,14 @@ def fit_index(tables: Sequence[pa.Table], options: Options, runner: Runner, netw
 
 
 def index_tables(
-    tables: Sequence[pa.Table], given: recipe.Recipe, blocks: NDArray[Any] | None, networks: Networks
+    tables: Sequence[pa.Table],
+    given: recipe.Recipe,
+    blocks: NDArray[Any] | None,
+    networks: Networks,
+    closed: bool = False,
 ) -> Index:
     design = given.design
-    sources = zip(tables, design.alignments, strict=True)
-    records = concatenate([encode(design.fields, table, alignment, design.raw) for table, alignment in sources])
+    records = encode_tables(design.fields, tables, design.alignments, design.raw)
     counted = count_frequencies(design.fields, records)
     model = Model(
         **vars(design),
@@ -66,4 +73,4 @@ def index_tables(
         learned=given.learned or unlearned(len(design.fields)),
         networks=networks,
     )
-    return Index.build(model, records, tuple(map(len, tables)) if len(tables) > 1 else (), blocks)
+    return Index.build(model, records, tuple(map(len, tables)) if len(tables) > 1 else (), blocks, closed)

@@ -9,10 +9,18 @@ from numpy.typing import NDArray
 
 from samegrain.errors import LimitExceeded
 from samegrain.matching.auto.rules import CERTAIN_BITS, SAMPLED_HOLDERS, with_rules
-from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK, KeyPlan, key_plan, list_entries, value_keys
+from samegrain.matching.blocking.keys import (
+    ROW_BITS,
+    ROW_MASK,
+    KeyPlan,
+    key_plan,
+    list_entries,
+    shared_entries,
+    value_keys,
+)
 from samegrain.matching.blocking.search import Pairs, Postings, build_postings, join_pairs, search
 from samegrain.matching.compare.fields import frozen, read_only
-from samegrain.matching.compare.records import CHUNK_ROWS, Records, concatenate
+from samegrain.matching.compare.records import CHUNK_ROWS, Records, concatenate, starts_type
 from samegrain.matching.model.model import Model
 
 MAX_ROWS = 50_000_000
@@ -41,14 +49,21 @@ class Index:
 
     @classmethod
     def build(
-        cls, model: Model, records: Records, sizes: tuple[int, ...] = (), blocks: NDArray[Any] | None = None
+        cls,
+        model: Model,
+        records: Records,
+        sizes: tuple[int, ...] = (),
+        blocks: NDArray[Any] | None = None,
+        closed: bool = False,
     ) -> "Index":
-        """An index with `blocks`, as `KeyPlan` has them, serves one batch: it knows no other record's."""
+        """An index with `blocks`, as `KeyPlan` has them, serves one batch: it knows no other record's.
+
+        So does a `closed` one, which is smaller: its own records find one another, but it takes no others.
+        """
         _check_size(records.size)
         plan = key_plan(model.fields, model.frequencies, model.search, blocks)
-        return cls(
-            model, records, build_postings(list_entries(records, plan, 0), np.ones(records.size, bool)), plan, sizes
-        )
+        entries = shared_entries(list_entries(records, plan, 0)) if closed else list_entries(records, plan, 0)
+        return cls(model, records, build_postings(entries, np.ones(records.size, bool)), plan, sizes)
 
     @property
     def size(self) -> int:
@@ -109,8 +124,8 @@ class Index:
 
     def part(self, rows: NDArray[Any]) -> "Index":
         """Of these rows, numbered afresh, to cluster them or check their rules. It cannot be searched."""
-        chunks = [self.records.take(rows[start : start + CHUNK_ROWS]) for start in range(0, len(rows), CHUNK_ROWS)]
-        return Index(self.model, concatenate(chunks), self.postings, self.plan)
+        chunks = (self.records.take(rows[start : start + CHUNK_ROWS]) for start in range(0, len(rows), CHUNK_ROWS))
+        return Index(self.model, concatenate(chunks, len(self.model.fields)), self.postings, self.plan)
 
     def search(self, queries: Records, poor_too: bool = False) -> Pairs:
         """(query, row, score) for records from outside the index, by query and then best first."""
@@ -135,15 +150,18 @@ class Index:
     def _appended(self, more: Records) -> tuple[Records, _Buffers]:
         own: Any = self.records
         buffers = self._buffers
-        tails: Any = more.text, more.starts[1:] + len(own.text), more.hashes
+        tails: Any = more.text, more.starts[1:].astype(np.int64) + len(own.text), more.hashes
         ends = [len(array) + len(tail) for array, tail in zip(own, tails, strict=True)]
-        claimed = False
+        claimed, types = False, (np.uint16, starts_type(2 * ends[0]), np.uint32)
         if buffers and all(end <= len(array) for end, array in zip(ends, buffers.arrays, strict=True)):
             with buffers.lock:
                 if claimed := buffers.rows == self.size:
                     buffers.rows = ends[2]
         if not buffers or not claimed:
-            larger = (np.empty((end + end // 4, *old.shape[1:]), old.dtype) for end, old in zip(ends, own, strict=True))
+            larger = (
+                np.empty((end + end // 4, *old.shape[1:]), kind)
+                for end, old, kind in zip(ends, own, types, strict=True)
+            )
             buffers = _Buffers(list(larger), ends[2])
             for array, old in zip(buffers.arrays, own, strict=True):
                 array[: len(old)] = old

@@ -1,15 +1,18 @@
 """Scores the pairs of an index: workers find candidates and run the network, and the graph then corrects them."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from samegrain.mapped import collect, release
 from samegrain.matching.auto import rules
 from samegrain.matching.auto.index import Index
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs
 from samegrain.matching.model.graph import as_graph, correct
+from samegrain.matching.model.scoring import Judged
 from samegrain.matching.model.weights import LOW, compare
 from samegrain.matching.work import Arrays, Runner, Stage, Task
 
@@ -26,8 +29,10 @@ def scored_pairs(index: Index, runner: Runner, rows: Any = None, stage: str = "c
     """The pairs that `rows`, or all rows, find, and those of `also`, which is shaped (pairs, 2)."""
     model, alive = index.model, index.postings.alive
     rows = np.flatnonzero(alive) if rows is None else np.asarray(rows, np.int64)
-    rows = rows[alive[rows]]
+    rows = rows[alive[rows]].astype(np.int32)
     pairs, compared = candidates(index, runner, stage, rows)
+    if whole := len(rows) == index.size:
+        release(*index.records, *index.postings)
     if also is not None:
         left, right = np.asarray(also, np.int32).T
         given = compare(model.frequencies, model.learned.weights, index.records, left, index.records, right)
@@ -36,11 +41,11 @@ def scored_pairs(index: Index, runner: Runner, rows: Any = None, stage: str = "c
     if model.has_rules:
         decided, joining = rules.decided(index, pairs, rows)
         pairs = pairs._replace(score=np.where(np.isnan(decided), pairs.score, decided))
-    return Found(rules.merged(_judged(index, runner, stage, pairs), joining), compared)
+    return Found(rules.merged(_judged(index, runner, stage, pairs, whole), joining), compared)
 
 
-def _judged(index: Index, runner: Runner, stage: str, pairs: Pairs) -> Pairs:
-    """With the networks' scores where there were none."""
+def _judged(index: Index, runner: Runner, stage: str, pairs: Pairs, whole: bool) -> Pairs:
+    """With the networks' scores where there were none. `whole` is whether these are all of the index's pairs."""
     model, doubtful = index.model, np.flatnonzero(np.isnan(pairs.score))
     if not len(doubtful):
         return pairs
@@ -51,12 +56,12 @@ def _judged(index: Index, runner: Runner, stage: str, pairs: Pairs) -> Pairs:
         "doubtful": {"doubtful": np.stack([pairs.left[doubtful], pairs.right[doubtful]])},
     }
     tasks = _tasks(inputs, len(doubtful), 2e-6 + 1e-7 * _row_length(index), 1, runner, {})
-    outputs = list(runner.run(Stage(f"{stage} closely", "auto.network", inputs, tasks)))
-    scores, facts, adjustments = (
-        np.concatenate([output[name] for output in outputs]) for name in ("scores", "facts", "adjustments")
-    )
+    outputs = runner.run(Stage(f"{stage} closely", "auto.network", inputs, tasks))
+    scores, facts, adjustments = collect(map(itemgetter(*Judged._fields), outputs), *[np.float32] * 3)
+    if whole:
+        release(*index.records)
     pairs.score[doubtful] = scores
-    graph = as_graph(pairs, doubtful, facts, index.smaller, model.learned.outcome)
+    graph = as_graph(pairs, doubtful, facts.reshape(len(scores), -1), index.smaller, model.learned.outcome)
     corrected = correct(model.networks.graph, graph)
     corrected[doubtful] += adjustments
     return pairs._replace(score=corrected)
@@ -70,15 +75,16 @@ def candidates(index: Index, runner: Runner, stage: str, rows: NDArray[Any]) -> 
         "weights": weights._asdict(),
         "postings": index.postings._asdict(),
         "plan": index.plan._asdict(),
-        "rows": {"rows": rows.astype(np.int32)},
+        "rows": {"rows": rows.astype(np.int32, copy=False)},
     }
     pairs_each = min(search.patience, 2 * search.nearest)
     row_seconds = 2e-6 + 2e-8 * search.budget + 1e-8 * pairs_each * _row_length(index)
     floor = max(min(float(weights.bounds[LOW]), index.model.floor), -1e9)
     tasks = _tasks(inputs, len(rows), row_seconds, pairs_each, runner, {"floor": floor, "split": index.split})
-    outputs = list(runner.run(Stage(stage, "auto.candidates", inputs, tasks))) if tasks else []
-    pairs = join_pairs(Pairs(output["left"], output["right"], output["score"]) for output in outputs)
-    return Found(pairs, sum(int(output["compared"][0]) for output in outputs))
+    outputs = runner.run(Stage(stage, "auto.candidates", inputs, tasks)) if tasks else ()
+    columns = map(itemgetter(*Pairs._fields, "compared"), outputs)
+    left, right, score, compared = collect(columns, np.int32, np.int32, np.float32, np.int64)
+    return Found(Pairs(left, right, score), int(compared.sum()))
 
 
 def _common_inputs(index: Index) -> dict[str, Arrays]:

@@ -34,7 +34,7 @@ def resolve(
         )
         for given, matching in ((options.must_match, True), (options.never_match, False))
     )
-    index = fit_index(tables, options, runner, networks)
+    index = fit_index(tables, options, runner, networks, closed=not options.top)
     model = index.model
     if options.top:
         return look_up(tables, index, runner, options.top, must, never, options.keep_pairs)

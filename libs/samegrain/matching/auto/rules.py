@@ -151,7 +151,7 @@ def with_rules(index: "Index", queries: Records, pairs: Pairs) -> Pairs:
     """The (query, row, score) of a search, with the rules' decisions and the rows that share a query's identifier."""
     model, holders, sharing = index.model, index.holders(queries, np.arange(queries.size)), []
     if len(holders):
-        both = concatenate([queries, index.records.take(holders)])
+        both = concatenate([queries, index.records.take(holders)], len(model.fields))
         for _, labels, _ in identities(model, both, np.arange(both.size), queries.size):
             own, stored = labels[: queries.size], labels[queries.size :]
             query, holder = with_same_label(own, stored, SAMPLED_HOLDERS)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
+from samegrain.mapped import collect, release
 from samegrain.matching.compare.fields import (
     CODE,
     DATE,
@@ -24,10 +25,10 @@ from samegrain.matching.compare.fields import (
 )
 from samegrain.matching.compare.frequencies import Frequencies
 from samegrain.matching.compare.lexicon import lexicon
-from samegrain.matching.compare.records import Records, hash_record, hash_text, mix
+from samegrain.matching.compare.records import Records, hash_record, hash_text, mix, span
 from samegrain.matching.compare.strings import sound
 from samegrain.matching.compare.words import FIELD_WORDS, HASH, JOINED, PLAIN, SORT, START, STOP, WORD_WIDTH, list_words
-from samegrain.matching.threads import in_threads, sort
+from samegrain.matching.threads import as_they_come, sort
 
 ROW_BITS = 28
 ROW_MASK = (1 << ROW_BITS) - 1
@@ -39,7 +40,7 @@ KEYED_WORDS = 24
 BANDS, BAND_WORDS = 8, 4
 WHOLE = 255
 HALF_EFFORT_ROWS = 12_000
-_CHUNK_ROWS = 16_384
+_CHUNK_ROWS, _CHUNK_ENTRIES = 16_384, 1 << 18
 
 Key = tuple[tuple[str, int], ...]
 """(field, characters) parts: so many from the start, from the end if negative, or WHOLE."""
@@ -129,14 +130,28 @@ def key_plan(
 def list_entries(records: Records, plan: KeyPlan, first_row: int) -> NDArray[np.int64]:
     """key << ROW_BITS | row for each key of each record, sorted, each once."""
 
-    def of_chunk(start: int) -> NDArray[np.int64]:
+    def of_chunk(start: int) -> list[NDArray[np.int64]]:
         stop, words = min(start + _CHUNK_ROWS, records.size), np.empty((FIELD_WORDS, WORD_WIDTH), np.int64)
         out = np.empty((stop - start) * MAX_KEYS, np.int64)
-        return out[: _list_entries(records, start, stop, first_row, plan, lexicon(), words, out)].copy()
+        return [out[: _list_entries(records, start, stop, first_row, plan, lexicon(), words, out)].copy()]
 
-    entries = np.concatenate([np.empty(0, np.int64), *in_threads(of_chunk, range(0, records.size, _CHUNK_ROWS))])
+    [entries] = collect(as_they_come(of_chunk, range(0, records.size, _CHUNK_ROWS)), np.int64)
+    if records.size > _CHUNK_ROWS:
+        release(*records)
     sort(entries)
     return entries
+
+
+def shared_entries(entries: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Without the keys that only one record has. Only a record from outside the index could find those."""
+
+    def of_chunk(start: int) -> list[NDArray[np.int64]]:
+        before = min(start, 1)
+        own = entries[start - before : start + _CHUNK_ENTRIES + 1]
+        same = np.concatenate([[False], own[1:] ^ own[:-1] <= ROW_MASK, [False]])
+        return [own[before:][:_CHUNK_ENTRIES][(same[1:] | same[:-1])[before:][:_CHUNK_ENTRIES]]]
+
+    return collect(as_they_come(of_chunk, range(0, len(entries), _CHUNK_ENTRIES)), np.int64)[0]
 
 
 @kernel
@@ -175,7 +190,6 @@ def _append(keys: Any, count: Any, key: Any) -> Any:
 @inline
 def record_keys(records: Any, row: Any, plan: Any, known: Any, words: Any, keys: Any) -> Any:
     """Fill `keys` and return their number. A key ignores which field held which part, so swapped values still meet."""
-    fields = records.hashes.shape[1]
     whole, count = hash_record(records, row), 0
     if whole:
         count = _append(keys, count, _scatter(whole))
@@ -184,7 +198,7 @@ def record_keys(records: Any, row: Any, plan: Any, known: Any, words: Any, keys:
         field, length = plan.parts[part, 1], plan.parts[part, 2]
         value = np.int64(records.hashes[row, field])
         if value and length != WHOLE:
-            start, stop = records.starts[row * fields + field], records.starts[row * fields + field + 1]
+            start, stop = span(records, row, np.int64(field))
             start, stop = (start, min(stop, start + length)) if length > 0 else (max(start, stop + length), stop)
             value = hash_text(records.text, start, stop)
         key, complete = (key + _scatter(value)) & KEY_MASK, complete and value != 0
@@ -195,8 +209,8 @@ def record_keys(records: Any, row: Any, plan: Any, known: Any, words: Any, keys:
     for turn in range(3):
         for field in plan.worded:
             if count < limit:
-                cell = row * fields + field
-                length = list_words(records.text, records.starts[cell], records.starts[cell + 1], known, words, 0)
+                start, stop = span(records, row, np.int64(field))
+                length = list_words(records.text, start, stop, known, words, 0)
                 for band in range(BANDS if length > BAND_WORDS and field == plan.worded[0] and not turn else 0):
                     count = _append(keys, count, _band_key(words, length, band))
                 for at in range(min(length, KEYED_WORDS)):

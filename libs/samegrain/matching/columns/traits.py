@@ -12,8 +12,7 @@ from samegrain.matching.columns.headers import ROLES, roles
 from samegrain.matching.compare import lexicon
 from samegrain.matching.compare.fields import KINDS, TEXT, Alignment, Field, Reading, read_only
 from samegrain.matching.compare.frequencies import Frequencies
-from samegrain.matching.compare.levels import span
-from samegrain.matching.compare.records import POINT, Records, encode, is_digit
+from samegrain.matching.compare.records import POINT, Records, encode, is_digit, span
 from samegrain.matching.compare.words import CLASSES, FIELD_WORDS, WORD_WIDTH, list_words
 from samegrain.matching.options import MEANINGS
 

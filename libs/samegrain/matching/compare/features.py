@@ -12,7 +12,7 @@ from samegrain.jit import inline, kernel, step
 from samegrain.matching.compare import pairing
 from samegrain.matching.compare.fields import DATE, EMAIL, MAX_FIELDS, NUMBER, PHONE, read_only
 from samegrain.matching.compare.frequencies import Frequencies, value_bits
-from samegrain.matching.compare.levels import EQUAL, MISSING, level_of, span
+from samegrain.matching.compare.levels import EQUAL, MISSING, level_of
 from samegrain.matching.compare.lexicon import CLASSES as WORD_CLASSES
 from samegrain.matching.compare.lexicon import (
     FEMALE,
@@ -28,7 +28,7 @@ from samegrain.matching.compare.lexicon import (
     lexicon,
 )
 from samegrain.matching.compare.pairing import EXACT, fields_with
-from samegrain.matching.compare.records import BREAK, PHONE_DIGITS, SPACE, Records, is_digit
+from samegrain.matching.compare.records import BREAK, PHONE_DIGITS, SPACE, Records, is_digit, span
 from samegrain.matching.compare.strings import common_ends, edits, new_marks, number, occurs, shared_grams
 from samegrain.matching.compare.words import (
     CLASSES,
@@ -274,7 +274,7 @@ def _tally_text(a: Any, i: Any, b: Any, j: Any, side: Any, field: Any, counted: 
                 digits += is_digit(a.text[at])
                 continue
             if digits and at - start >= 4 + (digits == at - start):
-                found = occurs(a.text, start, at, b.text, b.starts[j * fields], b.starts[(j + 1) * fields])
+                found = occurs(a.text, start, at, b.text, span(b, j, 0)[0], span(b, j, fields - 1)[1])
                 shared, absent = max(shared, found * (at - start)), max(absent, (not found) * (at - start))
             start, digits = at + 1, 0
         tally[SHARED_CODES], tally[ABSENT_CODES] = _squash(shared / 4), _squash(absent / 4)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from samegrain.jit import inline, kernel
 from samegrain.matching.compare.fields import NUMBER, Field, frozen, read_only, sample_rows
 from samegrain.matching.compare.lexicon import lexicon
-from samegrain.matching.compare.records import SPACE, Records, mix
+from samegrain.matching.compare.records import SPACE, Records, mix, span
 from samegrain.matching.compare.strings import GRAM_SLOTS, next_gram, number
 from samegrain.matching.compare.words import FIELD_WORDS, HASH, WORD_WIDTH, list_words
 
@@ -107,10 +107,10 @@ def _count(
     stamp = 0
     for row in worded:
         for field in range(fields):
-            slot, cell = value_slot(records.hashes[row, field], field, len(values)), np.int64(row) * fields + field
+            slot = value_slot(records.hashes[row, field], field, len(values))
             if met[slot] or not records.hashes[row, field]:  # copies of a name do not make its words common
                 continue
-            met[slot], stamp, start, stop = True, stamp + 1, records.starts[cell], records.starts[cell + 1]
+            met[slot], stamp, (start, stop) = True, stamp + 1, span(records, np.int64(row), field)
             for at in range(list_words(records.text, start, stop, known, listed, 0)):
                 slot = listed[at, HASH] & (words.shape[1] - 1)
                 words[0, slot], words[1, slot] = words[0, slot] + (words[1, slot] != stamp), stamp
@@ -125,9 +125,7 @@ def _count(
 def _sample(records: Any, rows: Any, kinds: Any, values: Any, sharing: Any, numbers: Any) -> None:
     for at in range(len(rows)):
         for field in range(len(kinds)):
-            value, cell = records.hashes[rows[at], field], np.int64(rows[at]) * len(kinds) + field
+            value, (start, stop) = records.hashes[rows[at], field], span(records, np.int64(rows[at]), field)
             sharing[at, field] = values[value_slot(value, field, len(values))] if value else 0
             numeric = value != 0 and kinds[field] == NUMBER
-            numbers[at, field] = (
-                number(records.text, records.starts[cell], records.starts[cell + 1]) if numeric else np.nan
-            )
+            numbers[at, field] = number(records.text, start, stop) if numeric else np.nan

@@ -6,17 +6,11 @@ import numpy as np
 
 from samegrain.jit import inline
 from samegrain.matching.compare.fields import CODE, DATE, EMAIL, NAME, NUMBER, PHONE, TEXT
-from samegrain.matching.compare.records import PHONE_DIGITS, SPACE, is_digit
+from samegrain.matching.compare.records import PHONE_DIGITS, SPACE, is_digit, span
 from samegrain.matching.compare.strings import common_ends, edits, number, shared_grams
 
 LEVELS = ("missing", "equal", "typo", "close", "partial", "different", "moved")
 MISSING, EQUAL, TYPO, CLOSE, PARTIAL, DIFFERENT, MOVED = range(len(LEVELS))
-
-
-@inline
-def span(records: Any, row: Any, field: Any) -> Any:
-    cell = row * records.hashes.shape[1] + field
-    return records.starts[cell], records.starts[cell + 1]
 
 
 @inline

@@ -3,9 +3,8 @@
 from typing import Any
 
 from samegrain.jit import inline
-from samegrain.matching.compare.levels import span
 from samegrain.matching.compare.lexicon import GIVEN, NUMERAL, STOP_WORD, look_up
-from samegrain.matching.compare.records import POINT, SPACE
+from samegrain.matching.compare.records import POINT, SPACE, span
 from samegrain.matching.compare.strings import common_ends, edits, sound
 from samegrain.matching.compare.words import (
     CLASSES,

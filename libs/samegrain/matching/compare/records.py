@@ -1,6 +1,6 @@
 """Records as kernels read them: each one's cleaned text in one piece, with a hash of every value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
+from samegrain.mapped import collect, release
 from samegrain.matching.columns.names import find_column, has_column
 from samegrain.matching.compare import respelling
 from samegrain.matching.compare.fields import (
@@ -26,7 +27,7 @@ from samegrain.matching.compare.fields import (
     read_only,
 )
 from samegrain.matching.normalise import as_text, code_points, fold, join
-from samegrain.matching.threads import in_threads
+from samegrain.matching.threads import as_they_come
 
 MAX_CHARACTERS = 400
 """Of a value. A longer one is kept as its start, a sample of its other words, and a digest of it all."""
@@ -44,7 +45,7 @@ _WORD_PARTS = {"first-word": (r"\s.*", ""), "last-word": (r"^\S+$|^.*\s", "")}
 
 class Records(NamedTuple):
     text: NDArray[np.uint16]
-    starts: NDArray[np.int64]
+    starts: NDArray[np.int32] | NDArray[np.int64]
     """Where each value starts, row after row, and where the last ends."""
     hashes: NDArray[np.uint32]
     """(rows, fields), regardless of spaces. 0 is a missing value. Equal hashes only suggest equal values."""
@@ -62,26 +63,51 @@ class Records(NamedTuple):
         cells = (rows[:, None].astype(np.int64) * self.hashes.shape[1] + np.arange(self.hashes.shape[1])).ravel()
         starts = np.concatenate([[0], np.cumsum(lengths := self.starts[cells + 1] - self.starts[cells])])
         text = self.text[np.repeat(self.starts[cells] - starts[:-1], lengths) + np.arange(starts[-1])]
-        return frozen(Records(text, starts, self.hashes[rows]))
+        return with_starts(text, starts, self.hashes[rows])
 
 
 def no_records(fields: int = 0) -> Records:
-    return frozen(Records(np.empty(0, np.uint16), np.zeros(1, np.int64), np.empty((0, fields), np.uint32)))
+    return concatenate([], fields)
 
 
 def encode(fields: Sequence[Field], table: pa.Table, alignment: Alignment, raw: bool) -> Records:
     """A table's rows in these fields. A column that the table lacks counts as empty."""
-    chunks = [table.slice(start, CHUNK_ROWS) for start in range(0, max(len(table), 1), CHUNK_ROWS)]
-    return concatenate(in_threads(lambda chunk: _encode_chunk(fields, chunk, alignment, raw), chunks))
+    return encode_tables(fields, [table], [alignment], raw)
 
 
-def concatenate(parts: Sequence[Records]) -> Records:
-    if len(parts) == 1:
-        return parts[0]
-    shifts = np.cumsum([0] + [len(part.text) for part in parts])
-    starts = np.concatenate([[0]] + [part.starts[1:] + shift for part, shift in zip(parts, shifts, strict=False)])
-    text, hashes = np.concatenate([part.text for part in parts]), np.concatenate([part.hashes for part in parts])
-    return frozen(Records(text, starts, hashes))
+def encode_tables(
+    fields: Sequence[Field], tables: Sequence[pa.Table], alignments: Sequence[Alignment], raw: bool
+) -> Records:
+    def of_chunk(chunk: tuple[int, int]) -> Records:
+        side, start = chunk
+        records = _encode_chunk(fields, tables[side].slice(start, CHUNK_ROWS), alignments[side], raw)
+        if start % (16 * CHUNK_ROWS) == 15 * CHUNK_ROWS:
+            release(tables[side])
+        return records
+
+    chunks = [(side, start) for side, table in enumerate(tables) for start in range(0, len(table), CHUNK_ROWS)]
+    return of_chunk(chunks[0]) if len(chunks) == 1 else concatenate(as_they_come(of_chunk, chunks), len(fields))
+
+
+def concatenate(parts: Iterable[Records], fields: int) -> Records:
+    def shifted() -> Iterator[tuple[NDArray[Any], ...]]:
+        yield np.empty(0), np.zeros(1), np.empty(0)
+        end = 0
+        for part in parts:
+            yield part.text, part.starts[1:].astype(np.int64) + end, part.hashes
+            end += len(part.text)
+
+    text, starts, hashes = collect(shifted(), np.uint16, np.int64, np.uint32)
+    return with_starts(text, starts, hashes.reshape(len(hashes) // max(fields, 1), fields))
+
+
+def with_starts(text: NDArray[np.uint16], starts: NDArray[Any], hashes: NDArray[np.uint32]) -> Records:
+    return frozen(Records(text, starts.astype(starts_type(len(text)), copy=False), hashes))
+
+
+def starts_type(characters: int) -> type[np.signedinteger]:
+    """Kernels are compiled again for the rare table that needs 64 bits."""
+    return np.int32 if characters <= np.iinfo(np.int32).max else np.int64
 
 
 def read_field(table: pa.Table, reading: Reading | None, missing: Sequence[str] = ()) -> pa.Array:
@@ -109,7 +135,7 @@ def _encode_chunk(fields: Sequence[Field], table: pa.Table, alignment: Alignment
     out = Records(np.empty(2 * len(points), np.uint16), np.zeros(len(cells) + 1, np.int64), hashes)
     kinds = read_only(np.array([field.kind for field in fields]), np.int32)
     _clean(read_only(points), read_only(offsets), kinds, out.text, out.starts, out.hashes)
-    return frozen(out._replace(text=out.text[: out.starts[-1]]))
+    return with_starts(out.text[: out.starts[-1]], out.starts, hashes)
 
 
 def _spelled(table: pa.Table, field: Field, reading: Reading) -> pa.Array:
@@ -119,6 +145,13 @@ def _spelled(table: pa.Table, field: Field, reading: Reading) -> pa.Array:
             respelling.by_kind(pa.array(field.missing, text.type), field.kind, reading.form), text
         )
     return text
+
+
+@inline
+def span(records: Any, row: Any, field: Any) -> Any:
+    """Where a value starts and stops in the text."""
+    cell = row * records.hashes.shape[1] + field
+    return np.int64(records.starts[cell]), np.int64(records.starts[cell + 1])
 
 
 @inline
