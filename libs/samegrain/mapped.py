@@ -7,7 +7,7 @@ import contextlib
 import mmap
 import tempfile
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -16,41 +16,43 @@ from numpy.typing import DTypeLike, NDArray
 
 LEAST_BYTES = 192 << 20
 """Anything smaller stays in memory."""
+CHUNK_ITEMS = 1 << 20
 
 _addresses: "weakref.WeakKeyDictionary[mmap.mmap, int]" = weakref.WeakKeyDictionary()
 
 
 class _Collector:
-    """A flat array that is given in parts."""
+    """A flat array that is given in parts. They are copied at once, since the heap would not give their memory back."""
 
     def __init__(self, dtype: DTypeLike) -> None:
-        self._dtype, self._parts = dtype, list[NDArray[Any]]()
-        self._held_bytes = self._written_bytes = 0
+        self._buffer, self._held = np.empty(0, dtype), 0
         self._file: IO[bytes] | None = None
-        self._has_room = True
+        self._written_bytes, self._has_room = 0, True
 
     def append(self, part: NDArray[Any]) -> None:
-        self._parts.append(np.ravel(part).astype(self._dtype, copy=False))
-        self._held_bytes += self._parts[-1].nbytes
-        if self._has_room and (self._file or self._held_bytes >= LEAST_BYTES):
+        start, self._held = self._held, self._held + part.size
+        if self._held > len(self._buffer):
+            old, self._buffer = self._buffer, np.empty(max(self._held, 4 * start), self._buffer.dtype)
+            self._buffer[:start] = old[:start]
+        self._buffer[start : self._held] = np.ravel(part)
+        if self._has_room and (self._file or self._held * self._buffer.itemsize >= LEAST_BYTES):
             try:
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-                self._file.writelines(own.data for own in self._parts)
+                self._file.write(self._buffer[: self._held].data)
                 self._file.flush()
             except OSError:
                 self._has_room = False
             else:
-                self._parts, self._written_bytes, self._held_bytes = [], self._written_bytes + self._held_bytes, 0
+                self._written_bytes, self._buffer, self._held = self._file.tell(), self._buffer[:0].copy(), 0
 
     def array(self) -> NDArray[Any]:
-        written = np.empty(0, self._dtype)
+        parts = [self._buffer[: self._held]]
         if self._file:
-            with contextlib.suppress(OSError), self._file:  # closing writes again what had no room
-                written = np.frombuffer(
-                    _map(self._file, self._written_bytes) if self._written_bytes else b"", self._dtype
-                )
-        parts, self._parts = self._parts, []
-        return np.concatenate([written, *parts]) if parts else written
+            if self._written_bytes:
+                parts.insert(0, np.frombuffer(_map(self._file, self._written_bytes), self._buffer.dtype))
+            with contextlib.suppress(OSError):  # it tries again to write what had no room
+                self._file.close()
+        return np.concatenate(parts) if self._held and self._written_bytes else parts[0]
 
 
 def collect(parts: Iterable[Sequence[NDArray[Any]]], *dtypes: DTypeLike) -> list[NDArray[Any]]:
@@ -60,6 +62,11 @@ def collect(parts: Iterable[Sequence[NDArray[Any]]], *dtypes: DTypeLike) -> list
         for collector, array in zip(collectors, arrays, strict=True):
             collector.append(array)
     return [collector.array() for collector in collectors]
+
+
+def chunks(length: int) -> Iterator[slice]:
+    """For work on long arrays whose intermediate results would take more memory than they do."""
+    return (slice(start, start + CHUNK_ITEMS) for start in range(0, length, CHUNK_ITEMS))
 
 
 def mapped_table(table: pa.Table) -> pa.Table:
@@ -79,14 +86,15 @@ def release(*held: NDArray[Any] | pa.Table) -> None:
     if not _addresses:
         return
     wanted = [own.ctypes.data for own in held if isinstance(own, np.ndarray)]
-    chunks = (
+    firsts = (
         chunk for own in held if isinstance(own, pa.Table) for column in own.columns for chunk in column.chunks[:1]
     )
-    wanted += [buffer.address for chunk in chunks for buffer in chunk.buffers() if buffer]
+    wanted += [buffer.address for chunk in firsts for buffer in chunk.buffers() if buffer]
     for reference in _addresses.keyrefs():
         if (mapping := reference()) and any(0 <= own - _addresses[mapping] < len(mapping) for own in wanted):
             mapping.madvise(mmap.MADV_DONTNEED)
-    pa.default_memory_pool().release_unused()
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is the heap, which NumPy uses too
+        pool.release_unused()
 
 
 def _map(file: IO[bytes], size: int) -> mmap.mmap:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from samegrain.mapped import release
 from samegrain.matching.auto.index import Index
 from samegrain.matching.auto.rules import CERTAIN_BITS, exclusive_labels
 from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK
@@ -52,8 +53,7 @@ def recluster(
         sizes = np.bincount(components, minlength=index.size)
         whole = np.bincount(components[matches.left], minlength=index.size) == sizes * (sizes - 1) // 2
         whole[components[np.ravel(_NO_PAIRS if never is None else never)]] = False
-        own = components[pairs.left]
-        pairs = pairs.take((own == components[pairs.right]) & ~whole[own])
+        pairs = pairs.where(lambda own: (components[own.left] == components[own.right]) & ~whole[components[own.left]])
         labels = clustered(method, pairs, reach=REACH).labels
         if len((across := _sample_across(index, pairs, labels)).left):
             merged = np.column_stack([np.arange(index.size), labels])[labels != np.arange(index.size)]
@@ -135,4 +135,5 @@ def _sample_across(index: Index, pairs: Pairs, labels: NDArray[np.int64]) -> Pai
         for own in (linked >> ROW_BITS, linked & ROW_MASK)
     )
     drawn = Pairs(left, right, index.model.score(index.records, left, index.records, right).scores)
+    release(*index.records)
     return distinct_pairs(join_pairs([pairs.take(np.isin(between, linked)), drawn]))

@@ -46,7 +46,7 @@ def scored_pairs(index: Index, runner: Runner, rows: Any = None, stage: str = "c
 
 def _judged(index: Index, runner: Runner, stage: str, pairs: Pairs, whole: bool) -> Pairs:
     """With the networks' scores where there were none. `whole` is whether these are all of the index's pairs."""
-    model, doubtful = index.model, np.flatnonzero(np.isnan(pairs.score))
+    model, doubtful = index.model, np.flatnonzero(np.isnan(pairs.score)).astype(np.int32)
     if not len(doubtful):
         return pairs
     inputs: dict[str, Arrays] = {
@@ -55,6 +55,7 @@ def _judged(index: Index, runner: Runner, stage: str, pairs: Pairs, whole: bool)
         "changes": model.scorer.changes._asdict() | model.scorer.taught._asdict(),
         "doubtful": {"doubtful": np.stack([pairs.left[doubtful], pairs.right[doubtful]])},
     }
+    release(*pairs)
     tasks = _tasks(inputs, len(doubtful), 2e-6 + 1e-7 * _row_length(index), 1, runner, {})
     outputs = runner.run(Stage(f"{stage} closely", "auto.network", inputs, tasks))
     scores, facts, adjustments = collect(map(itemgetter(*Judged._fields), outputs), *[np.float32] * 3)
@@ -62,8 +63,11 @@ def _judged(index: Index, runner: Runner, stage: str, pairs: Pairs, whole: bool)
         release(*index.records)
     pairs.score[doubtful] = scores
     graph = as_graph(pairs, doubtful, facts.reshape(len(scores), -1), index.smaller, model.learned.outcome)
+    del inputs, scores, facts
     corrected = correct(model.networks.graph, graph)
     corrected[doubtful] += adjustments
+    del graph
+    release(*pairs)
     return pairs._replace(score=corrected)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from samegrain.mapped import chunks
 from samegrain.matching.auto import rules
 from samegrain.matching.auto.index import Index
 from samegrain.matching.blocking.keys import ROW_BITS, ROW_MASK, WHOLE, Key
@@ -21,6 +22,8 @@ from samegrain.matching.resolution import Contradiction, Field, Summary, histogr
 
 SURE_F1 = 0.8
 """A result that expects less of itself is reported as unsure."""
+
+MOST_WEIGHED = 5_000_000
 
 MOST_LISTED, MOST_NOTED = 1000, 3
 """Contradictions in a summary, and of each sort in its notes."""
@@ -51,17 +54,29 @@ def summarise(model: Model, pairs: Pairs, rows: list[int], compared: int, cluste
         "clustering": clustering,
         "fields": describe_fields(model, model.learned),
         "blocking": [*map(_key, model.search.keys), *(["its rarest words"] if model.search.words else [])],
-        "histogram": histogram(probability(pairs.score[pairs.score >= model.floor])),
+        "histogram": _histogram(pairs.score, model.floor),
         "notes": notes,
     }
+
+
+def _histogram(scores: NDArray[np.float32], floor: float) -> list[int]:
+    parts = (scores[chunk] for chunk in chunks(len(scores) or 1))
+    return [*map(sum, zip(*(histogram(probability(own[own >= floor])) for own in parts), strict=True))]
 
 
 def expected_errors(pairs: Pairs, labels: NDArray[Any], linking: bool) -> tuple[float, float, float]:
     """By the scores alone: the pairwise F1 of these clusters, and how many pairs they merge and miss wrongly.
 
-    When deduplicating, the scored pairs within a cluster, or between two, stand for all of theirs.
+    When deduplicating, the scored pairs within a cluster, or between two, stand for all of theirs. In a large
+    table, a random share of the pairs of clusters stands for the others.
     """
-    pairs, sizes = pairs.take(pairs.score > -DOUBT_BITS), np.bincount(labels).astype(np.float64)
+    every = 1 + len(pairs.left) // MOST_WEIGHED
+
+    def counts(own: Pairs) -> NDArray[np.bool_]:
+        left, right = labels[own.left], labels[own.right]
+        return np.asarray((own.score > -DOUBT_BITS) & ((left == right) | ((left + right) % every == 0)))
+
+    pairs, sizes = pairs.where(counts), np.bincount(labels).astype(np.float64)
     chances, left, right = probability(pairs.score), labels[pairs.left], labels[pairs.right]
     inside = left == right
     between, groups = np.unique(pair_numbers(left[~inside], right[~inside]), return_inverse=True)
@@ -73,6 +88,7 @@ def expected_errors(pairs: Pairs, labels: NDArray[Any], linking: bool) -> tuple[
 
     found, claimed = expected(left[inside], chances[inside], sizes * (sizes - 1) / 2)
     missed, _ = expected(groups, chances[~inside], sizes[between >> ROW_BITS] * sizes[between & ROW_MASK])
+    missed *= every
     # Without this, a table with no duplicates would be unsure of a handful of pairs.
     sure = 2 * (found + 1 + len(labels) / 200)
     return sure / (sure + claimed - found + missed), claimed - found, missed

@@ -1,12 +1,14 @@
 """Finds a record's candidates and settles the clear ones: the same kernel for a batch task and for one live query."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
+from samegrain.mapped import CHUNK_ITEMS, chunks, collect
 from samegrain.matching.blocking.keys import (
     BUDGET,
     COPIES,
@@ -54,16 +56,26 @@ class Pairs(NamedTuple):
     def take(self, which: Any) -> "Pairs":
         return Pairs(self.left[which], self.right[which], self.score[which])
 
+    def where(self, test: "Callable[[Pairs], NDArray[np.bool_]]") -> "Pairs":
+        """`test` is given some of the pairs at a time, which bounds the memory that it takes."""
+        return _collected(own.take(test(own)) for own in map(self.take, chunks(len(self.left))))
+
 
 def build_postings(entries: NDArray[np.int64], alive: NDArray[np.bool_]) -> Postings:
     bits = max(len(entries) // 8, 1).bit_length()
-    directory = np.searchsorted(entries, np.arange(1 << bits) << (63 - bits))
-    return frozen(Postings(entries, np.append(directory, len(entries)).astype(np.uint32), np.empty(0, np.int64), alive))
+    directory = np.full((1 << bits) + 1, len(entries), np.uint32)
+    for chunk in chunks(1 << bits):
+        directory[:-1][chunk] = np.searchsorted(entries, np.arange(*chunk.indices(1 << bits)) << (63 - bits))
+    return frozen(Postings(entries, directory, np.empty(0, np.int64), alive))
 
 
 def join_pairs(parts: Iterable[Pairs]) -> Pairs:
     nothing = Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))
     return Pairs(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def _collected(parts: Iterable[Pairs]) -> Pairs:
+    return Pairs(*collect(parts, np.int32, np.int32, np.float32))
 
 
 def pair_numbers(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.int64]:
@@ -73,6 +85,15 @@ def pair_numbers(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.int64]:
 
 def distinct_pairs(pairs: Pairs) -> Pairs:
     """Each pair once, with left < right, in order."""
+    if len(pairs.left) <= 4 * CHUNK_ITEMS:
+        return _distinct(pairs)
+    lows = np.minimum(pairs.left, pairs.right)
+    bounds = np.quantile(lows[::1009], np.linspace(0, 1, len(lows) // (2 * CHUNK_ITEMS) + 1)[1:-1]).astype(np.int32)
+    ranges = itertools.pairwise([0, *bounds, ROW_MASK])
+    return _collected(_distinct(pairs.take(np.flatnonzero((lows >= low) & (lows < high)))) for low, high in ranges)
+
+
+def _distinct(pairs: Pairs) -> Pairs:
     order = stable_order(np.minimum(pairs.left, pairs.right))
     both = pair_numbers(pairs.left, pairs.right)[order]
     nearby = np.argsort(both, kind="stable")  # quick on what is nearly in order

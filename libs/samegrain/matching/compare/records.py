@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
-from samegrain.mapped import collect, release
+from samegrain.mapped import chunks, collect, release
 from samegrain.matching.columns.names import find_column, has_column
 from samegrain.matching.compare import respelling
 from samegrain.matching.compare.fields import (
@@ -85,8 +85,12 @@ def encode_tables(
             release(tables[side])
         return records
 
-    chunks = [(side, start) for side, table in enumerate(tables) for start in range(0, len(table), CHUNK_ROWS)]
-    return of_chunk(chunks[0]) if len(chunks) == 1 else concatenate(as_they_come(of_chunk, chunks), len(fields))
+    parts = [(side, start) for side, table in enumerate(tables) for start in range(0, len(table), CHUNK_ROWS)]
+    if len(parts) == 1:
+        return of_chunk(parts[0])
+    records = concatenate(as_they_come(of_chunk, parts), len(fields))
+    release(*tables)
+    return records
 
 
 def concatenate(parts: Iterable[Records], fields: int) -> Records:
@@ -98,6 +102,7 @@ def concatenate(parts: Iterable[Records], fields: int) -> Records:
             end += len(part.text)
 
     text, starts, hashes = collect(shifted(), np.uint16, np.int64, np.uint32)
+    [starts] = collect(([starts[chunk]] for chunk in chunks(len(starts))), starts_type(len(text)))
     return with_starts(text, starts, hashes.reshape(len(hashes) // max(fields, 1), fields))
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samegrain.jit import inline, kernel
+from samegrain.mapped import chunks, collect, release
+from samegrain.matching.blocking.prefetch import prefetch
 from samegrain.matching.compare.fields import read_only
 from samegrain.matching.model.context import MARKS_BITS, TABLE_WIDTH
 from samegrain.matching.model.network import LIKENESS, Layers, dense, layer, members
@@ -33,7 +35,7 @@ class Graph(NamedTuple):
     first_scores: NDArray[np.float32]
     """By the pair alone."""
     likeness: NDArray[np.float32]
-    open: NDArray[np.int64]
+    open: NDArray[np.int32]
     """The pairs to correct."""
     facts: NDArray[np.float32]
     """For each open pair, from the pair network."""
@@ -47,9 +49,18 @@ def as_graph(
     pairs: tuple[Any, Any, Any], judged: NDArray[Any], facts: NDArray[Any], smaller: int, outcome: NDArray[Any]
 ) -> Graph:
     """`pairs` is (left, right, score). The pair network gave the scores and `facts` of those that are `judged`."""
-    likeness, hopeful = probability(pairs[2]).astype(np.float32), pairs[2][judged] > -RANGE_BITS
-    likeness[judged] = facts[:, LIKENESS]
-    return Graph(*pairs, likeness, judged[hopeful], facts[hopeful], smaller, outcome)
+    likeness = np.empty(len(pairs[2]), np.float32)
+    for chunk in chunks(len(likeness)):
+        likeness[chunk] = probability(pairs[2][chunk])
+
+    def hopeful(chunk: slice) -> tuple[NDArray[Any], NDArray[Any]]:
+        likeness[judged[chunk]], kept = facts[chunk, LIKENESS], pairs[2][judged[chunk]] > -RANGE_BITS
+        found = judged[chunk][kept], facts[chunk][kept]
+        release(facts)
+        return found
+
+    chosen, own = collect(map(hopeful, chunks(len(judged))), np.int32, np.float32)
+    return Graph(*pairs, likeness, chosen, own.reshape(-1, facts.shape[1]), smaller, outcome)
 
 
 def correct(rounds: tuple[Layers, ...], graph: Graph) -> NDArray[np.float32]:
@@ -61,7 +72,6 @@ def correct(rounds: tuple[Layers, ...], graph: Graph) -> NDArray[np.float32]:
 
 class Neighbours(NamedTuple):
     scores: NDArray[np.float32]
-    chances: NDArray[np.float64]
     starts: NDArray[np.int64]
     lists: NDArray[np.int32]
     """Each record's (pair, neighbour), best first, if it has an open pair."""
@@ -77,28 +87,33 @@ def correct_once(layers: Layers, graph: Graph, scores: NDArray[np.float32]) -> N
         chosen, facts = graph.open[start : start + _BATCH], read_only(graph.facts[start : start + _BATCH])
         inputs = surroundings(graph, around, chosen)
         corrected[chosen] += sum(_run(inputs, facts, weights) for weights in ensemble) / len(ensemble)
+        if start % (32 * _BATCH) == 31 * _BATCH:
+            release(graph.facts)
 
     in_threads(correct_batch, range(0, len(graph.open), _BATCH))
     return corrected
 
 
 def neighbours(graph: Graph, scores: NDArray[np.float32]) -> Neighbours:
-    clipped = read_only(scores.clip(-RANGE_BITS, RANGE_BITS))
     rows = max(graph.left.max(initial=-1), graph.right.max(initial=-1)) + 1
     wanted = np.zeros(rows, bool)
     wanted[graph.left[graph.open]] = wanted[graph.right[graph.open]] = True
-    degrees = sum(np.bincount(end, minlength=rows) for end in (graph.left, graph.right))
+    degrees = np.zeros(rows, np.int32)
+    for end in (graph.left, graph.right):
+        np.add.at(degrees, end, np.int32(1))
     starts = np.append(0, np.cumsum(np.minimum(degrees * wanted, NEIGHBOURS)))
     lists = np.empty((starts[-1], 2), np.int32)
-    _list_neighbours(read_only(graph.left), read_only(graph.right), clipped, starts, np.zeros(rows, np.uint8), lists)
-    return Neighbours(clipped, probability(clipped), starts, lists)
+    _list_neighbours(
+        read_only(graph.left), read_only(graph.right), read_only(scores), starts, np.zeros(rows, np.uint8), lists
+    )
+    return Neighbours(read_only(scores), starts, lists)
 
 
-def surroundings(graph: Graph, around: Neighbours, chosen: NDArray[np.int64]) -> NDArray[np.float32]:
+def surroundings(graph: Graph, around: Neighbours, chosen: NDArray[np.int32]) -> NDArray[np.float32]:
     """(pairs, SURROUNDINGS), from 0 to about 1, for some open pairs."""
     out = np.zeros((len(chosen), SURROUNDINGS), np.float32)
     pairs = tuple(map(read_only, (graph.left, graph.right, graph.likeness)))
-    _survey(pairs, around, read_only(chosen), graph.smaller, np.zeros(len(around.starts), np.int32), out)
+    _survey(pairs, around, read_only(chosen, np.int32), graph.smaller, np.zeros(len(around.starts), np.int32), out)
     first = graph.first_scores[chosen].clip(-RANGE_BITS, RANGE_BITS)
     out[:, FIRST_SCORE] = _unit(first)
     out[:, DENSITIES:] = _densities(graph.outcome)[np.rint(4 * (first + RANGE_BITS)).astype(np.int64)]
@@ -118,13 +133,23 @@ def _unit(bits: Any) -> Any:
     return (bits + RANGE_BITS) / (2 * RANGE_BITS)
 
 
+@inline
+def _clipped(bits: Any) -> Any:
+    return min(max(bits, np.float32(-RANGE_BITS)), np.float32(RANGE_BITS))
+
+
+@inline
+def _chance(bits: Any) -> Any:
+    return 1 / (1 + np.exp2(-np.float64(bits)))
+
+
 @kernel
 def _list_neighbours(left: Any, right: Any, scores: Any, starts: Any, counts: Any, lists: Any) -> None:
     for pair in range(len(left)):
         for row, other in ((left[pair], right[pair]), (right[pair], left[pair])):
             at = starts[row] + counts[row]
             counts[row] += at < starts[row + 1]
-            while at > starts[row] and scores[lists[at - 1, 0]] < scores[pair]:
+            while at > starts[row] and _clipped(scores[lists[at - 1, 0]]) < _clipped(scores[pair]):
                 if at < starts[row + 1]:
                     lists[at, 0], lists[at, 1] = lists[at - 1, 0], lists[at - 1, 1]
                 at -= 1
@@ -135,45 +160,62 @@ def _list_neighbours(left: Any, right: Any, scores: Any, starts: Any, counts: An
 @kernel
 def _survey(pairs: Any, around: Any, chosen: Any, smaller: Any, links: Any, out: Any) -> None:
     """`links` is all 0 between pairs. For the neighbours of one end it has their pairs with that end, from 1."""
-    (left, right, likeness), (scores, chances, starts, lists) = pairs, around
+    (left, right, likeness), (scores, starts, lists) = pairs, around
     for at in range(len(chosen)):
         pair, row = chosen[at], out[at]
+        _prefetch_ahead(right, chosen, at, around, likeness)
         for end in range(2):
             own, other = (right[pair], left[pair]) if end else (left[pair], right[pair])
             mine, theirs = lists[starts[own] : starts[own + 1]], lists[starts[other] : starts[other + 1]]
-            _survey_end(pair, mine, theirs, scores, chances, links, row[end * END :], row)
+            _survey_end(pair, mine, theirs, scores, links, row[end * END :], row)
             _survey_likeness(pair, mine, likeness, row[end * END :])
         if smaller == 1 or (smaller < 0 and (row[BEST], row[PARTNERS]) > (row[END + BEST], row[END + PARTNERS])):
             for place in range(END):
                 row[place], row[END + place] = row[END + place], row[place]
-        row[SCORE] = _unit(scores[pair])
+        row[SCORE] = _unit(_clipped(scores[pair]))
 
 
 @inline
-def _survey_end(pair: Any, mine: Any, theirs: Any, scores: Any, chances: Any, links: Any, end: Any, both: Any) -> None:
+def _prefetch_ahead(right: Any, chosen: Any, at: Any, around: Any, likeness: Any) -> None:
+    """Pairs come in order of left rows, but right rows' lists lie anywhere. Each load needs the one before it."""
+    last = len(chosen) - 1
+    far, near = right[chosen[min(at + 3, last)]], right[chosen[min(at + 2, last)]]
+    following = right[chosen[min(at + 1, last)]]
+    prefetch(around.starts, far)
+    prefetch(around.lists, 2 * around.starts[near])
+    prefetch(around.lists, 2 * around.starts[near + 1] - 1)
+    for place in range(around.starts[following], around.starts[following + 1]):
+        prefetch(around.scores, around.lists[place, 0])
+        prefetch(likeness, around.lists[place, 0])
+
+
+@inline
+def _survey_end(pair: Any, mine: Any, theirs: Any, scores: Any, links: Any, end: Any, both: Any) -> None:
     for at in range(len(theirs)):
         links[theirs[at, 1]] = theirs[at, 0] + 1
     best = second = rival = path = -RANGE_BITS
     partners = shared = conflicts = uncompared = better = usual = gap = compared = 0.0
-    seen = 0
+    seen, own = 0, _clipped(scores[pair])
     for at in range(len(mine)):
         edge, link = mine[at, 0], links[mine[at, 1]] - 1
         if edge == pair:
             continue
-        score, chance, seen = scores[edge], chances[edge], seen + 1
+        score, seen = _clipped(scores[edge]), seen + 1
+        chance = _chance(score)
         best, second = (score if seen == 1 else best), (score if seen == 2 else second)
         partners, usual = partners + chance, usual + score * (2 <= seen <= 5)
-        better += min(max(0.5 + (score - scores[pair]) / 4, 0), 1)
+        better += min(max(0.5 + (score - own) / 4, 0), 1)
         if link < 0:
             uncompared, rival = uncompared + chance, max(rival, score)
         else:
-            shared, conflicts = shared + chance * chances[link], conflicts + chance * (1 - chances[link])
-            path, rival = max(path, min(score, scores[link])), max(rival, min(score, -scores[link]))
-            gap, compared = gap + abs(score - scores[link]), compared + 1
+            other = _clipped(scores[link])
+            shared, conflicts = shared + chance * _chance(other), conflicts + chance * (1 - _chance(other))
+            path, rival = max(path, min(score, other)), max(rival, min(score, -other))
+            gap, compared = gap + abs(score - other), compared + 1
     for at in range(len(theirs)):
         links[theirs[at, 1]] = 0
     end[BEST], end[SECOND], end[RIVAL] = _unit(best), _unit(second), _unit(rival)
-    end[AHEAD] = min(max(0.5 + (scores[pair] - best) / 12, 0), 1)
+    end[AHEAD] = min(max(0.5 + (own - best) / 12, 0), 1)
     end[USUAL] = _unit((usual - RANGE_BITS * min(max(5 - seen, 0), 4)) / 4)
     end[BETTER], end[PARTNERS], end[DEGREE] = better / (better + 2), partners / (partners + 2), seen / NEIGHBOURS
     end[CONFLICTS], end[UNCOMPARED] = conflicts / (conflicts + 1), uncompared / (uncompared + 2)
