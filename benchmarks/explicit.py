@@ -20,6 +20,7 @@ from tests.support.services import SHARED, up
 
 SCENARIOS = ["equal", "mild_skew", "medium_skew", "heavy_skew"]
 HEAVY_SKEW_TARGETS = {("jaro", 0.7): 2, ("jaro_winkler", 0.9): 8}
+SCREENED_TARGETS = {"wratio": 4, "token_set_ratio": 4, "partial_ratio": 4}
 REPEATS = 1 if SMALL else 2
 SHRINK = 10 if SMALL else 1
 STRIP_ROWS = 256
@@ -111,7 +112,7 @@ def scorers(table: Table, sg, texts: list[str]) -> None:
         "texts of 500 characters": [" ".join(texts[at : at + 12]) for at in range(0, 3200 // SHRINK, 4)],
     }
     cases = [(kind, kinds[kind], scorer, cut) for kind in kinds for scorer in KERNEL_SCORERS for cut in (0.75, 0.9)]
-    cases += [("titles", texts[: 1000 // SHRINK], scorer, 0.9) for scorer in RAPIDFUZZ_SCORERS]
+    cases += [("titles", texts[: 1000 // SHRINK], scorer, cut) for scorer in RAPIDFUZZ_SCORERS for cut in (0.6, 0.9)]
     agree = True
     for kind, values, scorer, threshold in cases:
         options = {"scorer": scorer, "threshold": threshold, "raw": True, "keep_pairs": True}
@@ -121,6 +122,19 @@ def scorers(table: Table, sg, texts: list[str]) -> None:
         pairs = result.resolution.pairs
         agree &= set(zip(pairs["left_row"].to_pylist(), pairs["right_row"].to_pylist(), strict=True)) == expected
     check(table, "the pairs of all those", agree)
+
+
+def screened_scorers(table: Table, scratch: Path, texts: list[str]) -> None:
+    """The whole command, beside the bare `cdist` loop in this process. No text is a copy, which we would skip."""
+    texts = list(dict.fromkeys(texts))[: 7000 // SHRINK]
+    source, out, listed = (scratch / f"{name}.csv" for name in ("titles", "ours", "pairs"))
+    pl.DataFrame({"description": texts, "block": "all"}).with_row_index("id").write_csv(source)
+    for scorer, target in SCREENED_TARGETS.items():
+        what = f"{len(texts):,} titles, {scorer} 0.9"
+        cost = run(*command(source, out, scorer, 0.9), "--pairs", listed, repeats=REPEATS)
+        peer_s, expected = timed(rapidfuzz_pairs, texts, scorer, 0.9)
+        table.versus(what, cost.seconds, "cdist", peer_s, None if SMALL else target)
+        check(table, f"{what}: pairs", {(a, b) for a, b, _ in pl.read_csv(listed).iter_rows()} == expected)
 
 
 def timed(function, *arguments, **keywords):
@@ -153,6 +167,7 @@ def main() -> None:
         scenarios(table, scratch, address)
         products = pl.read_csv(scenario_file("heavy_skew", scratch), infer_schema=False)
         texts = products.filter(block="b0")["description"].to_list()
+        screened_scorers(table, scratch, texts)
         with start() as embedded, connect(address) as remote:
             embedded.dedupe({"text": texts[:100]}, scorer="wratio", threshold=0.5)  # starts the services
             scorers(table, embedded, texts)

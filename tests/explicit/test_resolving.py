@@ -138,7 +138,8 @@ def test_identical_rows_are_never_compared(clustering):
 
 
 @pytest.mark.parametrize(
-    ("options", "reason"), [({"threshold": 0.5}, "TOO_MANY_MATCHES"), ({"scorer": "wratio"}, "TOO_MANY_PAIRS")]
+    ("options", "reason"),
+    [({"threshold": 0.5}, "TOO_MANY_MATCHES"), ({"scorer": "wratio", "threshold": 0.6}, "TOO_MANY_PAIRS")],
 )
 def test_a_job_that_would_explode_is_refused_before_any_task(options, reason):
     runner = RecordingRunner()

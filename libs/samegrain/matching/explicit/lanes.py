@@ -82,9 +82,9 @@ def _splat(builder: Any, like: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, like.type.count)(None))
 
 
-def _call(builder: Any, name: str, *vectors: Any) -> Any:
+def _call(builder: Any, name: str, *vectors: Any, result: Any = None) -> Any:
     shape = vectors[0].type
-    signature = ir.FunctionType(shape, [shape] * len(vectors))
+    signature = ir.FunctionType(result or shape, [shape] * len(vectors))
     name = f"llvm.{name}.v{shape.count}i{shape.element.width}"
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
 
@@ -130,6 +130,12 @@ def count(builder: Any, vector: Any) -> Any:
 @_operation(types.int64)
 def lane(builder: Any, vector: Any, index: Any) -> Any:
     return _resized(builder, builder.extract_element(vector, index), _I64)
+
+
+@_operation(types.int64)
+def total(builder: Any, vector: Any) -> Any:
+    """The sum of the lanes, which wraps as a lane does."""
+    return _resized(builder, _call(builder, "vector.reduce.add", vector, result=vector.type.element), _I64)
 
 
 @_operation(types.uint64)

@@ -14,6 +14,7 @@ from samegrain.matching.clustering import cluster
 from samegrain.matching.columns.names import find_rows
 from samegrain.matching.explicit.records import DistinctRecords, read_records
 from samegrain.matching.explicit.search import Matches, Search
+from samegrain.matching.explicit.sweeps import spread
 from samegrain.matching.options import CLUSTERINGS, KERNEL_SCORERS, Options
 from samegrain.matching.resolution import Resolution, Summary, histogram, pair_table, row_table
 from samegrain.matching.work import Runner
@@ -84,7 +85,7 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
 def warm_up(runner: Runner) -> None:
     """Compile every kernel of this mode."""
     table = pa.table({"text": ["samegrain", "same grain", "other"]})
-    for scorer, clustering in itertools.product(KERNEL_SCORERS, CLUSTERINGS):
+    for scorer, clustering in itertools.product((*KERNEL_SCORERS, "wratio"), CLUSTERINGS):
         resolve([table], Options(scorer=scorer, threshold=0.8, clustering=clustering, never_match=[("1", "3")]), runner)
 
 
@@ -102,23 +103,17 @@ def _row_pairs(records: DistinctRecords, matches: Matches) -> pa.Table:
     members, copies = np.argsort(records.of_row, kind="stable"), records.copies
     stops = np.cumsum(copies)
     # A run pairs one row with a range of `members`: the copies of a matching record, or its own later copies.
-    match, at = _spread(stops[matches.pairs[:, 0]] - copies[matches.pairs[:, 0]], copies[matches.pairs[:, 0]])
+    match, at = spread(stops[matches.pairs[:, 0]] - copies[matches.pairs[:, 0]], copies[matches.pairs[:, 0]])
     partner = matches.pairs[match, 1]
     runs = [(at, stops[partner] - copies[partner], copies[partner], matches.scores[match])]
     if records.n_left is None:
         at = np.arange(len(members))
         runs.append((at, at + 1, np.repeat(stops, copies) - at - 1, np.ones(len(at))))
     at, starts, lengths, scores = map(np.concatenate, zip(*runs, strict=True))
-    run, other = _spread(starts, lengths)
+    run, other = spread(starts, lengths)
     a, b = members[at[run]], members[other]
     order = np.argsort(np.minimum(a, b) * len(members) + np.maximum(a, b))
     return pair_table(a[order], b[order], scores[run[order]])
-
-
-def _spread(starts: Array, lengths: Array) -> tuple[Array, Array]:
-    """For each element of some ranges laid end to end, which range it is in and its value."""
-    owner = np.repeat(np.arange(len(starts)), lengths)
-    return owner, np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner]
 
 
 def _weakest(records: DistinctRecords, matches: Matches, count: int) -> pa.Table:

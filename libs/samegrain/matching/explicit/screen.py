@@ -83,7 +83,7 @@ def _precedes(offsets: Array, row: int, probe: int) -> Any:
 
 
 @inline
-def _bucket(character: Any) -> Any:
+def bucket_of(character: Any) -> Any:
     """Characters that share a bucket only loosen the bound. The shift keeps other alphabets off ASCII's buckets."""
     return np.uint8(character + (character >> 8) * 27)
 
@@ -92,9 +92,9 @@ def _bucket(character: Any) -> Any:
 def _tally(text: Array, offsets: Array, start: int, stop: int, workspace: Array, keep: int) -> None:
     """Count the characters of a strip, or with `keep` 0 clear the counts, at a cost that follows its size."""
     for row in range(start, stop):
-        workspace[_INITIALS + row - start] = _bucket(text[offsets[row]])
+        workspace[_INITIALS + row - start] = bucket_of(text[offsets[row]])
         for at in range(offsets[row], offsets[row + 1]):
-            cell = np.uint64(_bucket(text[np.uint64(at)]) * STRIDE + row - start)
+            cell = np.uint64(bucket_of(text[np.uint64(at)]) * STRIDE + row - start)
             workspace[cell] = min(workspace[cell] + 1, SATURATED) * keep
 
 
@@ -102,7 +102,7 @@ def _tally(text: Array, offsets: Array, start: int, stop: int, workspace: Array,
 def _histogram(text: Array, start: int, length: int, counts: Array, buckets: Array) -> int:
     distinct = 0
     for at in range(start, start + length):
-        bucket = _bucket(text[np.uint64(at)])
+        bucket = bucket_of(text[np.uint64(at)])
         buckets[np.uint64(distinct)] = bucket
         distinct += counts[bucket] == 0
         counts[bucket] = min(counts[bucket] + 1, SATURATED)

@@ -41,7 +41,9 @@ _CHARACTER_NS = {
 _PARTIAL_CHARACTER_NS = (40.0, 10.0)
 _SCREEN_NS = 0.6
 _KERNEL_ROW_NS = 300
-_RAPIDFUZZ_BLOCK_NS = 40_000
+# The bigram screen, for a pair and for a row: a fixed part, and a part for each character.
+_BIGRAM_PAIR_NS = (3.0, 0.08)
+_BIGRAM_ROW_NS = (600, 15)
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,9 @@ class _Layout:
 class Search:
     def __init__(self, records: DistinctRecords, scorer: str, cut: float) -> None:
         self._records, self._text, self._scorer, self._cut = records, records.text, scorer, cut
-        if scorer == "token_sort_ratio":  # by definition, the ratio of the words put in order
+        if "token_sort_" in scorer:  # by definition, the ratio or partial ratio of the words put in order
             in_order = [text and " ".join(sorted(text.split())) for text in self._text.to_pylist()]
-            self._text, self._scorer = pa.array(in_order, pa.large_string()), "ratio"
+            self._text, self._scorer = pa.array(in_order, pa.large_string()), scorer.replace("token_sort_", "")
         self._lengths = pc.fill_null(pc.utf8_length(self._text), 0).to_numpy()
 
     def run(self, runner: Runner) -> Matches:
@@ -125,7 +127,8 @@ class Search:
         if self._scorer in KERNEL_SCORERS:
             pair_ns: Array = _SCREEN_NS + scored_share * score_ns + _KERNEL_ROW_NS * np.sqrt(2 / pairs)
         else:
-            pair_ns = score_ns + _RAPIDFUZZ_BLOCK_NS / pairs
+            screen_ns, row_ns = (fixed + each * layout.mean_length for fixed, each in (_BIGRAM_PAIR_NS, _BIGRAM_ROW_NS))
+            pair_ns = screen_ns + scored_share * score_ns + row_ns * np.sqrt(2 / pairs)
         return pair_ns / 1e9
 
     def _try_sample(self, index: int, layout: _Layout) -> tuple[float, float]:
