@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from samegrain.matching.model.graph import as_graph, correct_once
+from samegrain.matching.model.graph import as_graph, correct_once, neighbours
 from samegrain.matching.model.network import COMPARED, Layers, Networks, Scored, in_context, run_network
 from training import public
 from training.episodes import CLOSE, GENERATED, TINY, Episode
@@ -66,7 +66,10 @@ def _train_graphs(
     network, rounds, scores = GraphNetwork(), [], [graph.first_scores for graph in graphs]
     for steps, namesakes in zip(GRAPH_STEPS, (0, NAMESAKES), strict=True):
         if rounds:
-            scores = [correct_once(rounds[-1], graph, own) for graph, own in zip(graphs, scores, strict=True)]
+            scores = [
+                correct_once(rounds[-1], graph, neighbours(graph, own))
+                for graph, own in zip(graphs, scores, strict=True)
+            ]
         train_graph(network, used, _chances(used), graphs, scores, round(effort * steps), namesakes, rng)
         rounds.append(network.exported())
     return tuple(rounds)

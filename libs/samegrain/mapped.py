@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-LEAST_BYTES = 192 << 20
+LEAST_BYTES = 96 << 20
 """Anything smaller stays in memory."""
 CHUNK_ITEMS = 1 << 20
 

@@ -124,7 +124,7 @@ def test_a_job_that_loses_a_worker_and_its_coordinator_gives_the_embedded_result
     choose = random.Random(9)
     words = ["".join(choose.choices(string.ascii_lowercase, k=7)) for _ in range(300)]
     table = pa.table({"text": [" ".join(choose.choices(words, k=5)) for _ in range(14_000)]})
-    options = {"on": ["text"], "scorer": "token_set_ratio", "threshold": 0.75}
+    options = {"on": ["text"], "scorer": "token_set_ratio", "threshold": 0.64}  # too low to be screened
 
     def kill(pod):
         release.kubectl("delete", "pod", pod, "--force", "--grace-period=0")

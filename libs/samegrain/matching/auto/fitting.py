@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from samegrain.jit import compiling_ahead
 from samegrain.matching.auto.index import Index
-from samegrain.matching.auto.learning import learn
+from samegrain.matching.auto.learning import Population, learn
 from samegrain.matching.blocking.expressions import block_keys, parse_block
 from samegrain.matching.blocking.keys import plan_search
 from samegrain.matching.columns.layout import lay_out
@@ -31,29 +31,46 @@ def fit_index(
 ) -> Index:
     """The tables' rows, in turn, under a model that is learned from them or read from `options.recipe`."""
     options = recipe.as_options(options).for_inputs([""] * len(tables))
-    if options.id:
-        find_columns(tables, options.id)
-    if options.recipe is None:
-        fields, alignments, notes = lay_out(tables, options)
-        given = recipe.Recipe(Design(fields, alignments, options.raw, notes=notes))
-    else:
-        given = recipe.loads_for(options, tables)
-    distinct = {*given.design.distinct_tables, *map(options.sources.index, options.no_duplicates)}
-    given = given._replace(design=replace(given.design, distinct_tables=tuple(sorted(distinct))))
+    given = given_recipe(tables, options)
     passes = [block_keys(parse_block(expression, tables), tables, options.raw) for expression in options.block]
-    index = index_tables(
-        tables, given, np.column_stack(passes) if passes else None, networks or load_networks(), closed
-    )
+    blocks = np.column_stack(passes) if passes else None
+    index = index_tables(tables, given, blocks, networks or load_networks(), closed)
     labelled = find_rows(tables, options.id, () if given.learned else options.labels, options.sources)
     matching = np.array([label[2] for label in options.labels], bool)
     if len(labelled):  # a recipe's search and weights are the user's own
         index = searching_for(index, runner, labelled[matching])
+    return index.under(fit_model(index, given, options, runner, labelled))
+
+
+def given_recipe(tables: Sequence[pa.Table], options: Options, sizes: Sequence[int] = ()) -> recipe.Recipe:
+    """That of the options, or one with only a design. If the tables are samples, `sizes` has the rows of the whole."""
+    if options.id:
+        find_columns(tables, options.id)
+    if options.recipe is None:
+        fields, alignments, notes = lay_out(tables, options, sizes)
+        given = recipe.Recipe(Design(fields, alignments, options.raw, notes=notes))
+    else:
+        given = recipe.loads_for(options, tables)
+    distinct = {*given.design.distinct_tables, *map(options.sources.index, options.no_duplicates)}
+    return given._replace(design=replace(given.design, distinct_tables=tuple(sorted(distinct))))
+
+
+def fit_model(
+    index: Index,
+    given: recipe.Recipe,
+    options: Options,
+    runner: Runner,
+    labelled: NDArray[np.int64],
+    whole: Population | None = None,
+) -> Model:
+    """`labelled` has the rows of the options' labels, if they are to be learned from."""
     model = replace(index.model, duplicates=options.duplicates or index.model.duplicates)
     if not given.learned:
-        model = replace(model, learned=learn(index, runner))
+        model = replace(model, learned=learn(index, runner, whole))
     if len(labelled):
+        matching = np.array([label[2] for label in options.labels], bool)
         model = replace(model, learned=learn_from_labels(index.under(model), runner, labelled, matching))
-    return index.under(model if options.threshold is None else replace(model, cut=options.threshold))
+    return model if options.threshold is None else replace(model, cut=options.threshold)
 
 
 def index_tables(
@@ -68,7 +85,7 @@ def index_tables(
     counted = count_frequencies(design.fields, records)
     model = Model(
         **vars(design),
-        search=given.search or plan_search(design.fields, counted, records),
+        search=given.search or plan_search(design.fields, counted, records, records.size),
         frequencies=counted,
         learned=given.learned or unlearned(len(design.fields)),
         networks=networks,

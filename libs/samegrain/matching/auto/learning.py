@@ -1,6 +1,10 @@
 """Learns about one table: the networks judge a sample, and match weights are fitted to their answers."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from samegrain.matching.auto import rules
 from samegrain.matching.auto.index import Index
@@ -28,9 +32,17 @@ FIT_BITS = 4.0
 """How far a weight is expected to be from its log(m/u)."""
 
 
-def learn(index: Index, runner: Runner) -> Learned:
+class Population(NamedTuple):
+    """The tables of which an index holds only a sample: some random rows, each with its candidates."""
+
+    sizes: Sequence[int]
+    probes: NDArray[np.int32]
+    """The index's rows that were drawn at random."""
+
+
+def learn(index: Index, runner: Runner, whole: Population | None = None) -> Learned:
     model = index.model
-    sample, pairs = draw_sample(index, runner, PROBES)
+    sample, pairs = draw_sample(index, runner, PROBES, whole=whole)
     observer = Observer(sample)
     scores = observer.first_opinion()
     # The pairs that rules decide show how each field behaves among matches and among the others.
@@ -38,17 +50,28 @@ def learn(index: Index, runner: Runner) -> Learned:
     for layers in model.networks.pair:
         context = observer.context(np.where(np.isnan(decided), scores, decided).astype(np.float32))
         scores = run_network(in_context(layers, context), sample.described).scores
-    share = NETWORK_FIELDS / max(len(model.fields) * len(scores) * index.size / max(len(sample.sides), 1), 1)
+    rows = sum(whole.sizes) if whole else index.size
+    share = NETWORK_FIELDS / max(len(model.fields) * len(scores) * rows / max(len(sample.sides), 1), 1)
     chosen = sample_rows(len(scores), FITTED_PAIRS)
     weights = _fit_weights(index, context, pairs.take(chosen)._replace(score=scores[chosen]), share)
     return Learned(context, observer.outcome(scores), weights, weights, Taught.nothing(len(model.fields)))
 
 
-def draw_sample(index: Index, runner: Runner, size: int, also: Pairs | None = None) -> tuple[Sample, Pairs]:
+def draw_sample(
+    index: Index, runner: Runner, size: int, also: Pairs | None = None, whole: Population | None = None
+) -> tuple[Sample, Pairs]:
     """With the pairs that it describes. Those of `also` are described too, and count for nothing in a context."""
     model, records, split = index.model, index.records, index.split
     tables = [(0, split), (split, index.size)] if split else [(0, index.size)]
-    drawn = [distinct_rows(records, size // len(tables), *bounds) for bounds in tables]
+    sizes = [last - first for first, last in tables]
+    if whole:
+        among, sizes = records.take(whole.probes), [*whole.sizes] if split else [sum(whole.sizes)]
+        drawn = [
+            whole.probes[distinct_rows(among, size // len(tables), *np.searchsorted(whole.probes, bounds))]
+            for bounds in tables
+        ]
+    else:
+        drawn = [distinct_rows(records, size // len(tables), *bounds) for bounds in tables]
     probes = np.concatenate(drawn)
     found = candidates(index, runner, "sample", probes).pairs
     pairs = distinct_pairs(join_pairs([found, *([also] if also else [])]))
@@ -62,10 +85,10 @@ def draw_sample(index: Index, runner: Runner, size: int, also: Pairs | None = No
         describe(model.frequencies, records, pairs.left, records, pairs.right),
         np.searchsorted(probes, found.left).astype(np.int32),
         places.astype(np.int32),
-        (probes >= split) == 1 - index.smaller,
+        ((probes >= split) == (sizes[0] <= sizes[-1])) & bool(split),
         field_traits(model.fields, model.alignments, model.frequencies, records, probes),
         np.array([np.bincount(own, minlength=len(LEVELS)) for own in levels.T], np.float32),
-        np.sort([last - first for first, last in tables]),
+        np.sort(sizes),
     )
     return sample, pairs
 

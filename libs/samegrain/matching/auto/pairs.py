@@ -12,6 +12,7 @@ from samegrain.matching.auto import rules
 from samegrain.matching.auto.index import Index
 from samegrain.matching.blocking.search import Pairs, distinct_pairs, join_pairs
 from samegrain.matching.model.graph import as_graph, correct
+from samegrain.matching.model.model import Model
 from samegrain.matching.model.scoring import Judged
 from samegrain.matching.model.weights import LOW, compare
 from samegrain.matching.work import Arrays, Runner, Stage, Task
@@ -83,12 +84,18 @@ def candidates(index: Index, runner: Runner, stage: str, rows: NDArray[Any]) -> 
     }
     pairs_each = min(search.patience, 2 * search.nearest)
     row_seconds = 2e-6 + 2e-8 * search.budget + 1e-8 * pairs_each * _row_length(index)
-    floor = max(min(float(weights.bounds[LOW]), index.model.floor), -1e9)
-    tasks = _tasks(inputs, len(rows), row_seconds, pairs_each, runner, {"floor": floor, "split": index.split})
+    tasks = _tasks(
+        inputs, len(rows), row_seconds, pairs_each, runner, {"floor": lowest_kept(index.model), "split": index.split}
+    )
     outputs = runner.run(Stage(stage, "auto.candidates", inputs, tasks)) if tasks else ()
     columns = map(itemgetter(*Pairs._fields, "compared"), outputs)
     left, right, score, compared = collect(columns, np.int32, np.int32, np.float32, np.int64)
     return Found(Pairs(left, right, score), int(compared.sum()))
+
+
+def lowest_kept(model: Model) -> float:
+    """A pair that the match weights settle below this is dropped."""
+    return max(min(float(model.learned.weights.bounds[LOW]), model.floor), -1e9)
 
 
 def _common_inputs(index: Index) -> dict[str, Arrays]:

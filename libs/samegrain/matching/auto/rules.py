@@ -38,11 +38,13 @@ class Identities(NamedTuple):
     """For each of those, a row that has it, and how many do."""
 
 
-def identities(model: Model, records: Records, rows: NDArray[Any], queries: int = 0) -> list[Identities]:
+def identities(
+    model: Model, records: Records, rows: NDArray[Any], queries: int = 0, only: int | None = None
+) -> list[Identities]:
     """The first `queries` records are only looked up, so they do not count as a value's holders."""
     found = []
     for at, field in enumerate(model.fields):
-        if field.identifier:
+        if field.identifier and only in (None, at):
             labels, overshared = value_labels(records, rows, at, field.kind), []
             order = np.flatnonzero((labels != NO_VALUE) & (rows >= queries))
             order = order[np.argsort(labels[order], kind="stable")]
@@ -115,12 +117,20 @@ def decided(index: "Index", pairs: Pairs, rows: NDArray[Any]) -> tuple[NDArray[n
         for _, labels, _ in identities(model, records, involved, index.queries):
             scores[(labels[left] == labels[right]) & (labels[left] != NO_VALUE)] = CERTAIN_BITS
             joining.append(_certain(*involved[_joining(labels, exclusive, wanted)].T))
-    scores[_kept_apart(index, pairs)] = -CERTAIN_BITS
+    scores[kept_apart(index, pairs)] = -CERTAIN_BITS
     joined = join_pairs(joining)
-    return scores, joined.take(~_kept_apart(index, joined))
+    return scores, joined.take(~kept_apart(index, joined))
 
 
-def _kept_apart(index: "Index", pairs: Pairs) -> NDArray[np.bool_]:
+def joined_by(index: "Index", field: int) -> tuple[Pairs, Identities]:
+    """Pairs that join all who share a value of one identifier."""
+    rows = np.arange(index.size)
+    [found] = identities(index.model, index.records, rows, only=field)
+    pairs = _certain(*_joining(found.labels, exclusive_labels(index, rows), np.ones(index.size, bool)).T)
+    return pairs.take(~kept_apart(index, pairs)), found
+
+
+def kept_apart(index: "Index", pairs: Pairs) -> NDArray[np.bool_]:
     apart = in_conflict(index.model, index.records, pairs.left, index.records, pairs.right)
     if index.model.distinct_tables:
         tables = index.tables_of(pairs.left)

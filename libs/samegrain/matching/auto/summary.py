@@ -54,12 +54,12 @@ def summarise(model: Model, pairs: Pairs, rows: list[int], compared: int, cluste
         "clustering": clustering,
         "fields": describe_fields(model, model.learned),
         "blocking": [*map(_key, model.search.keys), *(["its rarest words"] if model.search.words else [])],
-        "histogram": _histogram(pairs.score, model.floor),
+        "histogram": score_histogram(pairs.score, model.floor),
         "notes": notes,
     }
 
 
-def _histogram(scores: NDArray[np.float32], floor: float) -> list[int]:
+def score_histogram(scores: NDArray[np.float32], floor: float) -> list[int]:
     parts = (scores[chunk] for chunk in chunks(len(scores) or 1))
     return [*map(sum, zip(*(histogram(probability(own[own >= floor])) for own in parts), strict=True))]
 

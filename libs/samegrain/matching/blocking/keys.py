@@ -79,10 +79,13 @@ COPIES = 3
 """Of one record, the most that are usually taken as candidates."""
 
 
-def plan_search(fields: Sequence[Field], counted: Frequencies, records: Records) -> Search:
-    """The effort for each record falls smoothly, from thorough in a small table to a fixed one, so time is linear."""
-    effort = 1 / (1 + (records.size / HALF_EFFORT_ROWS) ** 3)
-    keys = _field_keys(fields, counted, records, round(12 + 36 * effort**0.5))
+def plan_search(fields: Sequence[Field], counted: Frequencies, records: Records, rows: int) -> Search:
+    """The effort for each record falls smoothly, from thorough in a small table to a fixed one, so time is linear.
+
+    The table has so many `rows`, of which `records` may be a sample.
+    """
+    effort = 1 / (1 + (rows / HALF_EFFORT_ROWS) ** 3)
+    keys = _field_keys(fields, counted, records, rows, round(12 + 36 * effort**0.5))
     # Long text is found by its words alone, however large the table.
     cells = sample_rows(records.size, 1000)[:, None].astype(np.int64) * len(fields) + np.arange(len(fields))
     lengths = (records.starts[cells + 1] - records.starts[cells]).sum(axis=0) / max(len(cells), 1)
@@ -91,14 +94,16 @@ def plan_search(fields: Sequence[Field], counted: Frequencies, records: Records)
     return Search(keys, words + round(150 * effort), round(budget), round(3 + words / 18 + 20 * effort))
 
 
-def _field_keys(fields: Sequence[Field], counted: Frequencies, records: Records, limit: int) -> tuple[Key, ...]:
+def _field_keys(
+    fields: Sequence[Field], counted: Frequencies, records: Records, rows: int, limit: int
+) -> tuple[Key, ...]:
     """Fields that narrow the table to a few rows alone, then the smallest sets of the others that do so together."""
     filled = (records.hashes[sample_rows(records.size, 2000)] != 0).sum(axis=0) / min(max(records.size, 1), 2000)
     bits = {field.name: float(own) for field, own in zip(fields, counted.selectivity, strict=True)}
     worth = {field.name: bits[field.name] * share for field, share in zip(fields, filled, strict=True)}
     kinds = {field.name: field.kind for field in fields}
     names = sorted(bits, key=lambda name: -worth[name])[:12]
-    enough = np.log2(max(records.size, 2)) - 4.5
+    enough = np.log2(max(rows, 2)) - 4.5
     alone = [name for name in names if bits[name] >= enough]
     found: list[tuple[str, ...]] = [(name,) for name in alone]
     for size in (2, 3, 4):

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from samegrain.jit import inline, kernel
 from samegrain.mapped import CHUNK_ITEMS, chunks, collect
 from samegrain.matching.blocking.keys import (
-    BUDGET,
-    COPIES,
     KEY_MASK,
     MAX_KEYS,
     MOST_COPIES,
@@ -23,6 +21,7 @@ from samegrain.matching.blocking.keys import (
     record_keys,
 )
 from samegrain.matching.blocking.prefetch import prefetch
+from samegrain.matching.blocking.votes import add_list, bisect, count_votes, new_ballot, pass_over, pop, top_votes
 from samegrain.matching.compare.fields import frozen
 from samegrain.matching.compare.frequencies import Frequencies, value_slot
 from samegrain.matching.compare.lexicon import lexicon
@@ -32,10 +31,6 @@ from samegrain.matching.compare.words import FIELD_WORDS, WORD_WIDTH
 from samegrain.matching.model.weights import LOW, Weights, weigh
 from samegrain.matching.threads import stable_order
 from samegrain.matching.work import Arrays, unpack
-
-WINDOW = 8
-"""Entries read from a list that is too long for the budget: those around the record's own."""
-_MOST_VOTES = 1 << 17
 
 
 class Postings(NamedTuple):
@@ -128,15 +123,7 @@ def search(
     candidates = 2 * int(plan.limits[NEAREST])
     room = len(rows) * candidates
     out = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32))
-    most = int(plan.limits[BUDGET]) + 4 * WINDOW
-    space = (
-        np.empty(MAX_KEYS, np.int64),
-        np.empty((2 * MAX_KEYS, 2), np.int64),
-        np.zeros(1 << (2 * most).bit_length(), np.int64),
-        np.empty(most + 2 * MAX_KEYS, np.int64),
-        np.empty((FIELD_WORDS, WORD_WIDTH), np.int64),
-        np.empty(candidates, np.int64),
-    )
+    space = new_ballot(plan), np.empty((FIELD_WORDS, WORD_WIDTH), np.int64), np.empty(candidates, np.int64)
     index = records, postings, plan, lexicon()
     fields = len(counted.kinds)
     scoring = counted, weights, new_marks(), np.empty(fields, np.uint8), np.empty(fields, np.float32), float(floor)
@@ -148,27 +135,31 @@ def search(
 def _search(queries: Any, rows: Any, indexed: Any, split: Any, index: Any, scoring: Any, space: Any, out: Any) -> Any:
     """Candidates come in order of the rarity of the keys that they share, until enough have clearly failed."""
     (records, postings, plan, known), (counted, weights, marks, levels, rarities, floor) = index, scoring
-    keys, spans, votes, heap, words, taken = space
+    (ballot, words, taken), segments = space, (postings.entries, postings.recent)
+    heap = ballot.heap
     found, compared, nearest = 0, 0, plan.limits[NEAREST]
     for position in range(len(rows)):
         row = np.int64(rows[position])
         low, high = (split, ROW_MASK) if row < split or not split else (0, split)
-        key_count = record_keys(queries, row, plan, known, words, keys)
-        count = _vote(keys, key_count, row if indexed else ROW_MASK, low, high, postings, plan, spans, votes, heap)
+        key_count = record_keys(queries, row, plan, known, words, ballot.keys)
+        if not key_count:
+            continue
+        own = row if indexed else ROW_MASK
+        lists = _find_lists(ballot, key_count, own, low, high, postings)
+        count = count_votes(ballot, lists, segments, own, len(postings.alive), plan, ROW_BITS)
         _prefetch_records(queries, row, records, counted, heap, min(count, 7))
-        enough, seen, misses = (_MOST_VOTES - (heap[0] >> 44)) // 2, 0, 0
+        enough, seen, misses = top_votes(heap) // 2, 0, 0
         while count and seen < len(taken) and misses < plan.limits[PATIENCE]:
             other = heap[0] & ROW_MASK
-            if seen >= nearest and _MOST_VOTES - (heap[0] >> 44) < enough:
+            if seen >= nearest and top_votes(heap) < enough:
                 break
-            count, taken[seen], copies = _pop(heap, count), hash_record(records, other), 0
+            count, taken[seen], copies = pop(heap, count), hash_record(records, other), 0
             for at in range(seen):
                 copies += taken[at] == taken[seen]
             if copies >= plan.limits[MOST_COPIES]:
                 continue
             seen += 1
-            for _ in range(min((1 << min(max(seen - nearest, 0), 30)) // 2, count - 1)):
-                count = _pop(heap, count)
+            count = pass_over(heap, count, seen, nearest)
             score, settled = weigh(queries, row, records, other, counted, weights, marks, levels, rarities)
             failed = score < weights.bounds[LOW]
             misses += failed
@@ -195,20 +186,9 @@ def _prefetch_records(queries: Any, row: Any, records: Any, counted: Any, heap: 
 
 
 @inline
-def _vote(
-    keys: Any,
-    key_count: Any,
-    own: Any,
-    low: Any,
-    high: Any,
-    postings: Any,
-    plan: Any,
-    spans: Any,
-    votes: Any,
-    heap: Any,
-) -> Any:
-    """Read the shortest lists within the budget. Leaves a heap of the rows on them, most votes first: its size."""
-    width = (KEY_MASK + 1) // (len(postings.directory) - 1)
+def _find_lists(ballot: Any, key_count: Any, own: Any, low: Any, high: Any, postings: Any) -> Any:
+    """Those with other rows from `low` to `high`. Gives their number."""
+    keys, spans, width = ballot.keys, ballot.spans, (KEY_MASK + 1) // (len(postings.directory) - 1)
     for at in range(key_count):  # a loop of its own, so that the cache misses overlap
         spans[at, 0], spans[at, 1] = postings.directory[keys[at] // width], postings.directory[keys[at] // width + 1]
     for at in range(key_count):
@@ -217,106 +197,13 @@ def _vote(
     lists = 0
     for at in range(key_count):
         first, last = keys[at] << ROW_BITS | low, keys[at] << ROW_BITS | high
-        start = _bisect(postings.entries, spans[at, 0], spans[at, 1], first)
-        stop = _bisect(postings.entries, start, spans[at, 1], last)
-        recent_start = _bisect(postings.recent, 0, len(postings.recent), first)
-        recent_stop = _bisect(postings.recent, recent_start, len(postings.recent), last)
+        start = bisect(postings.entries, spans[at, 0], spans[at, 1], first)
+        stop = bisect(postings.entries, start, spans[at, 1], last)
+        recent_start = bisect(postings.recent, 0, len(postings.recent), first)
+        recent_stop = bisect(postings.recent, recent_start, len(postings.recent), last)
         spans[at, 0], spans[at, 1] = start, stop
         spans[MAX_KEYS + at, 0], spans[MAX_KEYS + at, 1] = recent_start, recent_stop
         length = stop - start + recent_stop - recent_start
         if length > (low <= own < high):
-            lists = _push(heap, lists, length << 8 | at)
-    count, most, windows, budget = 0, 0, 0, np.int64(plan.limits[BUDGET])
-    taken = heap[MAX_KEYS:]
-    while lists and windows < 2:
-        length, at = heap[0] >> 8, heap[0] & 255
-        lists = _pop(heap, lists)
-        vote = np.int64(8 * np.log2(2 + len(postings.alive) / length))
-        whole = length <= budget
-        budget, windows = budget - length * whole, windows + (not whole)
-        skipped, wanted = 0, length
-        if not whole:  # the recent rows follow the others, so the two segments are one list
-            mark, recent = keys[at] << ROW_BITS | own, (spans[MAX_KEYS + at, 0], spans[MAX_KEYS + at, 1])
-            middle = _bisect(postings.entries, spans[at, 0], spans[at, 1], mark) - spans[at, 0]
-            middle += _bisect(postings.recent, recent[0], recent[1], mark) - recent[0]
-            skipped, wanted = max(0, min(middle - WINDOW // 2, length - WINDOW)), WINDOW
-        for segment in range(2):
-            entries = postings.recent if segment else postings.entries
-            start, stop = spans[segment * MAX_KEYS + at, 0], spans[segment * MAX_KEYS + at, 1]
-            first, skipped = start + skipped, skipped - (stop - start)
-            for entry in range(max(first, start), min(first + wanted, stop)):
-                other = entries[entry] & ROW_MASK
-                if other != own:
-                    slot, count = _enter(votes, taken, count, other)
-                    votes[slot] += vote << ROW_BITS
-                    most = max(most, votes[slot] >> ROW_BITS)
-    count = _favour_first_copies(own, postings, spans, most + 1, votes, taken, count) if key_count else count
-    size = 0
-    for at in range(count):
-        other, total = votes[taken[at]] & ROW_MASK, votes[taken[at]] >> ROW_BITS
-        votes[taken[at]] = 0
-        allowed = len(plan.blocks) == 0
-        for at_pass in range(plan.blocks.shape[1]):
-            allowed |= plan.blocks[own, at_pass] == plan.blocks[other, at_pass] >= 0
-        if allowed:
-            # Among equals the nearest rows come first, so that like records form a chain.
-            size = _push(heap, size, (_MOST_VOTES - total) << 44 | min(abs(other - own), 0xFFFF) << ROW_BITS | other)
-    return size
-
-
-@inline
-def _favour_first_copies(own: Any, postings: Any, spans: Any, vote: Any, votes: Any, taken: Any, count: Any) -> Any:
-    """The first key is of the whole record. Its first copies are every other's candidates, which joins them all."""
-    older, favoured = spans[0, 1] - spans[0, 0], 0
-    for at in range(min(older + spans[MAX_KEYS, 1] - spans[MAX_KEYS, 0], COPIES)):
-        entry = postings.entries[spans[0, 0] + at] if at < older else postings.recent[spans[MAX_KEYS, 0] + at - older]
-        if entry & ROW_MASK != own and favoured < COPIES - 1:
-            slot, count = _enter(votes, taken, count, entry & ROW_MASK)
-            votes[slot], favoured = vote << ROW_BITS | entry & ROW_MASK, favoured + 1
-    return count
-
-
-@inline
-def _enter(votes: Any, taken: Any, count: Any, row: Any) -> Any:
-    """A row's slot in the hash table of votes, and the number of rows in it."""
-    slot = (row * 0x9E3779B1 >> 12) & (len(votes) - 1)
-    while votes[slot] and votes[slot] & ROW_MASK != row:
-        slot = (slot + 1) & (len(votes) - 1)
-    if votes[slot]:
-        return slot, count
-    votes[slot], taken[count] = row, slot
-    return slot, count + 1
-
-
-@inline
-def _bisect(entries: Any, start: Any, stop: Any, wanted: Any) -> Any:
-    while start < stop:
-        middle = (start + stop) >> 1
-        if entries[middle] < wanted:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
-
-
-@inline
-def _push(heap: Any, size: Any, item: Any) -> Any:
-    at = size
-    while at and heap[(at - 1) >> 1] > item:
-        heap[at] = heap[(at - 1) >> 1]
-        at = (at - 1) >> 1
-    heap[at] = item
-    return size + 1
-
-
-@inline
-def _pop(heap: Any, size: Any) -> Any:
-    size -= 1
-    item, at = heap[size], 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1 + (2 * at + 2 < size and heap[2 * at + 2] < heap[2 * at + 1])
-        if heap[child] >= item:
-            break
-        heap[at], at = heap[child], child
-    heap[at] = item
-    return size
+            lists = add_list(ballot, lists, at, length)
+    return lists

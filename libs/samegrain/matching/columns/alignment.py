@@ -47,7 +47,7 @@ def align(table: pa.Table, index: "Index", ignore: Collection[str] = (), ruled_o
         for at, field in enumerate(fields)
     ]
     columns = [profile(sample, Reading((name,))) for name in table.column_names if name not in ignored]
-    columns = [column for column in columns if not why_idle(table, column, linking=True)]
+    columns = [column for column in columns if not why_idle(table, len(table), column, linking=True)]
     columns += [
         profile(sample, Reading(column.reading.columns, form))
         for column in columns

@@ -43,7 +43,8 @@ class Layout(NamedTuple):
     notes: tuple[str, ...]
 
 
-def lay_out(tables: Sequence[pa.Table], options: Options) -> Layout:
+def lay_out(tables: Sequence[pa.Table], options: Options, sizes: Sequence[int] = ()) -> Layout:
+    """If the tables are samples, `sizes` has the rows of the whole ones."""
     samples, kinds = [sample_of(table) for table in tables], declared_kinds(tables, options)
     ruled = [places_of(tables, name) for name in (*options.identifier, *options.must_agree)]
     left_out = ignored_places(tables, options) | all_places(tables, [options.id] if options.id else [])
@@ -67,7 +68,8 @@ def lay_out(tables: Sequence[pa.Table], options: Options) -> Layout:
         for side, table in enumerate(tables):
             names = _checked([name for name in table.column_names if (side, name) not in left_out])
             kept = {name for name in names if (side, name) in wanted}
-            usable.append(_usable(table, [column(side, name) for name in names], kept, len(tables) > 1, notes))
+            rows = sizes[side] if sizes else len(table)
+            usable.append(_usable(table, rows, [column(side, name) for name in names], kept, len(tables) > 1, notes))
         given = [*map(group_of, _given_groups(ruled, kinds, left_out))]
         groups = [[own] for own in usable[0]] if len(tables) == 1 else group_columns(samples, usable, given, notes)
     for places in ruled:  # a column that was joined to others, or left out, is also compared alone
@@ -126,10 +128,12 @@ def _checked(names: list[str]) -> list[str]:
     return names
 
 
-def _usable(table: pa.Table, columns: list[Column], kept: set[str], linking: bool, notes: list[str]) -> list[Column]:
+def _usable(
+    table: pa.Table, rows: int, columns: list[Column], kept: set[str], linking: bool, notes: list[str]
+) -> list[Column]:
     """Those that may say something, and those that are `kept`."""
     names = [column.name for column in columns]
-    idle = {own.name: why for own in columns if own.name not in kept and (why := why_idle(table, own, linking))}
+    idle = {own.name: why for own in columns if own.name not in kept and (why := why_idle(table, rows, own, linking))}
     if {"cluster_id", "match_score"} <= {_unprefixed(name) for name in names}:
         idle |= {name: "it is an earlier result" for name in set(names) - kept if _unprefixed(name) in _RESULT_COLUMNS}
     if len(idle) == len(columns):

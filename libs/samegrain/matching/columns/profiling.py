@@ -128,8 +128,11 @@ def _is_list(values: Sequence[str]) -> bool:
     return len(values) >= 10 and usual < 0.6 and fmean(count > 1 for count in items) >= 0.5 and pstdev(items) >= 0.9
 
 
-def why_idle(table: pa.Table, column: Column, linking: bool) -> str | None:
-    """Why a column says nothing about which thing a row describes, if it does not."""
+def why_idle(table: pa.Table, rows: int, column: Column, linking: bool) -> str | None:
+    """Why a column says nothing about which thing a row describes, if it does not.
+
+    `table` may be a sample of so many `rows`.
+    """
     filled = [value for value in column.values if value]
     if not filled:
         return "it is empty"
@@ -137,12 +140,12 @@ def why_idle(table: pa.Table, column: Column, linking: bool) -> str | None:
         return "it has one value"
     if len(set(filled)) < len(column.values) or len(table) < 2 or column.kind == DATE:
         return None
-    if not (_counts_rows(filled, len(table)) or (_is_opaque(filled) and not linking)):
+    if not (_counts_rows(filled, rows) or (_is_opaque(filled) and not linking)):
         return None
     cleaned = pc.replace_substring_regex(pc.utf8_lower(as_text(table[column.reading.columns[0]])), "[- _./]", "")
     if pc.count_distinct(cleaned).as_py() < len(table):
         return None
-    return "it numbers the rows" if _counts_rows(filled, len(table)) else "it is a random key that never repeats"
+    return "it numbers the rows" if _counts_rows(filled, rows) else "it is a random key that never repeats"
 
 
 def _counts_rows(values: Sequence[str], rows: int) -> bool:

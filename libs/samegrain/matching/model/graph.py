@@ -66,7 +66,7 @@ def as_graph(
 def correct(rounds: tuple[Layers, ...], graph: Graph) -> NDArray[np.float32]:
     scores = graph.first_scores
     for layers in rounds:
-        scores = correct_once(layers, graph, scores)
+        scores = correct_once(layers, graph, neighbours(graph, scores))
     return scores
 
 
@@ -77,8 +77,8 @@ class Neighbours(NamedTuple):
     """Each record's (pair, neighbour), best first, if it has an open pair."""
 
 
-def correct_once(layers: Layers, graph: Graph, scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    around, corrected, ensemble = neighbours(graph, scores), scores.copy(), []
+def correct_once(layers: Layers, graph: Graph, around: Neighbours) -> NDArray[np.float32]:
+    corrected, ensemble = around.scores.copy(), []
     for own in members(layers):
         bias = dense(own["first"][-TABLE_WIDTH - 1 :], graph.outcome[:TABLE_WIDTH])
         ensemble.append(tuple(map(read_only, (own["first"], bias, own["second"], own["last"]))))
@@ -95,18 +95,20 @@ def correct_once(layers: Layers, graph: Graph, scores: NDArray[np.float32]) -> N
 
 
 def neighbours(graph: Graph, scores: NDArray[np.float32]) -> Neighbours:
-    rows = max(graph.left.max(initial=-1), graph.right.max(initial=-1)) + 1
-    wanted = np.zeros(rows, bool)
+    wanted = np.zeros(max(graph.left.max(initial=-1), graph.right.max(initial=-1)) + 1, bool)
     wanted[graph.left[graph.open]] = wanted[graph.right[graph.open]] = True
-    degrees = np.zeros(rows, np.int32)
-    for end in (graph.left, graph.right):
+    return best_neighbours(graph.left, graph.right, scores, wanted)
+
+
+def best_neighbours(left: NDArray[Any], right: NDArray[Any], scores: NDArray[Any], wanted: NDArray[Any]) -> Neighbours:
+    """Of the rows that are `wanted`. Pairs that tie keep their order."""
+    degrees = np.zeros(len(wanted), np.int32)
+    for end in (left, right):
         np.add.at(degrees, end, np.int32(1))
     starts = np.append(0, np.cumsum(np.minimum(degrees * wanted, NEIGHBOURS)))
-    lists = np.empty((starts[-1], 2), np.int32)
-    _list_neighbours(
-        read_only(graph.left), read_only(graph.right), read_only(scores), starts, np.zeros(rows, np.uint8), lists
-    )
-    return Neighbours(read_only(scores), starts, lists)
+    around = Neighbours(read_only(scores, np.float32), starts, np.empty((starts[-1], 2), np.int32))
+    _list_neighbours(read_only(left, np.int32), read_only(right, np.int32), *around, np.zeros(len(wanted), np.uint8))
+    return around
 
 
 def surroundings(graph: Graph, around: Neighbours, chosen: NDArray[np.int32]) -> NDArray[np.float32]:
@@ -144,7 +146,7 @@ def _chance(bits: Any) -> Any:
 
 
 @kernel
-def _list_neighbours(left: Any, right: Any, scores: Any, starts: Any, counts: Any, lists: Any) -> None:
+def _list_neighbours(left: Any, right: Any, scores: Any, starts: Any, lists: Any, counts: Any) -> None:
     for pair in range(len(left)):
         for row, other in ((left[pair], right[pair]), (right[pair], left[pair])):
             at = starts[row] + counts[row]
@@ -167,8 +169,8 @@ def _survey(pairs: Any, around: Any, chosen: Any, smaller: Any, links: Any, out:
         for end in range(2):
             own, other = (right[pair], left[pair]) if end else (left[pair], right[pair])
             mine, theirs = lists[starts[own] : starts[own + 1]], lists[starts[other] : starts[other + 1]]
-            _survey_end(pair, mine, theirs, scores, links, row[end * END :], row)
-            _survey_likeness(pair, mine, likeness, row[end * END :])
+            _survey_end(pair, other, mine, theirs, scores, links, row[end * END :], row)
+            _survey_likeness(pair, other, mine, likeness, row[end * END :])
         if smaller == 1 or (smaller < 0 and (row[BEST], row[PARTNERS]) > (row[END + BEST], row[END + PARTNERS])):
             for place in range(END):
                 row[place], row[END + place] = row[END + place], row[place]
@@ -190,7 +192,7 @@ def _prefetch_ahead(right: Any, chosen: Any, at: Any, around: Any, likeness: Any
 
 
 @inline
-def _survey_end(pair: Any, mine: Any, theirs: Any, scores: Any, links: Any, end: Any, both: Any) -> None:
+def _survey_end(pair: Any, partner: Any, mine: Any, theirs: Any, scores: Any, links: Any, end: Any, both: Any) -> None:
     for at in range(len(theirs)):
         links[theirs[at, 1]] = theirs[at, 0] + 1
     best = second = rival = path = -RANGE_BITS
@@ -198,7 +200,7 @@ def _survey_end(pair: Any, mine: Any, theirs: Any, scores: Any, links: Any, end:
     seen, own = 0, _clipped(scores[pair])
     for at in range(len(mine)):
         edge, link = mine[at, 0], links[mine[at, 1]] - 1
-        if edge == pair:
+        if mine[at, 1] == partner:
             continue
         score, seen = _clipped(scores[edge]), seen + 1
         chance = _chance(score)
@@ -224,11 +226,11 @@ def _survey_end(pair: Any, mine: Any, theirs: Any, scores: Any, links: Any, end:
 
 
 @inline
-def _survey_likeness(pair: Any, mine: Any, likeness: Any, end: Any) -> None:
+def _survey_likeness(pair: Any, partner: Any, mine: Any, likeness: Any, end: Any) -> None:
     """A plain measure still ranks rivals in a table whose kind the pair network has never seen."""
     best = total = count = 0.0
     for at in range(len(mine)):
-        if mine[at, 0] != pair:
+        if mine[at, 1] != partner:
             own = likeness[mine[at, 0]]
             best, total, count = max(best, own), total + own, count + 1
     ahead = likeness[pair] - best
