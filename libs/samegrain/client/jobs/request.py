@@ -34,15 +34,14 @@ def prepare(sources: Sequence[Any], options: Options | None, given: JobKeywords)
     from samegrain.tables.options import ReadOptions
     from samegrain.tables.read import read_table
 
-    if unknown := sorted(given.keys() - JobKeywords.__annotations__.keys()):
-        raise _invalid(f"Unknown option {unknown[0]!r}. {suggest(unknown[0], JobKeywords.__annotations__)}")
+    options = job_options(options, given)
     workers, names = given.get("workers"), given.get("names") or [*map(_name, sources)]
     if workers is not None and not (isinstance(workers, int) and 0 < workers < 1 << 31):
         raise _invalid(f"workers is a whole number from 1, not {workers!r}.")
     if len(names) < len(sources):
         raise _invalid(f"names needs one for each of the {len(sources)} inputs.")
     names = [name.encode(errors="replace").decode() for name in names[: len(sources)]]
-    options = dataclasses.replace(options or Options(), **_with_files_read(_part(given, Options))).for_inputs(names)
+    options = options.for_inputs(names)
 
     spec = JobSpec(
         options_json=options.to_json(defaults=False),
@@ -62,6 +61,13 @@ def prepare(sources: Sequence[Any], options: Options | None, given: JobKeywords)
             spec.inputs.add(name=name or "a table", arrow=True)
     indexes = [source.index if hasattr(source, "iloc") else None for source in sources]
     return Request(Upload(spec, tables), options, indexes)
+
+
+def job_options(options: Options | None, given: JobKeywords) -> Options:
+    """With the keywords that are its fields."""
+    if unknown := sorted(given.keys() - JobKeywords.__annotations__.keys()):
+        raise _invalid(f"Unknown option {unknown[0]!r}. {suggest(unknown[0], JobKeywords.__annotations__)}")
+    return dataclasses.replace(options or Options(), **_with_files_read(_part(given, Options)))
 
 
 def _name(source: Any) -> str:

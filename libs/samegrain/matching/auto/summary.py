@@ -119,11 +119,15 @@ def oversharing(model: Model, identities: Sequence[rules.Identities], value_of: 
     for field, _, overshared in identities:
         name, overshared = model.fields[field].name, sorted(overshared, key=lambda own: -own[1])
         if shown := [f"{value_of(row, name)[:60]!r} ({count:,} records)" for row, count in overshared]:
-            notes.append(
-                f"The identifier {name!r} is not obeyed where many unlike records share it: {_some(shown)}. "
-                "If that is a placeholder, say so with --missing."
-            )
+            notes.append(not_obeyed(name, shown))
     return notes
+
+
+def not_obeyed(identifier: str, values: Sequence[str]) -> str:
+    return (
+        f"The identifier {identifier!r} is not obeyed where many unlike records share it: {_some(values)}. "
+        "If that is a placeholder, say so with --missing."
+    )
 
 
 def rule_findings(

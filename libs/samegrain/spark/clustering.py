@@ -1,0 +1,250 @@
+"""Clusters a graph that no task can hold, in levels.
+
+At each level, labels spread along the matches for a few hops, and records with one label go to one task, which
+clusters them. That settles a small component. A large one is cut up: a task also gets the far ends of its matches, as
+guests. A guest that joins a cluster links it to the guest's own, and such links are the graph of the next level, in
+which each cluster is one node. Once that graph is small, one task takes all of it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from samegrain.matching.auto.clusters import recluster
+from samegrain.matching.auto.rules import CERTAIN_BITS
+from samegrain.matching.blocking.search import Pairs, distinct_pairs
+from samegrain.matching.clustering import cluster
+from samegrain.matching.model.model import Model
+from samegrain.matching.model.weights import probability
+from samegrain.spark.parts import Held, Parts, hash_texts, number
+from samegrain.spark.post import Array, Messages, Post, items
+
+EDGE = np.dtype([("left", "i4"), ("right", "i4"), ("score", "f4")])
+"""A pair that must match has an infinite score."""
+LABEL = np.dtype([("row", "i4"), ("label", "i4")])
+PLACED = np.dtype([("row", "i4"), ("part", "i4"), ("shared", "?")])
+"""The part that clusters a node, and whether any other has it as a guest."""
+MEMBER = np.dtype([("row", "i4"), ("label", "i4"), ("origin", "i4"), ("alone", "?"), ("best", "f4"), ("cut", "f4")])
+"""`origin` waits for the node's final label. Its `best` score is within its cluster, and `cut` across a link."""
+RESULT = np.dtype([("row", "i4"), ("label", "i4"), ("score", "f4")])
+MANY = 64
+"""A node with more edges in one part, or a label with more nodes there, may have too many in all."""
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    parts: Parts
+    model: Model
+    method: str
+    never: Array
+    """Pairs of this level's nodes."""
+    first: bool = True
+    """Whether the nodes are records."""
+
+    @property
+    def _node(self) -> np.dtype[Any]:
+        """A cluster, named by its first row. Two with different `exclusive` values, neither negative, stay apart."""
+        rules = sum(field.must_agree for field in self.model.fields) + len(self._distinct_tables)
+        return np.dtype([("row", "i4"), ("origin", "i4"), ("exclusive", "i8", (rules,))])
+
+    @property
+    def _distinct_tables(self) -> list[int]:
+        sides = enumerate(("left", "right") if len(self.parts.sizes) == 2 else ())
+        return [*self.model.distinct_tables, *(at for at, side in sides if self.model.duplicates not in ("both", side))]
+
+    def _matches(self, edges: Array) -> Array:
+        return np.asarray(edges["score"] >= min(self.model.cut_bits, CERTAIN_BITS))
+
+    def offer_labels(self, post: Post, edges: Array, known: Array | None = None) -> None:
+        """The least label in each component of this part's matches goes to the homes of its nodes."""
+        matches = edges[self._matches(edges)]
+        rows, ends = number(np.concatenate([matches["left"], matches["right"]]))
+        labels = rows if known is None else known["label"][self.parts.places(known["row"], rows)]
+        distinct, places = np.unique(labels, return_inverse=True)
+        left, right = places[ends].reshape(2, -1)
+        least = cluster("components", len(distinct), left, right, np.ones(len(left)), cut=0)[0]
+        post.keep("edges", edges)
+        post.send("labels", self.parts.home(rows), items(LABEL, rows, distinct[least[places]]))
+
+    def offer_again(self, post: Post) -> None:
+        self.offer_labels(post, post.read("edges", EDGE), post.read("labels", LABEL))
+
+    def choose_labels(self, post: Post, last: bool = False) -> None:
+        """Answers with each node's least label or, the `last` time, with the part that is to cluster it."""
+        post.forward("edges")
+        offered = post.read("labels", LABEL)
+        rows, places = np.unique(offered["row"], return_inverse=True)
+        labels = np.full(len(rows), np.iinfo(np.int32).max, np.int32)
+        np.minimum.at(labels, places, offered["label"])
+        if last:
+            groups = number(labels)[1]
+            most = max(MANY, len(self.parts.rows(post.part)) // len(self.parts))
+            labels = np.where(np.bincount(groups)[groups] > most, post.part, self.parts.scatter(labels))
+            post.keep("chosen", items(LABEL, rows, labels))
+        post.send("labels", post.senders("labels", LABEL), items(LABEL, offered["row"], labels[places]))
+
+    def send_edges(self, post: Post) -> None:
+        """Each goes with one of its ends, and not with one that has many."""
+        post.forward("chosen")
+        edges, known = post.read("edges", EDGE), post.read("labels", LABEL)
+        rows, ends = number(np.concatenate([edges["left"], edges["right"]]))
+        chosen = np.append(known["label"], -1)[self.parts.places(known["row"], rows)][ends].reshape(2, -1)
+        degrees, matches = np.bincount(ends)[ends].reshape(2, -1), self._matches(edges)
+        by_right = (chosen[0] < 0) | (degrees[0] > np.maximum(degrees[1], MANY))
+        to, degree = (np.where(by_right, own[1], own[0]) for own in (chosen, degrees))
+        sent = matches | ((to >= 0) & (degree <= MANY) & ((chosen[0] == chosen[1]) | (chosen.min(axis=0) < 0)))
+        post.send("edges", to[sent], edges[sent])
+        away = matches & (chosen[0] != chosen[1])
+        guests = items(LABEL, np.where(by_right, edges["left"], edges["right"])[away], to[away])
+        guests = np.unique(guests.view(np.int64)).view(LABEL)
+        post.send("guests", self.parts.home(guests["row"]), guests)
+
+    def send_nodes(self, post: Post) -> None:
+        post.forward("edges")
+        chosen, guests = post.read("chosen", LABEL), np.unique(post.read("guests", np.int64)).view(LABEL)
+        placed = items(PLACED, chosen["row"], chosen["label"], np.isin(chosen["row"], guests["row"]))
+        sent = np.concatenate([chosen, guests])
+        post.send("placed", sent["label"], placed[np.searchsorted(chosen["row"], sent["row"])])
+        if self.first:
+            held = self.parts.stored(post)
+            self.parts.send(post, "nodes", sent["label"], held, sent["row"] - held.rows[:1])
+        else:
+            nodes = post.read("nodes", self._node)
+            post.send("nodes", sent["label"], nodes[self.parts.places(nodes["row"], sent["row"])])
+
+    def merge(self, post: Post, whole: bool = False) -> None:
+        """With `whole`, this task has all of the level."""
+        parts, edges = self.parts, post.read("edges", EDGE)
+        held = parts.receive(post, "nodes") if self.first else None
+        nodes = np.sort(post.read("nodes", self._node), order="row")
+        rows = held.rows if held else nodes["row"]
+        placed = items(PLACED, rows, post.part, False) if whole else post.read("placed", PLACED)
+        placed = placed[parts.places(placed["row"], rows)]
+        pairs = Pairs(parts.places(rows, edges["left"]), parts.places(rows, edges["right"]), edges["score"])
+        pairs = pairs.take(np.flatnonzero((pairs.left >= 0) & (pairs.right >= 0)))
+        pairs = distinct_pairs(pairs.take(np.argsort(-pairs.score, kind="stable")))
+        labels = self._cluster(rows, held, nodes, pairs)
+
+        own = placed["part"] == post.part
+        names = np.full(len(rows), np.iinfo(np.int32).max, np.int32)
+        np.minimum.at(names, labels[own], rows[own])
+        sizes = np.bincount(labels[own], minlength=len(rows))
+        inside = pairs.take(
+            (labels[pairs.left] == labels[pairs.right]) & (pairs.score >= min(self.model.cut_bits, CERTAIN_BITS))
+        )
+        best, cut = (
+            _best(len(rows), inside.take((own[inside.left] & own[inside.right]) == both)) for both in (True, False)
+        )
+        origins = parts.home(rows) if held else nodes["origin"]
+        post.keep("members", items(MEMBER, rows, names[labels], origins, sizes[labels] == 1, best, cut)[own])
+        if held:
+            post.put("matches", int((pairs.score >= self.model.cut_bits).sum()))
+
+        guests = np.flatnonzero(~own & (sizes[labels] > 0))
+        post.send("links", placed["part"][guests], items(EDGE, names[labels[guests]], rows[guests], cut[guests]))
+        linked = np.flatnonzero(
+            own & np.isin(labels, labels[np.append(guests, np.flatnonzero(own & placed["shared"]))])
+        )
+        clusters, places = np.unique(names[labels[linked]], return_inverse=True)
+        made = items(self._node, clusters, post.part, -1)
+        exclusive = np.full(made["exclusive"].shape, -1)
+        np.maximum.at(exclusive, places, self._exclusive(held, linked) if held else nodes["exclusive"][linked])
+        made["exclusive"] = exclusive
+        post.keep("clusters", made)
+        if held:
+            sent = np.append(np.full(len(clusters), post.part), placed["part"][guests])
+            parts.send(post, "firsts", sent, held, parts.places(rows, np.append(clusters, names[labels[guests]])))
+
+    def _cluster(self, rows: Array, held: Held | None, nodes: Array, pairs: Pairs) -> Array:
+        never = self.parts.places(rows, self.never.ravel()).reshape(-1, 2)
+        never, must = never[never.min(axis=1) >= 0], np.column_stack(pairs[:2])[np.isinf(pairs.score)]
+        if held:
+            index = self.parts.index(self.model, held)
+            return recluster(index, pairs.take(np.isfinite(pairs.score)), must, never, self.method).labels
+        # Pairs that must match outrank those that never do, since the driver found no contradiction between them.
+        joined = cluster("components", len(rows), *np.empty((3, 0)), cut=0, must=must)[0]
+        never, values = never[joined[never[:, 0]] != joined[never[:, 1]]], nodes["exclusive"]
+        exclusive = np.where(values < 0, -1, number(values.ravel())[1].reshape(values.shape))
+        method = "components" if self.method == "cohesive" else self.method
+        edges = pairs.left, pairs.right, probability(pairs.score)
+        return cluster(method, len(rows), *edges, cut=0, must=must, never=never, exclusive=exclusive)[0]
+
+    def _exclusive(self, held: Held, places: Array) -> Array:
+        """Values that must agree are compared as text here, which is stricter than their comparison is."""
+        rows, fields = held.rows[places], [at for at, field in enumerate(self.model.fields) if field.must_agree]
+        texts = ([held.records.value(place, at) or None for place in places.tolist()] for at in fields)
+        columns = [hash_texts(pa.array(own, pa.string())) for own in texts]
+        columns += [np.where(self.parts.table(rows) == table, rows, -1) for table in self._distinct_tables]
+        return np.column_stack([np.empty((len(rows), 0), np.int64), *columns])
+
+    def link(self, post: Post) -> None:
+        """The links to this part's clusters become edges of the next level."""
+        parts, members, links = self.parts, post.read("members", MEMBER), post.read("links", EDGE)
+        guests = parts.places(members["row"], links["right"])
+        links["right"] = members["label"][guests]
+        if self.first and self.method == "cohesive" and len(parts.sizes) == 1:
+            # One record may match two clusters that are not one thing, so their first records have an equal say.
+            held = parts.receive(post, "firsts")
+            left, right = (parts.places(held.rows, links[end]) for end in ("left", "right"))
+            scores = self.model.score(held.records, left, held.records, right).scores
+            alike = probability(scores) + probability(links["score"]) >= 2 * self.model.cut
+            kept = alike | members["alone"][guests] | (links["score"] >= CERTAIN_BITS)
+            links, guests = links[kept], guests[kept]
+        cut = members["cut"].copy()
+        np.maximum.at(cut, guests, links["score"])
+        members["cut"] = cut
+        post.keep("members", members)
+        clusters = post.read("clusters", self._node)
+        post.send("nodes", parts.home(clusters["row"]), clusters)
+        self.offer_labels(post, links)
+        listed = members[np.isin(members["row"], self.never)]
+        post.keep("renamed", items(LABEL, listed["row"], listed["label"]))
+        post.put("left", (len(links), len(clusters)))
+        post.forward("matches")
+
+    def finish(self, post: Post) -> None:
+        """Given the final labels of this part's clusters that joined others, it sends those of their members."""
+        members, joined = post.read("members", MEMBER), post.read("results", RESULT)
+        places = self.parts.places(joined["row"], members["label"])
+        labels = np.where(places < 0, members["label"], np.append(joined["label"], 0)[places])
+        scores = np.where(places < 0, members["best"], np.maximum(members["best"], members["cut"]))
+        sent = (places >= 0) | ~members["alone"]
+        post.send("results", members["origin"][sent], items(RESULT, members["row"], labels, scores)[sent])
+
+
+def _best(count: int, pairs: Pairs) -> Array:
+    best = np.full(count, -np.inf, np.float32)
+    for end in (pairs.left, pairs.right):
+        np.maximum.at(best, end, pairs.score)
+    return best
+
+
+def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Messages, int]:
+    """From the output of `offer_labels`: a RESULT at its home for each row that is not alone, and the matches."""
+    done: list[tuple[Level, Messages]] = []
+    nodes, matches = stored.only("records"), 0
+    while True:
+        chosen = offered.step(level.choose_labels).step(level.offer_again)
+        chosen = chosen.step(partial(level.choose_labels, last=True)).step(level.send_edges)
+        linked = (chosen + nodes).step(level.send_nodes).step(level.merge).step(level.link).kept()
+        done.append((level, linked.only("members")))
+        found = linked.only("left", "renamed", "matches").collect()
+        edges, clusters = np.sum([(0, 0), *found.objects("left")], axis=0)
+        matches += sum(found.objects("matches"))
+        renamed = found.read("renamed", LABEL)
+        places = level.parts.places(renamed["row"], level.never.ravel()).reshape(-1, 2)
+        level = replace(level, never=renamed["label"][places[places.min(axis=1) >= 0]], first=False)
+        offered, nodes = linked.only("edges", "labels"), linked.only("nodes")
+        if edges + clusters <= level.parts.counts.sum(axis=1).max() or not edges:
+            break
+    if edges:
+        merged = linked.only("edges", "nodes").to_one().step(partial(level.merge, whole=True))
+        done.append((level, merged.only("members")))
+    results = None
+    for level, members in reversed(done):
+        results = (members + results if results else members).step(level.finish)
+    assert results
+    return results, matches

@@ -1,0 +1,59 @@
+"""Messages as a Spark DataFrame. Only the DataFrame API is used, so that it also works through Spark Connect."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sf
+
+from samegrain.spark.post import Post, Step, run
+
+COLUMNS = "to int, origin long, topic string, data binary"
+
+
+@dataclass(frozen=True)
+class SparkMessages:
+    frame: DataFrame
+    parts: int
+    temporary: list[DataFrame]
+    """The persisted frames that the result will not need. All messages of a resolution share this list."""
+
+    def step(self, function: Step) -> Self:
+        def of_part(key: tuple[Any, ...], received: pa.Table) -> pa.Table:
+            return run(function, key[0].as_py(), received)
+
+        return replace(self, frame=by_part(self.frame, self.parts, of_part))
+
+    def each(self, function: Step) -> Self:
+        def of_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                for at, part in enumerate(batch["to"].to_pylist()):
+                    yield from run(function, part, pa.table(batch.slice(at, 1))).to_batches()
+
+        return replace(self, frame=self.frame.mapInArrow(of_batches, COLUMNS))
+
+    def only(self, *topics: str) -> Self:
+        return replace(self, frame=self.frame.where(sf.col("topic").isin(*topics)))
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, frame=self.frame.union(other.frame))
+
+    def to_one(self) -> Self:
+        return replace(self, frame=self.frame.withColumn("to", sf.lit(0)))
+
+    def kept(self, last: bool = False) -> Self:
+        """Unlike a local checkpoint, this survives the loss of an executor."""
+        frame = self.frame.persist(StorageLevel.DISK_ONLY)
+        self.temporary.extend([] if last else [frame])
+        return replace(self, frame=frame)
+
+    def collect(self) -> Post:
+        return Post(0, self.frame.toArrow())
+
+
+def by_part(frame: DataFrame, parts: int, function: Callable[[Any, pa.Table], pa.Table]) -> DataFrame:
+    """The function makes messages of the rows with each value of the column `to`."""
+    return frame.repartition(parts, "to").groupBy("to").applyInArrow(function, COLUMNS)

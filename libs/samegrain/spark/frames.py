@@ -1,0 +1,139 @@
+"""The users' frames: their sizes and samples, their way into parts, and their way back with a cluster for each row."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sf
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import NullType
+
+from samegrain.errors import InvalidInput
+from samegrain.matching.blocking.expressions import Part, Term
+from samegrain.matching.columns.names import find_column, table_phrases
+from samegrain.matching.model.model import Design
+from samegrain.spark.exchange import SparkMessages, by_part
+from samegrain.spark.parts import store
+from samegrain.spark.post import SCHEMA, Post, run
+from samegrain.tables.results import with_free_names
+
+_RANDOM = 1 << 40
+
+
+@dataclass(frozen=True)
+class Source:
+    frame: DataFrame
+    """With its columns renamed to their positions, since Spark reads dots and backticks in a name."""
+    empty: pa.Table
+    """With the real names."""
+    id_at: int = 0
+
+    @classmethod
+    def of(cls, frame: Any, where: str) -> "Source":
+        if not isinstance(frame, DataFrame) or frame.isStreaming:
+            given = "a stream" if isinstance(frame, DataFrame) else type(frame).__name__
+            raise InvalidInput(
+                f"Give a Spark DataFrame{where.replace(' in ', ' as ')}, not {given}.", "INVALID_OPTIONS"
+            )
+        names = frame.columns
+        if repeated := [name for name in names if [*map(str.casefold, names)].count(name.casefold()) > 1]:
+            raise InvalidInput(f"Several columns{where} are called {repeated[0]!r}; rename one.", "AMBIGUOUS_COLUMN")
+        return cls(frame.toDF(*(f"c{at}" for at in range(len(names)))), to_arrow_schema(frame.schema).empty_table())
+
+    @property
+    def id(self) -> Column:
+        return sf.col(f"c{self.id_at}").cast("string")
+
+    def sample(self, rows: int, most: int) -> pa.Table:
+        """About `most` of so many rows, chosen by their ids alone."""
+        chosen = self.frame.where(drawn(self.id, most / max(rows, 1))).withColumn("id", self.id).toArrow()
+        return chosen.sort_by("id").drop_columns("id").rename_columns(self.empty.column_names)
+
+
+def drawn(value: Column, share: float) -> Column:
+    return sf.pmod(sf.xxhash64(value, sf.lit("sample")), _RANDOM) < min(share, 1) * _RANDOM
+
+
+def count_rows(sources: Sequence[Source]) -> list[int]:
+    sizes = []
+    for source, where in zip(sources, table_phrases(len(sources)), strict=True):
+        [(rows, named)] = source.frame.select(sf.count("*"), sf.count(source.id)).collect()
+        if named < rows:
+            raise InvalidInput(f"{rows - named:,} of the records{where} have no id. On Spark, each needs one.", "NO_ID")
+        if not rows:
+            raise InvalidInput(f"There are no records{where}.", "EMPTY_FILE")
+        sizes.append(rows)
+    return sizes
+
+
+def into_parts(
+    sources: Sequence[Source], count: int, design: Design, passes: Sequence[Sequence[Part]]
+) -> SparkMessages:
+    """Only the columns that are compared or blocked by are shuffled."""
+    used, selected = [], []
+    for side, (source, alignment) in enumerate(zip(sources, design.alignments, strict=True)):
+        read = {find_column(source.empty, name) for reading in alignment.values() for name in reading.columns}
+        used.append(sorted(read | {part[side].column for key in passes for part in key}))
+        to = sf.pmod(sf.xxhash64(source.id), count).cast("int").alias("to")
+        columns = (sf.col(f"c{at}").alias(f"t{side}c{at}") for at in used[side])
+        selected.append(source.frame.select(to, sf.lit(side).alias("table"), source.id.alias("id"), *columns))
+    names = [[source.empty.column_names[at] for at in own] for source, own in zip(sources, used, strict=True)]
+    passes = [
+        [[Term(own.index(term.column), term.steps) for term, own in zip(part, used, strict=True)] for part in key]
+        for key in passes
+    ]
+
+    def of_part(key: tuple[Any, ...], rows: pa.Table) -> pa.Table:
+        ids, tables = [], []
+        for side, places in enumerate(used):
+            own = rows.filter(pc.equal(rows["table"], side))
+            ids.append(own["id"].combine_chunks())
+            tables.append(own.select([f"t{side}c{at}" for at in places]).rename_columns(names[side]))
+        return run(lambda post: store(post, ids, tables, design, passes), key[0].as_py(), SCHEMA.empty_table())
+
+    return SparkMessages(by_part(_stacked(selected), count, of_part), count, []).kept()
+
+
+def with_clusters(sources: Sequence[Source], clusters: DataFrame) -> list[DataFrame]:
+    """Each table's rows, with `cluster_id` and `match_score`. `clusters` has the messages that name them."""
+
+    def unpack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for table in Post(0, pa.table(batch)).objects("clusters"):
+                yield from table.to_batches()
+
+    found = clusters.mapInArrow(unpack, "table int, id string, cluster_id long, match_score double")
+    # Spark takes the few rows of the messages for a small table, and would send it whole to every task.
+    sides = (found.where(sf.col("table") == side).drop("table").hint("merge") for side in range(len(sources)))
+    return [
+        source.frame.withColumn("id", source.id).join(own, "id") for source, own in zip(sources, sides, strict=True)
+    ]
+
+
+def result_frame(sources: Sequence[Source], joined: Sequence[DataFrame], names: Sequence[str]) -> DataFrame:
+    """With the columns of `tables.results.result_table`. `names` are those of linked tables."""
+    spellings: dict[str, str] = {}  # Spark cannot hold two columns whose names differ only in case
+    types: dict[str, set[Any]] = {}
+    for source in sources:
+        for name, field in zip(source.empty.column_names, source.frame.schema, strict=True):
+            spellings.setdefault(name.casefold(), name)
+            types.setdefault(name.casefold(), set()).update({field.dataType} - {NullType()})
+    added, selected = [*(["source"] if names else []), "cluster_id", "match_score"], []
+    for side, (source, frame) in enumerate(zip(sources, joined, strict=True)):
+        own = {name.casefold(): sf.col(f"c{at}") for at, name in enumerate(source.empty.column_names)}
+        columns = [own.get(name, sf.lit(None)) for name in spellings]
+        columns = [
+            column.cast("string") if len(types[name]) > 1 else column
+            for name, column in zip(spellings, columns, strict=True)
+        ]
+        selected.append(frame.select(*columns, *([sf.lit(names[side])] if names else []), "cluster_id", "match_score"))
+    headers = with_free_names(pa.table({name: [] for name in spellings.values()}), added).column_names
+    return functools.reduce(lambda first, second: first.union(second), selected).toDF(*headers, *added)
+
+
+def _stacked(frames: Sequence[DataFrame]) -> DataFrame:
+    return functools.reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), frames)

@@ -1,0 +1,183 @@
+"""The tables, cut into parts of a bounded size. Rows are numbered part after part, and in a part table after table."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import mmh3
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from samegrain.matching.auto.index import Index
+from samegrain.matching.blocking.expressions import NO_KEY, Part
+from samegrain.matching.blocking.keys import key_plan
+from samegrain.matching.blocking.search import build_postings
+from samegrain.matching.compare.fields import sample_rows
+from samegrain.matching.compare.records import Records, encode_tables, with_starts
+from samegrain.matching.model.model import Design, Model
+from samegrain.matching.threads import stable_order
+from samegrain.spark.post import Array, Post, gather, items, starts_of
+
+MAX_ROWS = np.iinfo(np.int32).max
+PART_CHARACTERS, LEAST_ROW_CHARACTERS = 8 << 20, 64
+"""A part holds as many rows as have this much text to compare."""
+
+
+class Held(NamedTuple):
+    """Some records."""
+
+    rows: Array
+    records: Records
+    blocks: Array
+    """(records, passes): the hashes of the user's blocks."""
+
+    def take(self, places: Array) -> "Held":
+        records, fields = self.records, self.records.hashes.shape[1]
+        lengths = np.diff(records.starts).reshape(-1, fields)[places]
+        text = gather(records.text, records.starts[places.astype(np.int64) * fields], lengths.sum(axis=1))
+        taken = with_starts(text, starts_of(lengths.ravel()), records.hashes[places])
+        return Held(self.rows[places], taken, self.blocks[places])
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    counts: Array
+    """(parts, tables): the rows of each."""
+    fields: int
+    passes: int
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """Of the tables."""
+        return [int(size) for size in self.counts.sum(axis=0)]
+
+    @cached_property
+    def _starts(self) -> Array:
+        return starts_of(self.counts.ravel())
+
+    def rows(self, part: int) -> Array:
+        tables = len(self.sizes)
+        return np.arange(self._starts[part * tables], self._starts[(part + 1) * tables], dtype=np.int32)
+
+    def home(self, rows: Array) -> Array:
+        """The part that stores each."""
+        return np.asarray((np.searchsorted(self._starts, rows, "right") - 1) // len(self.sizes))
+
+    def table(self, rows: Array) -> Array:
+        if len(self.sizes) == 1:
+            return np.zeros(len(rows), np.int64)
+        return np.asarray((np.searchsorted(self._starts, rows, "right") - 1) % len(self.sizes))
+
+    def scatter(self, values: Array) -> Array:
+        """A part for each number, evenly."""
+        return np.asarray((values.astype(np.uint64) * 0x9E3779B97F4A7C15 >> 33) % len(self), np.int64)
+
+    def sample(self, part: int, most: Sequence[int]) -> Array:
+        """The places in one part of its share of so many random rows of each table."""
+        found, before = [], self.counts[:part].sum(axis=0)
+        for table, count in enumerate(self.counts[part].tolist()):
+            ends = (int(before[table]) + own for own in (0, count))
+            first, last = (end * most[table] // max(self.sizes[table], 1) for end in ends)
+            found.append(self.counts[part, :table].sum() + sample_rows(count, last - first))
+        return np.concatenate(found)
+
+    def stored(self, post: Post) -> Held:
+        [(records, blocks)] = post.objects("records")
+        return Held(self.rows(post.part), with_starts(*records), blocks)
+
+    def send(self, post: Post, topic: str, to: Array | int, held: Held, places: Array) -> None:
+        """Text with no character past Latin-1 travels at half the size."""
+        records = held.records
+        lengths = np.diff(records.starts).astype(np.uint16).reshape(-1, self.fields)
+        heads = items(self._head, held.rows, lengths.sum(axis=1), lengths, records.hashes, held.blocks)
+        text = records.text if records.text.max(initial=0) > 255 else records.text.astype(np.uint8)
+        starts = records.starts[places.astype(np.int64) * self.fields]
+        post.send_lists(f"{topic}.{text.itemsize}", to, np.take(heads, places), text, starts)
+
+    def receive(self, post: Post, topic: str) -> Held:
+        """Each record once, in the order of an `Index`: table after table."""
+        found = [post.read_lists(f"{topic}.{size}", self._head, f"u{size}")[:2] for size in (1, 2)]
+        heads, text = (np.concatenate(own) for own in zip(*found, strict=True))
+        records = with_starts(text, starts_of(heads["lengths"].ravel()), heads["hashes"])
+        held, order = Held(heads["row"].copy(), records, heads["blocks"].copy()), self._rank(heads["row"])
+        return held if (np.diff(order) > 0).all() else held.take(np.unique(order, return_index=True)[1])
+
+    def places(self, held: Array, rows: Array) -> Array:
+        """Of rows among those of received records, or -1."""
+        return np.asarray(pc.index_in(pa.array(rows, pa.int32()), pa.array(held, pa.int32())).fill_null(-1), np.int32)
+
+    def index(self, model: Model, held: Held) -> Index:
+        """Of received records, to score them, cluster them or check their rules. It cannot be searched."""
+        postings = build_postings(np.empty(0, np.int64), np.ones(len(held.rows), bool))
+        plan = key_plan(model.fields, model.frequencies, model.search, None)
+        return Index(model, held.records, postings, plan, self.sizes_among(held.rows))
+
+    def sizes_among(self, rows: Array) -> tuple[int, ...]:
+        """As `Index.sizes`."""
+        tables = len(self.sizes)
+        return tuple(np.bincount(self.table(rows), minlength=tables).tolist()) if tables > 1 else ()
+
+    def _rank(self, rows: Array) -> Array:
+        return np.asarray(self.table(rows) << 32 | rows)
+
+    @property
+    def _head(self) -> np.dtype[Any]:
+        each = [("lengths", "u2", (self.fields,)), ("hashes", "u4", (self.fields,)), ("blocks", "i8", (self.passes,))]
+        return np.dtype([("row", "i4"), ("count", "u2"), *each])
+
+
+def count_parts(samples: Sequence[pa.Table], sizes: Sequence[int], design: Design) -> int:
+    """It depends on the tables alone, and so does the result."""
+    total = 0.0
+    for sample, size, alignment in zip(samples, sizes, design.alignments, strict=True):
+        records = encode_tables(design.fields, [sample], [alignment], design.raw)
+        total += size * max(len(records.text) / len(sample) + 2 * len(design.fields), LEAST_ROW_CHARACTERS)
+    return math.ceil(total / PART_CHARACTERS)
+
+
+def store(
+    post: Post, ids: Sequence[pa.Array], tables: Sequence[pa.Table], design: Design, passes: Sequence[Sequence[Part]]
+) -> None:
+    """The first step. It has the part's rows of each table, with their ids as text, in any order."""
+    orders = [pc.sort_indices(own) for own in ids]
+    ids, tables = ([own.take(order) for own, order in zip(held, orders, strict=True)] for held in (ids, tables))
+    blocks = np.empty((sum(map(len, tables)), len(passes)), np.int64)
+    for at, key in enumerate(passes):
+        blocks[:, at] = np.concatenate([_block(key, side, table, design.raw) for side, table in enumerate(tables)])
+    post.put("records", (tuple(encode_tables(design.fields, tables, design.alignments, design.raw)), blocks))
+    post.put("ids", ids)
+    repeated = [own[1:].filter(pc.equal(own[1:], own[:-1]))[:1].to_pylist() for own in ids]
+    post.put("sizes", (post.part, [*map(len, tables)], repeated))
+
+
+def _block(key: Sequence[Part], side: int, table: pa.Table, raw: bool) -> Array:
+    values = [part[side].values(table, raw) for part in key]
+    return hash_texts(pc.binary_join_element_wise(*values, pa.scalar("\0", pa.large_string())))
+
+
+def hash_texts(texts: pa.Array) -> Array:
+    """63 bits for each, the same in every task, and NO_KEY for null."""
+    coded = texts.dictionary_encode()
+    hashes = [mmh3.hash128(text) >> 65 for text in coded.dictionary.to_pylist()]
+    return np.array([*hashes, NO_KEY], np.int64)[np.asarray(coded.indices.fill_null(-1))]
+
+
+def number(rows: Array) -> tuple[Array, Array]:
+    """The distinct rows, by first appearance, and the place of each row among them. It is quicker than a sort."""
+    coded = pa.array(np.ascontiguousarray(rows)).dictionary_encode()
+    return np.asarray(coded.dictionary), np.asarray(coded.indices)
+
+
+def ranks(groups: Array) -> Array:
+    """For each item, how many before it are of its group. Groups are 32-bit numbers."""
+    order = stable_order(groups)
+    firsts = np.flatnonzero(np.diff(groups[order].astype(np.int64), prepend=-1 << 40))
+    found = np.empty(len(groups), np.int64)
+    found[order] = np.arange(len(order)) - np.repeat(firsts, np.diff(firsts, append=len(order)))
+    return found
