@@ -229,8 +229,7 @@ def test_a_file_without_a_header():
         ("a,b\n1,2\n1,2,3\n4,5\n", "in.csv", "line 3 has 3 values"),
         ("price\n1,5\n2,5\n3,5\n", "in.csv", "line 2 has 2 values"),
         ("name\nSmith,John\nSmith,Jon\nDoe,Jane\n", "in.csv", "line 2 has 2 values"),
-        ("id,name\n1,José\n".encode() + b"2,Jos\xe9\n", "in.csv", "line 2 is not Windows-1252"),
-        (b"\xef\xbb\xbfid,name\n2,Jos\xe9\n", "in.csv", "line 1 is not Windows-1252"),
+        ("名前,市\n東京商事,港区\n".encode("shift_jis"), "in.csv", "--encoding"),
         ("id,name\n1,Иванов Иван\n".encode("cp1251"), "in.csv", "Name the file's encoding"),
         ('{"a": {"0": "x", "1": "y"}, "b": {"0": "p", "1": "q"}}', "in.json", "no single list of records"),
         (bz2.compress(b"a,b\n1,2\n"), "in.csv.bz2", "not by gzip"),
@@ -372,9 +371,13 @@ def test_parquet_whose_text_is_damaged():
 
 def test_recipes_and_key_files_are_decoded_like_tables(tmp_path):
     path = tmp_path / "keys.txt"
-    for data in ("é\r\n007\r\n".encode("utf-16"), "é\r007".encode("cp1252"), gzip.compress("\ufeffé\n007".encode())):
+    for data in (
+        "José\r\n007\r\n".encode("utf-16"),
+        "José\r007".encode("cp1252"),
+        gzip.compress("\ufeffJosé\n007".encode()),
+    ):
         path.write_bytes(data)
-        assert read_lines(path) == read_text(path).split() == ["é", "007"]
+        assert read_lines(path) == read_text(path).split() == ["José", "007"]
 
 
 def test_label_files(tmp_path):

@@ -14,6 +14,8 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     import typer
 
 # name -> (module:attribute, summary). Only the command that runs is imported. An attribute is a function or a group.
@@ -44,6 +46,16 @@ SERVICES = ("up", "serve", "review")
 
 def build(wanted: str | None) -> typer.Typer:
     import typer
+    from typer.core import TyperGroup
+
+    class Commands(TyperGroup):
+        def invoke(self, ctx: Any) -> Any:
+            try:
+                return super().invoke(ctx)
+            except Exception as error:
+                if hasattr(error, "format_message"):  # a usage error, which may repeat an argument
+                    error.message = _without_secrets(error.message)  # type: ignore[attr-defined]
+                raise
 
     def print_version(asked: bool) -> None:
         if asked:
@@ -60,7 +72,7 @@ def build(wanted: str | None) -> typer.Typer:
         """Which records are the same real thing, what its permanent ID is, and which shard owns it."""
 
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.callback()(root)
+    app.callback(cls=Commands)(root)
     for name, (place, summary) in COMMANDS.items():
         module, attribute = place.split(":")
         found = getattr(import_module(f"samegrain.cli.{module}"), attribute) if name == wanted else lambda: None
@@ -69,6 +81,15 @@ def build(wanted: str | None) -> typer.Typer:
         else:
             app.command(name, short_help=summary)(found)
     return app
+
+
+def _without_secrets(message: str) -> str:
+    from samegrain.tables.connectors.urls import shown
+
+    for argument in sys.argv[1:]:
+        value = argument.partition("=")[2] if argument.startswith("-") else argument
+        message = message.replace(value, shown(value))
+    return message
 
 
 def main() -> None:

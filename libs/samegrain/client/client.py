@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from samegrain.proto.v1.cluster_pb2 import Member
     from samegrain.report.explanation import Explanation
     from samegrain.rpc.transport import Transport
+    from samegrain.tables.connectors.urls import Choice
 
 Part = TypeVar("Part")
 
@@ -124,25 +125,32 @@ class Client:
         """Why two records do or do not match: give a run's inputs, the two ids, and its keywords."""
         return self.jobs.explain(*inputs_and_ids, options=options, progress=progress, **keywords)
 
-    def diff(self, old: Any, new: Any, *, id: str | None = None) -> Diff:
-        """The merges and splits between two results: files, frames or `Result`s."""
-        from samegrain.client.jobs.result import Result, as_table
+    def diff(self, old: Any, new: Any, *, id: str | None = None, table: Choice = None, query: Choice = None) -> Diff:
+        """The merges and splits between two results: files, URLs, frames or `Result`s."""
+        from samegrain.client.jobs.result import Result, as_tables
         from samegrain.matching.diff import diff
 
         if id is None and isinstance(new, Result):
             id = new.options.id
-        return diff(as_table(old), as_table(new), id=id)
+        return diff(*as_tables([old, new], table, query), id=id)
 
     def evaluate(
-        self, result: Any, truth: Any, *, id: str | None = None, entity: str | None = None
+        self,
+        result: Any,
+        truth: Any,
+        *,
+        id: str | None = None,
+        entity: str | None = None,
+        table: Choice = None,
+        query: Choice = None,
     ) -> Evaluation | PairEvaluation:
         """Score a result against each record's true entity, or against labelled pairs."""
-        from samegrain.client.jobs.result import Result, as_table
+        from samegrain.client.jobs.result import Result, as_tables
         from samegrain.matching.evaluation import evaluate
 
         if id is None and isinstance(result, Result):
             id = result.options.id or ""
-        return evaluate(as_table(result), as_table(truth), id=id, entity=entity)
+        return evaluate(*as_tables([result, truth], table, query), id=id, entity=entity)
 
     def members(self) -> list[Member]:
         """The cluster's live endpoints; none when embedded."""

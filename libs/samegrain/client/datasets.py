@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from samegrain.errors import InvalidInput
@@ -20,7 +19,7 @@ from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub, MatchServiceStub
 from samegrain.rpc.paging import all_pages
 from samegrain.rpc.transport import Transport, retry
-from samegrain.tables.files import FilePath
+from samegrain.tables.files import FilePath, located
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -374,7 +373,7 @@ class Datasets:
     ) -> pb.Dataset:
         """Make a new dataset from a dump. Unless `with_erased`, it leaves out erased entities, and tells `note`."""
         first = message(pb.RestoreDatasetRequest, dataset=name, with_erased=with_erased)
-        with Path(path).expanduser().open("rb") as file:
+        with located(path).open("rb") as file:
             pieces = (pb.RestoreDatasetRequest(data=piece) for piece in iter(partial(file.read, PIECE_BYTES), b""))
             reply = self._stub.RestoreDataset(chain([first], pieces))
         if note and reply.suppressed:

@@ -39,7 +39,7 @@ def linked_rows(job: FinishedJob) -> tuple[int, int]:
     """How many left rows and how many right rows share a cluster with the other table."""
     import numpy as np
 
-    left, right = np.split(job.resolution.rows["cluster_id"].to_numpy(), [len(job.inputs[0])])
+    left, right = np.split(job.resolution.rows["cluster_id"].to_numpy(), job.resolution.summary["rows"][:1])
     return int(np.isin(left, right).sum()), int(np.isin(right, left).sum())
 
 

@@ -28,8 +28,9 @@ from samegrain.matching.resolution import SIDES
 from samegrain.review.answers import Answer, Answers, Changes, LabelsFile, Pair, pair_of
 from samegrain.review.records import Records
 from samegrain.review.snapshot import Snapshot
+from samegrain.tables.connectors.urls import is_url
 from samegrain.tables.destination import check_outputs, save
-from samegrain.tables.files import blaming, located, read_text
+from samegrain.tables.files import blaming, input_name, located, read_text
 from samegrain.tables.results.records import first_repeated
 from samegrain.tables.write import table_bytes
 from samegrain.validation import given_fields
@@ -45,6 +46,7 @@ class Origin:
     """What the command line said that the options do not."""
 
     paths: Sequence[str]
+    """Without a URL's secrets."""
     flags: Sequence[str] = ()
     recipe: Path | None = None
 
@@ -52,7 +54,8 @@ class Origin:
 class Files:
     def __init__(self, sg: Client, tables: Sequence[pa.Table], options: Options, labels: Path, origin: Origin) -> None:
         self._sg, self._tables, self._origin = sg, tables, origin
-        self.title = " and ".join(PurePath(path).name for path in origin.paths)
+        self._names = [*map(input_name, origin.paths)]
+        self.title = " and ".join(PurePath(name).name for name in self._names)
         self.settings = labels.with_name(f"{labels.stem.removesuffix('.labels')}.review.toml")
         """A recipe with the settings that were changed on the page."""
         check_outputs([labels, self.settings], origin.paths)
@@ -60,7 +63,7 @@ class Files:
         if options.scorer or options.recipe is not None:
             fixed = "--scorer" if options.scorer else "a recipe with fields"
             raise InvalidInput(f"With {fixed}, answers could teach nothing. Leave it out.", "INVALID_OPTIONS")
-        self._given = options.for_inputs(origin.paths)
+        self._given = options.for_inputs(self._names)
         self.options = options = self._saved_options()
         self._sources = options.sources or (SIDES if len(tables) == 2 else ())
         self._records = _records(tables, options.id, self._sources)
@@ -89,7 +92,7 @@ class Files:
         labels = [(*self._to_ids(pair), bool(own.match)) for pair, own in answers.items() if own.decides]
         job: Any = self._sg.dedupe if len(self._tables) == 1 else self._sg.link
         options = replace(options or self.options, labels=labels, keep_pool=True)
-        result = job(*self._tables, options=options, names=self._origin.paths)
+        result = job(*self._tables, options=options, names=self._names)
         if not self._sg.transport.embedded:
             self._sg.jobs.delete(result.status.id)
         clusters, scores = (column.to_numpy() for column in result.resolution.rows.columns)
@@ -170,10 +173,15 @@ def _settings(options: Options) -> dict[str, Any]:
 def default_labels(
     paths: Sequence[str], tables: Sequence[pa.Table], id_column: str | None, sheets: Sequence[str]
 ) -> Path:
-    """Beside the first file, and named after it. A digest stands for whatever else tells which records ids name."""
-    first = located(paths[0])
-    name, names = PurePath(first.name.removesuffix(".gz")).stem[:100], [*map(located, paths)]
-    parts = [os.path.relpath(path, first.parent) for path in names], [*sheets], id_column
+    """Beside the first file or folder, or here for a URL, and named after it.
+
+    A digest stands for whatever else tells which records ids name.
+    """
+    first = Path(PurePath(input_name(paths[0])).name) if is_url(paths[0]) else located(input_name(paths[0]))
+    first = first if first.name not in ("", "..") else first.resolve()
+    name = PurePath(first.name.removesuffix(".gz")).stem[:100]
+    names = [path if is_url(path) else os.path.relpath(located(path), first.parent) for path in paths]
+    parts = names, [*sheets], id_column
     if parts != ([f"{name}.csv"], [], "id"):
         digest = hashlib.sha256(json.dumps(parts).encode())
         for table in tables if id_column is None else ():  # row numbers mean nothing for other contents

@@ -4,7 +4,6 @@ import codecs
 import gzip
 import io
 import os
-import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -14,13 +13,14 @@ from typing import BinaryIO
 
 from samegrain.errors import InvalidInput, NotFound, SamegrainError
 from samegrain.tables import limits
+from samegrain.tables.connectors import globs, urls
 
 FilePath = str | os.PathLike[str]
 STANDARD_STREAM = "-"
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-"""The encodings that are detected. Other code pages must be named, since guessing among them is unreliable."""
-NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|\xef\xbb\xbf|[\xc0-\xff]{5}")
-"""Windows-1252 reads almost any bytes, and would garble these: accents in UTF-8, and words in another script."""
+"""The encodings that are read without being named."""
+OTHER_SCRIPTS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "big5hkscs")
+"""Offered to the detector so that it need not take them for Windows-1252. They are read only if named."""
 NAME_THE_ENCODING = "Name the file's encoding, as in --encoding shift_jis or --encoding cp1252."
 CHUNK_BYTES = 16 << 20
 
@@ -34,23 +34,55 @@ def unreadable(message: str) -> InvalidInput:
 
 
 def display_name(path: FilePath) -> str:
-    return "standard input" if os.fspath(path) == STANDARD_STREAM else os.fspath(path)
+    """Without a URL's secrets."""
+    return "standard input" if os.fspath(path) == STANDARD_STREAM else urls.shown(os.fspath(path))
+
+
+def input_name(path: FilePath) -> str:
+    """What a job and its `source` column call an input. A glob goes by its folder."""
+    name = display_name(path)
+    if url := urls.parse(path):
+        glob = None if url.is_database or not globs.has_wildcard(url.path) else globs.glob_of(url.path)
+        return f"{url.scheme}://{url.host}/{glob.folder}" if glob else name
+    return (globs.glob_of(name).folder or name) if globs.has_wildcard(name) and local_glob(path) else name
 
 
 def located(path: FilePath) -> Path:
     """With `~` spelled out. Unlike `Path.expanduser`, this takes a name such as `~$book.xlsx` as it is."""
+    if urls.is_url(path):
+        raise InvalidInput(f"Only a local file will do here, not {display_name(path)}.", "INVALID_OPTIONS")
     if "\0" in os.fspath(path):
         raise InvalidInput(f"{os.fspath(path)!r:.60} is not a file name.", "INVALID_OPTIONS")
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def local_glob(path: FilePath) -> globs.Glob | None:
+    """Of a folder or a glob. A file that exists is that file, whatever its name."""
+    if os.fspath(path) == STANDARD_STREAM:
+        return None
+    place = os.fspath(located(path))
+    if os.path.isdir(place):  # noqa: PTH112
+        return globs.all_of(place) if os.fspath(path) else None
+    if os.path.lexists(place) or not globs.has_wildcard(place):
+        return None
+    return globs.glob_of(f"{place}/" if os.fspath(path).endswith("/") else place)
+
+
+def is_one_file(path: FilePath) -> bool:
+    """Whether `load` can give it: it is no database, folder or glob."""
+    if url := urls.parse(path):
+        named = url.path and not url.path.endswith("/") and not globs.has_wildcard(url.path)
+        return url.scheme in urls.BUCKETS and bool(named)
+    return not local_glob(path)
+
+
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def blaming(name: str, verb: str = "read") -> Iterator[None]:
     """Put the file's name before the message of any error."""
     try:
         yield
     except SamegrainError as error:
-        raise type(error)(f"Cannot read {name}: {error}", error.reason) from None
+        raise type(error)(f"Cannot {verb} {name}: {error}", error.reason) from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         expected = "text in the encoding given or assumed" if error.encoding == "charmap" else f"{error.encoding} text"
@@ -58,19 +90,28 @@ def blaming(name: str) -> Iterator[None]:
 
 
 def load(path: FilePath, most_bytes: int = limits.MAX_BYTES) -> bytes:
-    """All of a file, or of standard input for "-"."""
-    try:
+    """All of a file or of an object in a bucket, or of standard input for "-"."""
+    if (url := urls.parse(path)) and url.scheme in urls.BUCKETS:
+        from samegrain.tables.connectors.buckets import Bucket
+
+        return Bucket(url).load(url.path, most_bytes)
+    with explaining():
         if os.fspath(path) == STANDARD_STREAM:
             return _drain(sys.stdin.buffer, most_bytes)
         file = located(path)
         with file.open("rb") as stream:
             if not file.is_file():
                 return _drain(stream, most_bytes)
-            _check_size(file.stat().st_size, most_bytes)
+            limits.check_size(file.stat().st_size, most_bytes)
             return stream.read()
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
-        advice = " Only local files are read." if "://" in os.fspath(path) else ""
-        raise NotFound(f"there is no such file.{advice}", "FILE_NOT_FOUND") from None
+        raise NotFound("there is no such file.", "FILE_NOT_FOUND") from None
     except OSError as error:
         raise unreadable(f"{error.strerror}.") from None
 
@@ -79,13 +120,8 @@ def _drain(stream: BinaryIO, most_bytes: int) -> bytes:
     gathered = io.BytesIO()
     while chunk := stream.read(CHUNK_BYTES):
         gathered.write(chunk)
-        _check_size(gathered.tell(), most_bytes)
+        limits.check_size(gathered.tell(), most_bytes)
     return gathered.getvalue()
-
-
-def _check_size(size: int, most_bytes: int) -> None:
-    if size > most_bytes:
-        raise limits.too_large(f"it is larger than {most_bytes >> 20:,} MiB, the most that is read.")
 
 
 def unpack(data: bytes) -> bytes:
@@ -107,20 +143,19 @@ def as_utf8(data: bytes, encoding: str | None = None) -> tuple[bytes, str]:
     """The text without its byte-order mark, and the encoding that it was in. UTF-8 is not copied."""
     import chardet
 
-    found = encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)["encoding"]
+    found = (
+        encoding
+        or (chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS + OTHER_SCRIPTS)["encoding"])
+    )
     try:
         found = codecs.lookup(found or "utf-8").name
+        if not encoding and found not in ENCODINGS:
+            raise unreadable(f"it is not Unicode, and may be {found}. {NAME_THE_ENCODING}")
         text = data if found in ("ascii", "utf-8") else data.decode(found).encode()
     except UnicodeDecodeError:
         raise
     except (LookupError, ValueError):
         raise unreadable(f"there is no text encoding called {encoding!r}.") from None
-    if found == "cp1252" and not encoding and (foreign := NOT_WESTERN.search(data)):
-        line = data.count(b"\n", 0, foreign.start()) + 1
-        raise unreadable(
-            f"it is not all UTF-8, and line {line:,} is not Windows-1252: it mixes the two, or is in neither. "
-            + NAME_THE_ENCODING
-        )
     return text.removeprefix(codecs.BOM_UTF8), found
 
 
@@ -128,7 +163,7 @@ def read_text(path: FilePath, encoding: str | None = None, most_bytes: int = lim
     """A text file such as a recipe, with each line ending in a line feed."""
     with blaming(display_name(path)):
         data = unpack(load(path, most_bytes))
-        _check_size(len(data), most_bytes)
+        limits.check_size(len(data), most_bytes)
         return with_line_feeds(as_utf8(data, encoding)[0].decode())
 
 

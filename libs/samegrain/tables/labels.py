@@ -12,7 +12,7 @@ import pyarrow as pa
 from samegrain.errors import InvalidInput
 from samegrain.matching.columns.names import find_column, has_column
 from samegrain.matching.options import MAX_WEIGHT
-from samegrain.tables.files import blaming, display_name, load
+from samegrain.tables.files import blaming, display_name, is_one_file, load
 from samegrain.tables.formats.headers import MAX_TITLE_ROWS
 from samegrain.tables.options import Note
 from samegrain.tables.read import read_bytes, read_table
@@ -122,7 +122,7 @@ def _name(source: Any) -> str:
 
 def _read(source: Any, note: Note) -> pa.Table:
     """Without a known header, the first row is a pair. If it names no records, the job says so: none is lost."""
-    if not isinstance(source, str | os.PathLike):
+    if not (isinstance(source, str | os.PathLike) and is_one_file(source)):
         return read_table(source, note=note)
     name = display_name(source)
     with blaming(name):

@@ -22,6 +22,11 @@ def too_large(message: str) -> LimitExceeded:
     return LimitExceeded(message, "INPUT_TOO_LARGE")
 
 
+def check_size(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise too_large(f"it is larger than {most_bytes >> 20:,} MiB, the most that is read.")
+
+
 def check_shape(rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise too_large(f"it has {columns:,} columns; the most is {MAX_COLUMNS:,}.")

@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypedDict
+from dataclasses import dataclass, replace
+from typing import Self, TypedDict
 
 from samegrain.validation import check_types
 
@@ -27,6 +27,10 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         check_types(self)
+
+    def about(self, name: str) -> Self:
+        """With the input's name before each note."""
+        return replace(self, note=lambda sentence: self.note(f"{name}: {sentence}"))
 
 
 class ReadKeywords(TypedDict, total=False):

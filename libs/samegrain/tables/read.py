@@ -1,6 +1,5 @@
-"""The one way from a path, uploaded bytes or a frame to an Arrow table."""
+"""The one way from a path, a URL, uploaded bytes or a frame to an Arrow table."""
 
-import dataclasses
 import os
 from typing import Any, Unpack
 
@@ -9,6 +8,7 @@ import pyarrow.compute as pc
 
 from samegrain.errors import InvalidInput
 from samegrain.tables import files, formats, limits
+from samegrain.tables.connectors.urls import with_tables
 from samegrain.tables.files import blaming, unreadable
 from samegrain.tables.formats.delimited import find_delimiter, has_header, read_delimited
 from samegrain.tables.formats.headers import distinct_names
@@ -30,16 +30,19 @@ NOT_READ = {
 }
 
 
-def read_table(source: Any, **reading: Unpack[ReadKeywords]) -> pa.Table:
-    """A path ("-" is standard input), an open file, or a frame, a dict of columns, or a list of dicts or of texts.
+def read_table(
+    source: Any, *, table: str | None = None, query: str | None = None, **reading: Unpack[ReadKeywords]
+) -> pa.Table:
+    """A path ("-" is standard input), a folder, a glob, a URL, an open file, or a frame, a dict of columns, or a list
+    of dicts or of texts. A database needs a `table` or a `query`.
 
-    The keywords are the fields of `ReadOptions`. Values from text files stay text; typed columns keep their types.
+    Other keywords are the fields of `ReadOptions`. Values from text files stay text; typed columns keep their types.
     """
+    (source,) = with_tables([source], table, query)
     if isinstance(source, str | os.PathLike):
-        name = files.display_name(source)
-        with blaming(name):
-            data = files.load(source)
-        return read_bytes(data, name, **reading)
+        from samegrain.tables.connectors.sources import gather, open_source
+
+        return gather(open_source(source, reading), reading)
     if hasattr(source, "read"):
         name = str(getattr(source, "name", "the file"))
         with blaming(name):
@@ -48,15 +51,14 @@ def read_table(source: Any, **reading: Unpack[ReadKeywords]) -> pa.Table:
             data, reading = data.encode(errors="surrogatepass"), {**reading, "encoding": "utf-8"}
         return read_bytes(data, name, **reading)
     with blaming("the table"):
-        return _checked(from_frame(source), ReadOptions(**reading))
+        return checked(from_frame(source), ReadOptions(**reading))
 
 
 def read_bytes(data: bytes, name: str, **reading: Unpack[ReadKeywords]) -> pa.Table:
     """The contents of a file. Its name serves for messages, and its extension for telling text formats apart."""
-    told = ReadOptions(**reading)
-    how = dataclasses.replace(told, note=lambda sentence: told.note(f"{name}: {sentence}"))
+    how = ReadOptions(**reading).about(name)
     with blaming(name):
-        table = _checked(_parse(files.unpack(data), formats.extension(name), how), how)
+        table = checked(_parse(files.unpack(data), formats.extension(name), how), how)
         if not table.num_rows:
             raise InvalidInput("it has a header and no records.", "EMPTY_FILE")
         return table
@@ -113,7 +115,8 @@ def _text_format(text: bytes, extension: str, reading: ReadOptions) -> str:
     return "lines"
 
 
-def _checked(table: pa.Table, reading: ReadOptions) -> pa.Table:
+def checked(table: pa.Table, reading: ReadOptions) -> pa.Table:
+    """Within the limits, and with distinct names."""
     if not table.num_columns:
         raise InvalidInput("it is empty.", "EMPTY_FILE")
     limits.check_shape(table.num_rows, table.num_columns)

@@ -8,16 +8,25 @@ from typing import BinaryIO, cast
 import pyarrow as pa
 
 from samegrain.tables import formats
-from samegrain.tables.destination import Writer, save
+from samegrain.tables.connectors.interface import WriteOptions
+from samegrain.tables.connectors.sinks import open_sink
+from samegrain.tables.connectors.urls import with_out_table
+from samegrain.tables.destination import Writer
 from samegrain.tables.files import FilePath
 from samegrain.tables.formats.text_rows import delimited_rows, json_rows
 from samegrain.tables.frames import ID_COLUMNS, for_pandas, without_views
 from samegrain.tables.text import spelled
 
 
-def write_table(table: pa.Table, path: FilePath) -> None:
-    """Atomically, in the format that the extension names. "-" is standard output, as CSV."""
-    save({path: table_writer(table, path)})
+def write_table(
+    table: pa.Table, path: FilePath, *, out_table: str | None = None, format: str | None = None, replace: bool = False
+) -> None:
+    """Atomically, to a file or an object in the format that its extension names, or to a database's `out_table`.
+
+    "-" is standard output, as CSV. A database's table that exists is replaced only with `replace`.
+    """
+    sink = open_sink(with_out_table(os.fspath(path), out_table), WriteOptions(format=format, replace=replace))
+    sink.write(table.schema, table.to_batches())
 
 
 def table_bytes(table: pa.Table, format: str) -> bytes:
@@ -28,7 +37,7 @@ def table_bytes(table: pa.Table, format: str) -> bytes:
 
 def table_writer(table: pa.Table, path: FilePath, format: str | None = None) -> Writer:
     """For `destination.save`."""
-    form = formats.checked(format, formats.WRITTEN) if format else formats.output_format(path)
+    form = formats.output_format(path, format)
 
     def write(stream: BinaryIO) -> None:
         if not os.fspath(path).lower().endswith(".gz"):

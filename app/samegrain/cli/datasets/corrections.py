@@ -18,12 +18,12 @@ from samegrain.cli.datasets.arguments import (
     record_key,
 )
 from samegrain.cli.progress import note, stopping_cleanly
-from samegrain.cli.resolve.options import Rules, grouped
+from samegrain.cli.resolve.options import OutTable, Replace, Rules, Tables, grouped
+from samegrain.cli.resolve.outputs import Outputs
 from samegrain.client import Client
 from samegrain.errors import InvalidInput, WrongState
 from samegrain.proto.v1.datasets_pb2 import VERDICT_SAME
 from samegrain.report.changes import change_sentences
-from samegrain.tables import formats
 from samegrain.tables.destination import check_outputs, save
 from samegrain.tables.files import STANDARD_STREAM
 
@@ -36,16 +36,16 @@ def review(
     out: Annotated[
         str, Option("--out", "-o", metavar="FILE", help="The extension gives the format.")
     ] = STANDARD_STREAM,
+    out_table: OutTable = None,
+    replace: Replace = False,
     pairs: Annotated[int, Option(metavar="N", min=1, help="How many to list.")] = 50,
     across_sources: Annotated[bool, Option("--across-sources", help="Only pairs of two different sources.")] = False,
 ) -> None:
     """Write the pairs that would teach the model most. Fill in the column `match`, for `decide --file`."""
     import pyarrow as pa
 
-    from samegrain.tables.write import table_writer
-
-    formats.output_format(out)
-    check_outputs([out])
+    outputs = Outputs(out=out, out_table=out_table, replace=replace)
+    outputs.check()
     found = sg.datasets.review(name, pairs, across_sources=across_sources)
     sides = {"left": [pair.first for pair in found], "right": [pair.second for pair in found]}
     table: dict[str, list[Any]] = {f"{side}_id": [f"{r.source}:{r.id}" for r in own] for side, own in sides.items()}
@@ -54,13 +54,15 @@ def review(
         for side, own in sides.items():
             header = f"{side}_input_id" if column == "id" else f"{side}_{column}"
             table[header] = [record.values.get(column, "") for record in own]
-    save({out: table_writer(pa.table(table), out)})
+    outputs.write_table(pa.table(table))
 
 
 @connected
+@grouped
 def decide(
     sg: Client,
     name: Name,
+    tables: Tables,
     verdict: Annotated[str, Argument(metavar="[same|different|forget]", show_default=False)] = "",
     records: Annotated[list[str] | None, Argument(metavar="[SOURCE:ID SOURCE:ID]")] = None,
     file: Annotated[str | None, Option(help="Instead, many pairs: left_id, right_id and match (yes or no).")] = None,
@@ -72,7 +74,7 @@ def decide(
     """Say that two records are the same thing, or are not. It overrides the model until it is forgotten."""
     verdicts = {"same": True, "different": False, "forget": None}
     pairs: Sequence[tuple[str, str, bool | None]]
-    if file and not verdict:
+    if (file := tables.locate_one(file)) and not verdict:
         from samegrain.tables.labels import read_answers
 
         pairs, _, sample = read_answers([file], note=note)

@@ -8,12 +8,11 @@ from typer import Argument, Option
 from samegrain.cli.connection import connected
 from samegrain.cli.datasets.arguments import Name, Rules, ShardBy, WithErased
 from samegrain.cli.progress import note, stopping_cleanly
-from samegrain.cli.resolve.options import one_of
+from samegrain.cli.resolve.options import OutTable, Replace, one_of
+from samegrain.cli.resolve.outputs import Outputs
 from samegrain.client import Client
 from samegrain.tables import formats
-from samegrain.tables.destination import check_outputs, save
 from samegrain.tables.files import STANDARD_STREAM
-from samegrain.tables.shards import check_sharded, shard_writers
 
 
 @connected
@@ -24,6 +23,8 @@ def export(
     out: Annotated[
         str, Option("--out", "-o", metavar="FILE", help="With {shard} in its name, one for each shard.")
     ] = STANDARD_STREAM,
+    out_table: OutTable = None,
+    replace: Replace = False,
     out_format: Annotated[str | None, Option(metavar="NAME", help=one_of(formats.WRITTEN))] = None,
     golden: Annotated[bool, Option("--golden", help="One record for each entity.")] = False,
     rule: Rules = None,
@@ -31,11 +32,10 @@ def export(
     shard_by: ShardBy = "",
 ) -> None:
     """Write every record with its entity_id, or one golden record for each entity."""
-    form = formats.checked(out_format, formats.WRITTEN) if out_format else formats.output_format(out)
-    check_sharded(out, [])
-    check_outputs([out])
+    outputs = Outputs(out=out, out_table=out_table, replace=replace, out_format=out_format)
+    outputs.check()
     table = sg.datasets.export(name, golden=golden, rules=rule or (), provenance=provenance, shard_by=shard_by)
-    save(shard_writers(table, out, form))
+    outputs.write_table(table)
 
 
 @connected

@@ -9,21 +9,23 @@ from samegrain.cli.connection import connected
 from samegrain.cli.datasets.arguments import AsJson, Name, ShardBy, WithErased
 from samegrain.cli.datasets.printing import as_json, print_json, print_rows
 from samegrain.cli.progress import note, progress_bar, stopping_cleanly
+from samegrain.cli.resolve.options import OutTable, Tables, grouped
+from samegrain.cli.resolve.outputs import Outputs
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
-from samegrain.tables.destination import check_outputs
 from samegrain.tables.files import STANDARD_STREAM
-from samegrain.tables.formats import output_format
 
 if TYPE_CHECKING:
     from samegrain.proto.v1.datasets_pb2 import MatchCandidate
 
 
 @connected
+@grouped
 @stopping_cleanly()
 def match(
     sg: Client,
     name: Name,
+    tables: Tables,
     values: Annotated[list[str] | None, Argument(metavar="COLUMN=VALUE...", help="The record.")] = None,
     file: Annotated[str | None, Option(help="Instead, every record of a file. Prints a JSON line for each.")] = None,
     top: Annotated[
@@ -32,6 +34,7 @@ def match(
     out: Annotated[
         str | None, Option("--out", "-o", metavar="FILE", help="With --file: write that table here; --top is 1.")
     ] = None,
+    out_table: OutTable = None,
     limit: Annotated[int, Option(metavar="N", min=1, help="The most entities for a record.")] = 3,
     source: Annotated[str, Option(metavar="NAME", show_default=False, help="The source whose columns it has.")] = "",
     with_values: Annotated[bool, Option("--with-values", help="Also show each entity's closest record.")] = False,
@@ -39,7 +42,10 @@ def match(
     id: Annotated[str | None, Option("--id", metavar="ID", help="With --resolve: the record's own id.")] = None,
     patch: Annotated[bool, Option("--patch", help="With --resolve: keep stored values that it leaves out.")] = False,
     replace: Annotated[
-        bool, Option("--replace", help="With --resolve: clear stored values that it leaves out.")
+        bool,
+        Option(
+            "--replace", help="With --resolve: clear stored values that it leaves out. With --out: replace a table."
+        ),
     ] = False,
     request_id: Annotated[
         str, Option(metavar="TEXT", show_default=False, help="With --resolve: a repeat gets the first answer.")
@@ -55,13 +61,22 @@ def match(
         raise InvalidInput(
             "--resolve needs --source and takes no --with-values; --id is for one record of it.", "INVALID_OPTIONS"
         )
-    writing: dict[str, Any] = {"patch": patch, "replace": replace, "request_id": request_id, "with_erased": with_erased}
+    file, outputs = tables.locate_one(file), Outputs(out=out or STANDARD_STREAM, out_table=out_table, replace=replace)
+    writing: dict[str, Any] = {
+        "patch": patch,
+        "replace": replace and not out,
+        "request_id": request_id,
+        "with_erased": with_erased,
+    }
     if not resolve and (given := [flag for flag, value in writing.items() if value]):
         raise InvalidInput(f"--{given[0].replace('_', '-')} needs --resolve.", "INVALID_OPTIONS")
-    if top or out:
+    if top or out or out_table:
         if not file or resolve or json:
             raise InvalidInput("--top and --out need --file, and take no --resolve or --json.", "INVALID_OPTIONS")
-        _look_up(sg, name, file, out or STANDARD_STREAM, top=top or 1, source=source, shard_by=shard_by)
+        outputs.check([file])
+        outputs.write_table(
+            sg.datasets.lookup(name, _read(file), top=top or 1, source=source, shard_by=shard_by, note=note)
+        )
         return
     records: Any = _read(file) if file else [_record(values or ())]
     with progress_bar(quiet=True):
@@ -86,14 +101,6 @@ def match(
             print_json({"candidates": [as_json(candidate) for candidate in candidates]})
     else:
         _print(found[0])
-
-
-def _look_up(sg: Client, name: str, file: str, out: str, **asked: Any) -> None:
-    from samegrain.tables.write import write_table
-
-    output_format(out)
-    check_outputs([out], [file])
-    write_table(sg.datasets.lookup(name, _read(file), note=note, **asked), out)
 
 
 def _read(path: str) -> Any:

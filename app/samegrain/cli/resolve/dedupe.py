@@ -1,7 +1,7 @@
 """`samegrain dedupe` and `samegrain link`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,13 +13,19 @@ from samegrain.cli.resolve.options import Inputs, Keeping, Matching, Running, gr
 from samegrain.cli.resolve.outputs import NO_RECIPE, Outputs
 from samegrain.client import Client
 from samegrain.errors import InvalidInput, WrongState
-from samegrain.tables.files import display_name
+from samegrain.tables.files import input_name
 from samegrain.tables.shards import NO_SHARDS, PLACE
 
 if TYPE_CHECKING:
     from samegrain.client.jobs.result import Result
 
-File = Annotated[str, Argument(help="CSV, Parquet, JSON Lines, xlsx or one record a line; - for standard input.")]
+File = Annotated[
+    str,
+    Argument(
+        help="CSV, Parquet, JSON Lines, xlsx or one record a line; - for standard input. "
+        "Or a folder, a glob, or the URL of a bucket or a database."
+    ),
+]
 
 
 @connected
@@ -70,16 +76,21 @@ def _resolve(
         raise InvalidInput(NO_RECIPE, "INVALID_OPTIONS")
     if PLACE in outputs.out and (keeping.dry_run or not keeping.shard_by):
         raise InvalidInput(NO_SHARDS, "INVALID_OPTIONS")
-    outputs.check([*paths, *matching.files])
-    names = [*map(display_name, paths)]
+    if keeping.dataset and outputs.by_coordinator and outputs.needs_records:
+        raise InvalidInput("A load that writes to a connection has no other outputs with records.", "INVALID_OPTIONS")
+    paths = inputs.locate(paths)
+    outputs.check([*paths, *matching.files], new_job=True)
+    names = [*map(input_name, paths)]
     options = matching.options(**outputs.needs, **vars(keeping)).for_inputs(names)
-    tables = inputs.read(paths)
-    outputs.check_rows(sum(map(len, tables)))
+    tables = inputs.for_job(paths)
+    outputs.check_rows(sum(len(table) for table in tables if isinstance(table, Sized)))
+    outputs.note_row_numbers(paths, options)
+    keywords = vars(running) | outputs.by_coordinator
 
     def run(**more: bool) -> "Result":
         job: Callable[..., Result] = sg.dedupe if len(tables) == 1 else sg.link
         with progress_bar(outputs.quiet) as progress:
-            return job(*tables, options=options, names=names, progress=progress, **vars(running), **more)
+            return job(*tables, options=options, names=names, progress=progress, **keywords, **more)
 
     try:
         result = run()

@@ -7,11 +7,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from samegrain.cli.progress import note
+from samegrain.cli.resolve.options import Tables, grouped
 
 
+@grouped
 def evaluate(
     out: Annotated[str, Argument(help="What dedupe or link wrote.")],
     truth: Annotated[str, Argument(help="Each record's id and entity, or pairs: left_id, right_id and match.")],
+    tables: Tables,
     id: Annotated[str | None, Option(metavar="COLUMN", help="Names the records in OUT; LEFT=RIGHT for a link.")] = None,
     entity: Annotated[str | None, Option(metavar="COLUMN", help="Names the real thing in TRUTH.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
@@ -20,6 +23,7 @@ def evaluate(
     from samegrain.matching import evaluation
     from samegrain.tables.read import read_table
 
+    out, truth = tables.locate([out, truth])
     result = read_table(out, note=note)
     found = evaluation.evaluate(result, read_table(truth, note=note), id=id, entity=entity)
     if isinstance(found, evaluation.Evaluation) and found.records < len(result):

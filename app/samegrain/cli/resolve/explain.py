@@ -13,7 +13,7 @@ from samegrain.cli.progress import progress_bar, stopping_cleanly
 from samegrain.cli.resolve.options import Inputs, Matching, grouped
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
-from samegrain.tables.files import display_name
+from samegrain.tables.files import input_name
 
 
 @connected
@@ -38,7 +38,8 @@ def explain(
     if len(words) < 3:
         raise InvalidInput("Give the files, then the ids of two records.", "INVALID_OPTIONS")
     *paths, left_id, right_id = words
-    options, tables, names = matching.options(top=top), inputs.read(paths), [*map(display_name, paths)]
+    paths = inputs.locate(paths)
+    options, tables, names = matching.options(top=top), inputs.for_job(paths), [*map(input_name, paths)]
     with progress_bar() as progress:
         found = sg.explain(*tables, left_id, right_id, options=options, names=names, progress=progress)
     if as_json:

@@ -1,20 +1,19 @@
 """`samegrain job`."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from samegrain.cli.connection import connected
 from samegrain.cli.progress import progress_bar, stopping_cleanly
-from samegrain.cli.resolve.options import Inputs, Keeping, Matching, Running, grouped
+from samegrain.cli.resolve.options import Inputs, Keeping, Matching, OutTable, Replace, Running, grouped
 from samegrain.cli.resolve.outputs import REVIEW_SAMPLE, Outputs
 from samegrain.client import Client
-from samegrain.client.jobs import JobStatus, ServerFile
-from samegrain.errors import InvalidInput
+from samegrain.client.jobs import JobStatus
 from samegrain.report.summary import aligned, duration, printable, worker_lines
-from samegrain.tables.files import display_name
+from samegrain.tables.files import input_name
 
 app = typer.Typer(help="Submit jobs to a cluster, and come back for them.")
 
@@ -39,18 +38,24 @@ def submit(
     ] = False,
     review_sample: Annotated[int, Option(metavar="N", min=0, help=REVIEW_SAMPLE)] = 0,
     request_id: Annotated[str, Option(metavar="TEXT", help="Submitting it again gives the same job.")] = "",
+    out: Annotated[
+        str | None, Option("--out", "-o", metavar="connection://NAME", help="Where the job writes its table.")
+    ] = None,
+    out_table: OutTable = None,
+    out_format: Annotated[str | None, Option(metavar="NAME", help="Of --out, whatever its name.")] = None,
+    replace: Replace = False,
     wait: Annotated[bool, Option("--wait", help="Stay until it has finished. Embedded, this is always so.")] = False,
 ) -> None:
     """Start a job, and print its id."""
-    if on_server and inputs != Inputs():
-        raise InvalidInput("The coordinator works out a file's form for itself: upload it to say.", "INVALID_OPTIONS")
+    files = inputs.locate(files)
+    writing: dict[str, Any] = {"out": out, "out_table": out_table, "out_format": out_format, "replace": replace}
     with stopping_cleanly():
         options = matching.options(
             keep_pairs=keep_pairs, review=review_pairs, review_sample=review_sample, top=top, **vars(keeping)
         )
-        sources = map(ServerFile, files) if on_server else inputs.read(files)
-        names = [display_name(file) for file in files]
-        job = sg.jobs.submit(*sources, options=options, request_id=request_id, names=names, **vars(running))
+        sources = inputs.for_job(files, on_server)
+        names = [input_name(file) for file in files]
+        job = sg.jobs.submit(*sources, options=options, request_id=request_id, names=names, **vars(running), **writing)
         print(job.id, flush=True)
         if wait or sg.transport.embedded:
             with progress_bar() as progress:
@@ -83,6 +88,7 @@ def status(sg: Client, id: Id) -> None:
         "state": job.state,
         "owner": job.owner,
         "inputs": ", ".join(job.inputs),
+        "output": job.output,
         "balancer": job.balancer,
         "submitted": _submitted(job),
         "time": duration(job.elapsed_s),

@@ -1,17 +1,18 @@
 """`samegrain lookup`."""
 
+from collections.abc import Sized
 from typing import Annotated
 
 from typer import Argument, Option
 
 from samegrain.cli.connection import connected
 from samegrain.cli.progress import progress_bar, stopping_cleanly
-from samegrain.cli.resolve.options import Inputs, Matching, Running, grouped, one_of
+from samegrain.cli.resolve.options import Inputs, Matching, OutTable, Replace, Running, grouped, one_of
 from samegrain.cli.resolve.outputs import Outputs
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
 from samegrain.matching.options import MAX_TOP
-from samegrain.tables.files import STANDARD_STREAM, display_name
+from samegrain.tables.files import STANDARD_STREAM, input_name
 from samegrain.tables.formats import WRITTEN
 from samegrain.tables.shards import NO_SHARDS, PLACE
 
@@ -30,6 +31,8 @@ def lookup(
     out: Annotated[
         str, Option("--out", "-o", metavar="FILE", help="The extension gives the format.")
     ] = STANDARD_STREAM,
+    out_table: OutTable = None,
+    replace: Replace = False,
     out_format: Annotated[
         str | None, Option(metavar="NAME", help=f"Of --out, whatever its name. {one_of(WRITTEN)}")
     ] = None,
@@ -43,12 +46,22 @@ def lookup(
     """
     if PLACE in out:
         raise InvalidInput(NO_SHARDS, "INVALID_OPTIONS")
-    outputs = Outputs(out=out, out_format=out_format, save_recipe=save_recipe, report=report, quiet=quiet)
-    paths = [queries, master]
-    outputs.check([*paths, *matching.files])
-    options, tables = matching.options(top=top), inputs.read(paths)
-    outputs.check_rows(top * len(tables[0]))
+    outputs = Outputs(
+        out=out,
+        out_table=out_table,
+        replace=replace,
+        out_format=out_format,
+        save_recipe=save_recipe,
+        report=report,
+        quiet=quiet,
+    )
+    paths = inputs.locate([queries, master])
+    outputs.check([*paths, *matching.files], new_job=True)
+    options, tables = matching.options(top=top), inputs.for_job(paths)
+    outputs.check_rows(top * len(tables[0]) if isinstance(tables[0], Sized) else 0)
+    outputs.note_row_numbers(paths, options)
+    keywords = vars(running) | outputs.by_coordinator
     with progress_bar(quiet) as progress:
-        names = [*map(display_name, paths)]
-        result = sg.lookup(tables[0], tables[1], options, names=names, progress=progress, **vars(running))
+        names = [*map(input_name, paths)]
+        result = sg.lookup(tables[0], tables[1], options, names=names, progress=progress, **keywords)
     outputs.write(result)

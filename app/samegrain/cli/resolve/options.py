@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from samegrain.cli.progress import note
+from samegrain.client.jobs import ServerFile
 from samegrain.errors import InvalidInput
 from samegrain.matching.options import ALL_KINDS, CLUSTERINGS, DUPLICATES, SCORERS, Options
+from samegrain.tables.connectors.urls import is_connection, with_tables
 from samegrain.tables.files import STANDARD_STREAM, read_text
 from samegrain.tables.formats import FORMATS
 from samegrain.tables.options import ReadKeywords
@@ -49,9 +51,30 @@ def one_of(names: Sequence[str]) -> str:
     return f"One of {', '.join(names)}."
 
 
+OutTable = Annotated[str | None, Option(metavar="NAME", help="The table to write, if --out is a database.")]
+Replace = Annotated[bool, Option("--replace", help="Replace a database's table if it exists.")]
+
+
 @dataclass(frozen=True, kw_only=True)
-class Inputs:
-    """How to read the files."""
+class Tables:
+    """What to read from the inputs that are databases."""
+
+    table: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A database's TABLE or SCHEMA.TABLE. Once, or once for each.")
+    ] = None
+    query: Annotated[list[str] | None, Option(metavar="SQL", help="Instead of --table, a SELECT.")] = None
+
+    def locate(self, paths: Sequence[str]) -> list[str]:
+        """With each database's table or query in its URL."""
+        return with_tables(paths, self.table, self.query)
+
+    def locate_one(self, path: str | None) -> str | None:
+        return self.locate([path or ""])[0] or None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs(Tables):
+    """How to read the files. The methods take paths as `locate` gives them."""
 
     format: Annotated[str | None, Option(metavar="NAME", help=f"Of the input. {one_of(FORMATS)}")] = None
     sheet: Annotated[
@@ -70,6 +93,18 @@ class Inputs:
     def read(self, paths: Sequence[str]) -> "list[pa.Table]":
         from samegrain.tables.read import read_table
 
+        return [read_table(path, **reading) for path, reading in self._readings(paths)]
+
+    def for_job(self, paths: Sequence[str], on_server: bool = False) -> "list[pa.Table | ServerFile]":
+        """Connections are left for the coordinator to read."""
+        from samegrain.tables.read import read_table
+
+        return [
+            ServerFile(path, reading) if on_server or is_connection(path) else read_table(path, **reading)
+            for path, reading in self._readings(paths)
+        ]
+
+    def _readings(self, paths: Sequence[str]) -> list[tuple[str, ReadKeywords]]:
         if paths.count(STANDARD_STREAM) > 1:
             raise InvalidInput("Only one of the files can be standard input.", "INVALID_OPTIONS")
         sheets, encodings = _for_each(paths, "sheet", self.sheet), _for_each(paths, "encoding", self.encoding)
@@ -80,7 +115,7 @@ class Inputs:
             "note": note,
         }
         return [
-            read_table(path, **alike | {"sheet": sheet, "encoding": encoding})
+            (path, alike | {"sheet": sheet, "encoding": encoding})
             for path, sheet, encoding in zip(paths, sheets, encodings, strict=True)
         ]
 
@@ -142,14 +177,14 @@ class Matching(Rules):
         Path | None, Option(metavar="FILE.toml", help="What you know of the data, or a saved recipe to replay.")
     ] = None
     labels: Annotated[
-        list[Path] | None,
+        list[str] | None,
         Option(metavar="FILE", help="Pairs to learn from: left_id, right_id and match (yes, no or not sure)."),
     ] = None
-    must_match: Annotated[Path | None, Option(metavar="FILE", help="Pairs to keep together: left_id, right_id.")] = None
-    never_match: Annotated[Path | None, Option(metavar="FILE", help="Pairs to keep apart: left_id, right_id.")] = None
+    must_match: Annotated[str | None, Option(metavar="FILE", help="Pairs to keep together: left_id, right_id.")] = None
+    never_match: Annotated[str | None, Option(metavar="FILE", help="Pairs to keep apart: left_id, right_id.")] = None
 
     @property
-    def files(self) -> list[Path]:
+    def files(self) -> list[str | Path]:
         return [path for path in (self.recipe, *(self.labels or ()), self.must_match, self.never_match) if path]
 
     def options(self, **more: Any) -> Options:

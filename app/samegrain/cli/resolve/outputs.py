@@ -8,15 +8,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from samegrain.cli.progress import note
-from samegrain.cli.resolve.options import one_of
+from samegrain.cli.resolve.options import OutTable, Replace, one_of
 from samegrain.errors import InvalidInput
 from samegrain.tables import formats
-from samegrain.tables.destination import check_outputs, save
-from samegrain.tables.files import STANDARD_STREAM, FilePath
-from samegrain.tables.shards import check_sharded, shard_writers
+from samegrain.tables.connectors.interface import WriteOptions
+from samegrain.tables.connectors.sinks import check_all, open_sink, rows_of, write_all
+from samegrain.tables.connectors.urls import is_connection, parse, with_out_table
+from samegrain.tables.destination import Writer
+from samegrain.tables.files import STANDARD_STREAM, FilePath, display_name
+from samegrain.tables.shards import by_shard, check_sharded
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from samegrain.client.jobs.result import Result
+    from samegrain.matching.options import Options
 
 REVIEW_PAIRS = 100
 REVIEW_SAMPLE = "List so many random pairs for review instead. Their answers give an estimate of precision and recall."
@@ -27,8 +33,10 @@ NO_RECIPE = "With --scorer nothing is learned, so there is no recipe to save."
 class Outputs:
     out: Annotated[
         str,
-        Option("--out", "-o", metavar="FILE", help="Every row, with its cluster. The extension gives the format."),
+        Option("--out", "-o", metavar="FILE", help="Every row, with its cluster. A file's extension gives the format."),
     ] = STANDARD_STREAM
+    out_table: OutTable = None
+    replace: Replace = False
     out_format: Annotated[
         str | None, Option(metavar="NAME", help=f"Of --out, whatever its name. {one_of(formats.WRITTEN)}")
     ] = None
@@ -51,48 +59,73 @@ class Outputs:
         review = self.review_pairs if self.review and not self.review_sample else 0
         return {"keep_pairs": self.pairs is not None, "review": review, "review_sample": self.review_sample}
 
-    def _tables(self) -> list[tuple[str, str]]:
-        """The path and the format of each output that is a table."""
-        named = self.out_format and formats.checked(self.out_format, formats.WRITTEN)
-        others = [(path, formats.output_format(path)) for path in (self.pairs, self.unique, self.review) if path]
-        return [(self.out, named or formats.output_format(self.out)), *others]
+    @property
+    def by_coordinator(self) -> dict[str, Any]:
+        """The keywords with which a job writes --out itself, if that is a connection."""
+        asked = {"out": self._main[0], "replace": self.replace, "out_format": self.out_format}
+        return asked if is_connection(self.out) else {}
 
-    def check(self, inputs: Sequence[FilePath] = ()) -> None:
-        """Before any work."""
+    @property
+    def _main(self) -> tuple[str, WriteOptions]:
+        return with_out_table(self.out, self.out_table), WriteOptions(format=self.out_format, replace=self.replace)
+
+    @property
+    def _others(self) -> dict[str, tuple[str, WriteOptions]]:
+        """The other outputs that are tables, by the part of a `Result` that they hold."""
+        paths = {"pairs": self.pairs, "unique": self.unique, "review": self.review}
+        return {part: (path, WriteOptions(replace=self.replace)) for part, path in paths.items() if path}
+
+    @property
+    def needs_records(self) -> bool:
+        """Besides for --out."""
+        return bool(self._others or self.report)
+
+    def check(self, inputs: Sequence[FilePath] = (), *, new_job: bool = False) -> None:
+        """Before any work. Only a `new_job` can write to a connection, which the coordinator checks."""
         if self.review_sample and not self.review:
             raise InvalidInput("--review-sample lists its pairs in --review FILE: give that too.", "INVALID_OPTIONS")
-        tables = self._tables()
-        paths = [path for path, _ in tables] + [path for path in (self.save_recipe, self.report) if path]
-        check_outputs(paths, inputs)
-        check_sharded(self.out, [*inputs, *paths[1:]])
-        if {(STANDARD_STREAM, "parquet"), (STANDARD_STREAM, "xlsx")} & {*tables} and sys.stdout.isatty():
+        others, files = [*self._others.values()], [path for path in (self.save_recipe, self.report) if path]
+        tables = others if new_job and self.by_coordinator else [self._main, *others]
+        check_sharded(self._main[0], [*inputs, *(path for path, _ in others), *files])
+        check_all(tables, inputs, files)
+        shown = {open_sink(path, how).format for path, how in tables if path == STANDARD_STREAM}
+        if shown & {"parquet", "xlsx"} and sys.stdout.isatty():
             raise InvalidInput("That format is not for a terminal. Name a file with -o.", "INVALID_OPTIONS")
 
     def check_rows(self, rows: int) -> None:
-        if self._tables()[0][1] == "xlsx":
+        if not self.by_coordinator and open_sink(*self._main).format == "xlsx":
             from samegrain.tables.formats.workbook import check_fits
 
             check_fits(rows)
 
+    def note_row_numbers(self, paths: Sequence[str], options: "Options") -> None:
+        by_number = self.pairs or self.review or options.labels or options.must_match or options.never_match
+        urls = [url for path in paths if (url := parse(path))]
+        if by_number and not options.id and any(url.table or url.query for url in urls):
+            note("Pairs name records by row number, which may change in a database. Name them with --id COLUMN.")
+
+    def write_table(self, table: "pa.Table") -> None:
+        """For a command that has only --out."""
+        write_all(by_shard(table, *self._main))
+
     def write(self, result: "Result") -> None:
         """All the files or none, and then the summary."""
         from samegrain.tables.results import moved_columns
-        from samegrain.tables.write import table_writer
 
-        writers = shard_writers(result.table, self.out, self.out_format)
-        for path, part in ((self.pairs, "pairs"), (self.unique, "unique"), (self.review, "review")):
-            if path:
-                writers[path] = table_writer(getattr(result, part), path)
+        tables = {} if self.by_coordinator else by_shard(result.table, *self._main)
+        tables |= {open_sink(*output): rows_of(getattr(result, part)) for part, output in self._others.items()}
+        files: dict[FilePath, Writer] = {}
         if self.save_recipe:
             if (recipe := result.recipe) is None:
                 raise InvalidInput(NO_RECIPE, "NOT_KEPT")
-            writers[self.save_recipe] = lambda stream: stream.write(recipe.encode())
+            files[self.save_recipe] = lambda stream: stream.write(recipe.encode())
         if self.report:
-            writers[self.report] = lambda stream: stream.write(result.report().encode())
-        save(writers)
+            files[self.report] = lambda stream: stream.write(result.report().encode())
+        write_all(tables, files)
 
-        for old, new in moved_columns(result.inputs, result.resolution).items():
+        for old, new in ({} if self.by_coordinator else moved_columns(result.inputs, result.resolution)).items():
             note(f"The result adds its own {old.lower()}, so the input's column {old!r} is written as {new!r}.")
         if not self.quiet:
-            written = [str(path) for path in writers if path != STANDARD_STREAM]
-            print(result.describe(written), file=sys.stderr)
+            written = [result.status.output, *(sink.name for sink in tables), *map(display_name, files)]
+            stream = display_name(STANDARD_STREAM)
+            print(result.describe([name for name in written if name and name != stream]), file=sys.stderr)

@@ -16,9 +16,10 @@ from typer import Argument, Context, Option
 
 from samegrain.cli.connection import connected
 from samegrain.cli.progress import note, progress_bar
-from samegrain.cli.resolve.options import Inputs, Matching, grouped
+from samegrain.cli.resolve.options import Inputs, Matching, Tables, grouped
 from samegrain.client import Client
 from samegrain.errors import InvalidInput
+from samegrain.tables.connectors.urls import without_secrets
 from samegrain.tables.files import STANDARD_STREAM, counted, located
 
 if TYPE_CHECKING:
@@ -90,8 +91,11 @@ def _subject(
         if (matching, inputs) != (Matching(), Inputs()):
             raise InvalidInput("A dataset has its own options: change them on the page.", "INVALID_OPTIONS")
         return Dataset(sg, dataset, labels or Path(f"{dataset}.dataset.labels.csv"), connection)
-    flags = _flags(vars(inputs), vars(inputs)) + _flags(vars(matching), ("must_match", "never_match")) + connection
-    tables = inputs.read(files)
+    reading = [name for name in vars(inputs) if name not in vars(Tables())]  # those two go into the URLs
+    pairs = {name: without_secrets(path) for name in ("must_match", "never_match") if (path := getattr(matching, name))}
+    flags = _flags(vars(inputs), reading) + _flags(pairs, pairs) + connection
+    tables = inputs.read(files := inputs.locate(files))
+    files = [*map(without_secrets, files)]
     labels = labels or default_labels(files, tables, matching.id, inputs.sheet or ())
     subject = Files(sg, tables, matching.options(), labels, Origin(files, flags, matching.recipe))
     if subject.settings.exists():

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,10 +11,13 @@ from samegrain.cli.route.inputs import (
     Encoding,
     KeyColumn,
     MapName,
+    Query,
+    Table,
     agreed,
     at_terminal,
     by_shard,
     listed,
+    located,
     note,
     read_keys,
     typed_key,
@@ -42,7 +44,7 @@ Stage = Annotated[bool, typer.Option("--stage", help="Open the change, to commit
 Confirm = Annotated[bool, typer.Option("--confirm", help="Move keys without staging, or needlessly many.")]
 Wait = Annotated[float, typer.Option(min=0, help="How long to wait for clients that are behind.")]
 Replicas = Annotated[int, typer.Option(min=1, metavar="N", help="With --file: each key is kept on N shards.")]
-KeysFile = Annotated[Path | None, typer.Option("--file", help="Preview, and print the keys of this file that move.")]
+KeysFile = Annotated[str | None, typer.Option("--file", help="Preview, and print the keys of this file that move.")]
 
 
 def _run(
@@ -54,6 +56,8 @@ def _run(
     file: KeysFile = None,
     column: KeyColumn = None,
     encoding: Encoding = None,
+    table: Table = None,
+    query: Query = None,
     replicas: Replicas = 1,
     stage: Stage = False,
     confirm: Confirm = False,
@@ -61,7 +65,9 @@ def _run(
     wait_s: Wait = WAIT_S,
 ) -> None:
     if preview or file:
-        return _show_preview(sg, name, change, read_keys(file, column, encoding) if file else None, replicas)
+        return _show_preview(
+            sg, name, change, read_keys(located(file, table, query), column, encoding) if file else None, replicas
+        )
     return note(make(sg, name, change, stage=stage, confirm=confirm, expected=expected, wait_s=wait_s))
 
 
@@ -230,10 +236,12 @@ def staged(
     file: KeysFile = None,
     column: KeyColumn = None,
     encoding: Encoding = None,
+    table: Table = None,
+    query: Query = None,
     replicas: Replicas = 1,
 ) -> None:
     """Show what the staged change moves."""
-    _show_preview(sg, name, None, read_keys(file, column, encoding) if file else None, replicas)
+    _show_preview(sg, name, None, read_keys(located(file, table, query), column, encoding) if file else None, replicas)
 
 
 @app.command()

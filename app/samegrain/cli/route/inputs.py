@@ -3,13 +3,13 @@
 import re
 import sys
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from samegrain.errors import InvalidInput
 from samegrain.tables import files, formats
+from samegrain.tables.connectors.urls import with_tables
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 MapName = Annotated[str, typer.Argument(metavar="MAP", help="The map's name.")]
 KeyColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The keys' column, if the file is a table.")]
 LoadColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A column with each key's load.")]
+Table = Annotated[str | None, typer.Option(metavar="NAME", help="If the file is a database: its table.")]
+Query = Annotated[str | None, typer.Option(metavar="SQL", help="Instead of --table, a SELECT.")]
 Encoding = Annotated[str | None, typer.Option(help="The file's encoding, if not Unicode or Windows-1252.")]
 
 # Any other first row counts as a pair, so that at worst a header is reported, and never a misplaced key passed over.
@@ -62,21 +64,28 @@ def by_shard(option: str, values: Sequence[str] | None, shards: Collection[str] 
     return pairs
 
 
-def read_keys(path: Path, column: str | None = None, encoding: str | None = None) -> Any:
+def located(path: str, table: str | None, query: str | None) -> str:
+    return str(with_tables([path], table, query)[0])
+
+
+def _extension(path: str) -> str:
+    """A database, a folder or a glob must name its columns, as Parquet does."""
+    return formats.extension(files.display_name(path)) if files.is_one_file(path) else ".parquet"
+
+
+def read_keys(path: str, column: str | None = None, encoding: str | None = None) -> Any:
     """One key a line, or a column of a table. They come as a list, or as an Arrow array of text."""
-    if column is None and formats.extension(path) not in formats.EXTENSIONS:
+    if column is None and _extension(path) not in formats.EXTENSIONS:
         return files.read_lines(path, encoding)
     table = _read_table(path, encoding=encoding)
     # A lone column's first line may be a key, not a header, and taking it for one would lose it.
-    named_by_format = formats.extension(path) not in (".csv", ".tsv", ".tab", ".xlsx")
+    named_by_format = _extension(path) not in (".csv", ".tsv", ".tab", ".xlsx")
     return _keys(table, column, path, guess=named_by_format)
 
 
-def read_loads(
-    path: Path, column: str | None, load: str | None, encoding: str | None
-) -> tuple[Any, list[float] | None]:
+def read_loads(path: str, column: str | None, load: str | None, encoding: str | None) -> tuple[Any, list[float] | None]:
     """The keys, and their loads if a column is named for them."""
-    if column is None and load is None and formats.extension(path) not in formats.EXTENSIONS:
+    if column is None and load is None and _extension(path) not in formats.EXTENSIONS:
         return read_keys(path, encoding=encoding), None
     from samegrain.matching.columns.names import find_column
 
@@ -88,19 +97,17 @@ def read_loads(
         try:
             loads.append(float(text.replace(",", ".") if len(text.partition(",")[2]) != 3 else text))
         except ValueError:
-            raise InvalidInput(f"the load of record {row:,} in {path} is not a plain number", "INVALID_LOAD") from None
+            raise InvalidInput(
+                f"the load of record {row:,} in {files.display_name(path)} is not a plain number", "INVALID_LOAD"
+            ) from None
     return _keys(table.remove_column(at), column, path, guess=True), loads
 
 
-def read_pairs(path: Path, shards: Collection[str], encoding: str | None) -> list[tuple[str, str]]:
+def read_pairs(path: str, shards: Collection[str], encoding: str | None) -> list[tuple[str, str]]:
     """Columns called key and shard, or else two columns in that order, with or without a header."""
-    from samegrain.tables.read import read_bytes
-
     name = files.display_name(path)
-    with files.blaming(name):
-        data = files.load(path)
-    headed = formats.extension(path) in (".parquet", ".pq", ".json", ".jsonl", ".ndjson")
-    table = read_bytes(data, name, encoding=encoding, header_row=None if headed else 0, note=note)
+    headed = _extension(path) in (".parquet", ".pq", ".json", ".jsonl", ".ndjson")
+    table = _read_table(path, encoding=encoding, header_row=None if headed else 0)
     columns = [_texts(column).to_pylist() for column in table.columns]
     first = [text.strip().lower() for text in (table.column_names if headed else [cells[0] for cells in columns])]
     if "key" in first and "shard" in first:
@@ -115,13 +122,13 @@ def read_pairs(path: Path, shards: Collection[str], encoding: str | None) -> lis
     return [(key, owner.strip()) for key, owner in zip(keys, owners, strict=True)][skipped:]
 
 
-def _read_table(path: Path, **reading: Any) -> "pa.Table":
+def _read_table(path: str, **reading: Any) -> "pa.Table":
     from samegrain.tables.read import read_table
 
     return read_table(path, note=note, **reading)
 
 
-def _keys(table: "pa.Table", column: str | None, path: Path, *, guess: bool) -> Any:
+def _keys(table: "pa.Table", column: str | None, path: str, *, guess: bool) -> Any:
     from samegrain.matching.columns.names import find_column, has_column
 
     if column is not None or has_column(table, "key"):
@@ -129,8 +136,8 @@ def _keys(table: "pa.Table", column: str | None, path: Path, *, guess: bool) -> 
     if guess and table.num_columns == 1:
         return _texts(table.column(0))
     raise InvalidInput(
-        f"say which column of {path} holds the keys, with --column: it has {table.column_names[:20]}. "
-        "A plain list of keys, with no header, should end in .txt",
+        f"say which column of {files.display_name(path)} holds the keys, with --column: "
+        f"it has {table.column_names[:20]}. A plain list of keys, with no header, should end in .txt",
         "UNKNOWN_COLUMN",
     )
 

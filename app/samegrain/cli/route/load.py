@@ -1,13 +1,23 @@
 """The `samegrain route` commands about load: what a map has now, and what each strategy would give."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from samegrain.cli.connection import connected
 from samegrain.cli.route.changes import Confirm, Stage, make
-from samegrain.cli.route.inputs import Encoding, KeyColumn, LoadColumn, MapName, listed, note, read_loads
+from samegrain.cli.route.inputs import (
+    Encoding,
+    KeyColumn,
+    LoadColumn,
+    MapName,
+    Query,
+    Table,
+    listed,
+    located,
+    note,
+    read_loads,
+)
 from samegrain.cli.route.outputs import bar, columns, describe_plan, key_text
 
 if TYPE_CHECKING:
@@ -15,7 +25,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-KeysFile = Annotated[Path, typer.Argument(metavar="KEYS", help="One key a line, or a table. Repeats count as load.")]
+KeysFile = Annotated[str, typer.Argument(metavar="KEYS", help="One key a line, or a table. Repeats count as load.")]
 DRAWN_SHARDS = 32
 DRAWN_KEYS = 10
 
@@ -66,9 +76,11 @@ def report(
     column: KeyColumn = None,
     load: LoadColumn = None,
     encoding: Encoding = None,
+    table: Table = None,
+    query: Query = None,
 ) -> None:
     """Add the load in a file, such as the keys of an access log, to what the router knows."""
-    sg.router.report(name, *read_loads(keys, column, load, encoding))
+    sg.router.report(name, *read_loads(located(keys, table, query), column, load, encoding))
 
 
 @app.command()
@@ -81,11 +93,13 @@ def analyze(
     strategies: Annotated[list[str] | None, typer.Option("--strategy", help="Only these strategies.")] = None,
     fold_case: Annotated[bool, typer.Option("--fold-case", help="Put keys in lower case first.")] = False,
     encoding: Encoding = None,
+    table: Table = None,
+    query: Query = None,
 ) -> None:
     """Compare hashes and strategies on your own keys."""
     from samegrain.hashing import analysis
 
-    found, loads = read_loads(keys, column, load, encoding)
+    found, loads = read_loads(located(keys, table, query), column, load, encoding)
     result = analysis.analyze(
         found, shards, loads=loads, hashes=listed(hashes), strategies=listed(strategies), fold_case=fold_case
     )

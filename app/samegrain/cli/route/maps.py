@@ -3,7 +3,6 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,10 +13,13 @@ from samegrain.cli.route.inputs import (
     Encoding,
     KeyColumn,
     MapName,
+    Query,
+    Table,
     agreed,
     at_terminal,
     by_shard,
     listed,
+    located,
     note,
     read_keys,
     read_pairs,
@@ -132,9 +134,11 @@ def lookup(
     sg: "Client",
     name: MapName,
     keys: Annotated[list[str] | None, typer.Argument(metavar="[KEY]...")] = None,
-    file: Annotated[Path | None, typer.Option(help="One key a line, or a table; - is standard input.")] = None,
+    file: Annotated[str | None, typer.Option(help="One key a line, or a table; - is standard input.")] = None,
     column: KeyColumn = None,
     encoding: Encoding = None,
+    table: Table = None,
+    query: Query = None,
     owners: Annotated[
         bool, typer.Option("--owners", help="Old and new owner; a pair for each salt that moves.")
     ] = False,
@@ -150,7 +154,10 @@ def lookup(
     found = sg.router.map(name, report_load=False)
     if found.held.staged and not (owners or fan_out):
         note(f"{name} has a staged change. These are the old owners; --owners adds the new.")
-    wanted = [*map(typed_key, keys or ()), *(as_list(read_keys(file, column, encoding)) if file else ())]
+    wanted = [
+        *map(typed_key, keys or ()),
+        *(as_list(read_keys(located(file, table, query), column, encoding)) if file else ()),
+    ]
     # Every key is looked up before anything is printed, in batches too small to be worth loading a kernel for.
     printed = []
     for start in range(0, len(wanted), COMPILED_FROM_KEYS - 1):
@@ -187,11 +194,13 @@ def between(
 def verify(
     sg: "Client",
     name: MapName,
-    file: Annotated[Path, typer.Argument(help="A table of existing keys and their shards.")],
+    file: Annotated[str, typer.Argument(help="A table of existing keys and their shards.")],
     encoding: Encoding = None,
+    table: Table = None,
+    query: Query = None,
 ) -> None:
     """Check that the map leaves existing data where it is. Prints each key that it does not: key, file's, map's."""
-    pairs = read_pairs(file, sg.router.get(name).current.names, encoding)
+    pairs = read_pairs(located(file, table, query), sg.router.get(name).current.names, encoding)
     wrong = sg.router.verify(name, pairs)
     for key, listed_shard, shard in wrong:
         print(key_text(key), key_text(listed_shard), shard, sep="\t")

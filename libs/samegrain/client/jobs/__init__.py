@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 from samegrain.client.jobs.options import JobKeywords
 from samegrain.client.jobs.request import Request, ServerFile, prepare
 from samegrain.client.jobs.status import JobStatus
-from samegrain.errors import Cancelled, InvalidInput, NotFound, SamegrainError, Unavailable
+from samegrain.errors import Cancelled, InvalidInput, NotFound, SamegrainError, Unavailable, WrongState
 from samegrain.matching.options import Options
 from samegrain.proto.v1 import jobs_pb2 as pb
 from samegrain.proto.v1.jobs_pb2_grpc import JobServiceStub
 from samegrain.rpc.client.channels import CLOSED
 from samegrain.rpc.paging import all_pages
 from samegrain.rpc.transport import Transport, retry
+from samegrain.tables.connectors.urls import is_connection
 
 if TYPE_CHECKING:
     from samegrain.client.jobs.result import Result
@@ -36,7 +37,7 @@ JOB_SERVICE = pb.DESCRIPTOR.services_by_name["JobService"].full_name
 
 
 class Jobs:
-    """Deduplication and linking jobs. An input is a path, any Arrow-compatible frame, or a `ServerFile`."""
+    """Deduplication and linking jobs. An input is a path, a URL, any Arrow-compatible frame, or a `ServerFile`."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport, self._stub = transport, transport.stub(JobServiceStub)
@@ -103,6 +104,11 @@ class Jobs:
 
     def submit(self, *inputs: Any, options: Options | None = None, **keywords: Unpack[JobKeywords]) -> JobStatus:
         """Start a job on one input or more. Embedded, it runs only until the client is closed."""
+        if keywords.get("out") and not is_connection(keywords["out"]):
+            raise InvalidInput(
+                "A submitted job writes only to a connection://. For other outputs, fetch its result.",
+                "INVALID_OPTIONS",
+            )
         return self._submit(prepare(inputs, options, keywords).upload)
 
     def status(self, id: str | int) -> JobStatus:
@@ -120,24 +126,32 @@ class Jobs:
         return status if status.finished else self._follow(status.id, progress)
 
     def result(self, id: str | int, progress: Progress | None = None) -> Result:
-        """Wait for a job, and fetch its inputs and result. Raises its error if it has failed."""
-        from samegrain.client.jobs.result import Result
-        from samegrain.jobs.messages import reading_of
-        from samegrain.jobs.transfer import read_input, unpack_resolution
+        """Wait for a job, and fetch its inputs and result. Raises its error if it has failed.
+
+        Of a job that wrote its own output, the inputs are fetched only when they are first needed.
+        """
+        from samegrain.client.jobs.result import Deferred, Result
+        from samegrain.jobs.transfer import unpack_resolution
 
         status = _succeeded(self.wait(id, progress))
-        inputs = [
+        inputs = Deferred(lambda: self._inputs(status.id)) if status.output else self._inputs(status.id)
+        options = Options.from_json(bytes(self._fetch(status.id, pb.RESULT_PART_OPTIONS)))
+        return Result(status, inputs, options, unpack_resolution(self._fetch(status.id, pb.RESULT_PART_RESOLUTION)))
+
+    def _inputs(self, id: str) -> builtins.list[Any]:
+        from samegrain.jobs.messages import reading_of
+        from samegrain.jobs.transfer import read_input
+
+        return [
             read_input(
-                self._fetch(status.id, pb.RESULT_PART_INPUT, number),
+                self._fetch(id, pb.RESULT_PART_INPUT, number),
                 given.name,
                 given.arrow,
                 lambda _: None,
                 reading_of(given),
             )
-            for number, given in enumerate(self._stub.GetJob(pb.GetJobRequest(id=status.id)).job.inputs)
+            for number, given in enumerate(self._stub.GetJob(pb.GetJobRequest(id=id)).job.inputs)
         ]
-        options = Options.from_json(bytes(self._fetch(status.id, pb.RESULT_PART_OPTIONS)))
-        return Result(status, inputs, options, unpack_resolution(self._fetch(status.id, pb.RESULT_PART_RESOLUTION)))
 
     def cancel(self, id: str | int) -> JobStatus:
         """Stop a job. One that has already finished stays as it is."""
@@ -154,27 +168,38 @@ class Jobs:
                 self._retry(lambda: self._stub.DeleteJob(request))
 
     def _resolve(self, request: Request, progress: Progress | None) -> Result:
+        result = self._run(request, progress)
+        if request.output:
+            from samegrain.tables.connectors.sinks import write_all
+            from samegrain.tables.shards import by_shard
+
+            write_all(by_shard(result.table, *request.output))
+        return result
+
+    def _run(self, request: Request, progress: Progress | None) -> Result:
         from samegrain.client.jobs.result import Result
         from samegrain.jobs.transfer import unpack_resolution
 
-        upload, options, indexes = request
+        upload, options, indexes, _ = request
         # With a request id of the caller's, the job may be an earlier one, on other inputs.
-        tables = [*upload.tables.values()]
-        inputs_known = len(tables) == len(upload.spec.inputs) and not upload.spec.request_id
+        tables, its_own = [*upload.tables.values()], not upload.spec.request_id
+        inputs_known = len(tables) == len(upload.spec.inputs) and its_own
         local: InProcessJobService | None = self._transport.in_process(JOB_SERVICE)
-        if local and inputs_known:
+        if local and inputs_known and not upload.spec.HasField("output"):
             with local.run_in_memory(upload.spec, tables) as job:
                 return Result(_succeeded(self._follow(job.id, progress)), tables, options, job.resolution, indexes)
         id = self._submit(upload).id
         try:
-            if not inputs_known:
-                return self.result(id, progress)
-            status = _succeeded(self._follow(id, progress))
-            resolution = unpack_resolution(self._fetch(id, pb.RESULT_PART_RESOLUTION))
-            if options.dataset:  # the dataset is to hold the only copy of its records
+            if inputs_known:
+                status = _succeeded(self._follow(id, progress))
+                resolution = unpack_resolution(self._fetch(id, pb.RESULT_PART_RESOLUTION))
+                result = Result(status, tables, options, resolution, indexes)
+            else:
+                result = self.result(id, progress)
+            if options.dataset and its_own:  # the dataset is to hold the only copy of its records
                 with suppress(SamegrainError):
                     self._stub.DeleteJob(pb.DeleteJobRequest(id=id))
-            return Result(status, tables, options, resolution, indexes)
+            return result
         except BaseException as failure:
             # The caller has given up: by Ctrl-C, by cancelling its task, or by raising from `progress`.
             if isinstance(failure, Cancelled) or not isinstance(failure, SamegrainError):
@@ -184,7 +209,14 @@ class Jobs:
 
     def _submit(self, upload: Upload) -> JobStatus:
         def attempt() -> JobStatus:
-            return JobStatus.of(self._stub.SubmitJob(iter(upload)).job)
+            status = JobStatus.of(self._stub.SubmitJob(iter(upload)).job)
+            if upload.spec.HasField("output") and not status.output:
+                raise WrongState(
+                    f"Job {status.id} will write no output: the server is too old for connections, or the request id "
+                    "is an earlier job's.",
+                    "OUTPUT_IGNORED",
+                )
+            return status
 
         if self._transport.embedded:
             return attempt()

@@ -22,7 +22,22 @@ class RunKeywords(TypedDict, total=False):
     """The inputs' names in lists and reports, where they are frames."""
 
 
-class JobKeywords(ReadKeywords, RunKeywords, total=False):
+class ConnectorKeywords(TypedDict, total=False):
+    """Which tables of databases to read, and where to write the result."""
+
+    table: str | Sequence[str] | None
+    """One for all the inputs that are databases, or one for each. A URL that ends in ?table=NAME needs none."""
+    query: str | Sequence[str] | None
+    """Likewise, instead of `table`."""
+    out: str | os.PathLike[str] | None
+    """A path or a URL for `Result.table`, checked before the job runs. The coordinator writes to a connection://."""
+    out_table: str | None
+    out_format: str | None
+    replace: bool
+    """Replace `out_table` if it exists."""
+
+
+class JobKeywords(ReadKeywords, ConnectorKeywords, RunKeywords, total=False):
     """Adds the fields of `Options`, which describes each. They override any `options` given."""
 
     id: str | None

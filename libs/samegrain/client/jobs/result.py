@@ -1,9 +1,9 @@
 """What a job found. Each table is put together when it is first asked for."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,8 @@ from samegrain.matching.resolution import Resolution, Summary
 from samegrain.report.job import FinishedJob
 from samegrain.report.summary import summary_lines
 from samegrain.tables import results
+from samegrain.tables.connectors.column_types import with_declared_types
+from samegrain.tables.connectors.urls import Choice, with_tables
 from samegrain.tables.read import read_table
 from samegrain.tables.results.pairs import pairs_table, review_table
 
@@ -24,6 +26,19 @@ if TYPE_CHECKING:
 
 
 _FRAME_STYLE = "width: 100%; height: 720px; border: 0"
+
+
+class Deferred(Sequence[pa.Table]):
+    """Tables that are fetched when one is first asked for."""
+
+    def __init__(self, fetch: Callable[[], Sequence[pa.Table]]) -> None:
+        self._tables = cache(fetch)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._tables()[at]
+
+    def __len__(self) -> int:
+        return len(self._tables())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,12 +55,12 @@ class Result:
     @cached_property
     def table(self) -> pa.Table:
         """Every input row, in order, with `cluster_id`, `match_score` and a link's `source`; or a lookup's rows."""
-        return results.result_table(self.inputs, self.resolution)
+        return with_declared_types(results.result_table(self.inputs, self.resolution), self.inputs)
 
     @cached_property
     def unique(self) -> pa.Table:
         """The first row of each cluster."""
-        return results.unique_table(self.inputs, self.resolution)
+        return with_declared_types(results.unique_table(self.inputs, self.resolution), self.inputs)
 
     @cached_property
     def pairs(self) -> pa.Table:
@@ -116,11 +131,11 @@ class Result:
 
     def __repr__(self) -> str:
         if self.options.top:
-            return f"<Result of job {self.status.id}: {len(self.inputs[0]):,} queries>"
+            return f"<Result of job {self.status.id}: {self.summary['rows'][0]:,} queries>"
         rows, clusters = len(self.resolution.rows), self.summary["clusters"]
         return f"<Result of job {self.status.id}: {rows:,} rows, {clusters:,} clusters>"
 
 
-def as_table(result: Any) -> pa.Table:
-    """Of a `Result`, a file or a frame."""
-    return result.table if isinstance(result, Result) else read_table(result)
+def as_tables(sources: Sequence[Any], table: Choice, query: Choice) -> list[pa.Table]:
+    """Of `Result`s, paths, URLs or frames."""
+    return [own.table if isinstance(own, Result) else read_table(own) for own in with_tables(sources, table, query)]

@@ -17,6 +17,8 @@ class JobStatus:
     state: str
     """queued, running, succeeded, failed or cancelled."""
     inputs: list[str]
+    output: str
+    """Where the coordinator writes its table, if it does."""
     balancer: str
     created: datetime
     elapsed_s: float
@@ -47,6 +49,7 @@ class JobStatus:
             owner=job.owner,
             state=JobState.Name(job.state).removeprefix("JOB_STATE_").lower(),
             inputs=[given.name for given in job.inputs],
+            output=job.output,
             balancer=job.balancer,
             created=job.create_time.ToDatetime(UTC),
             elapsed_s=job.elapsed_s,

@@ -177,6 +177,7 @@ class JobSpec(_message.Message):
     MAX_WORKERS_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     BALANCER_KIND_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
     options_json: _builtins.str
     """A JSON object with the keyword options of the Python client, such as
     {"id": "id", "on": ["title"], "scorer": "jaro_winkler", "threshold": 0.9}. Empty for the automatic mode.
@@ -201,6 +202,12 @@ class JobSpec(_message.Message):
     def options(self) -> _options_pb2.JobOptions:
         """Instead of `options_json`."""
 
+    @_builtins.property
+    def output(self) -> Global___JobOutput:
+        """Where the coordinator writes the result's table, before the job succeeds. Needs `update` on the connection.
+        A server that does not know this field leaves `Job.output` empty.
+        """
+
     def __init__(
         self,
         *,
@@ -212,10 +219,11 @@ class JobSpec(_message.Message):
         max_workers: _builtins.int = ...,
         options: _options_pb2.JobOptions | None = ...,
         balancer_kind: _options_pb2.Balancer.ValueType = ...,
+        output: Global___JobOutput | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options", "output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancer", b"balancer", "balancer_kind", b"balancer_kind", "inputs", b"inputs", "max_workers", b"max_workers", "options", b"options", "options_json", b"options_json", "request_id", b"request_id", "whole_blocks", b"whole_blocks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancer", b"balancer", "balancer_kind", b"balancer_kind", "inputs", b"inputs", "max_workers", b"max_workers", "options", b"options", "options_json", b"options_json", "output", b"output", "request_id", b"request_id", "whole_blocks", b"whole_blocks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -229,6 +237,7 @@ class JobInput(_message.Message):
     SERVER_PATH_FIELD_NUMBER: _builtins.int
     ARROW_FIELD_NUMBER: _builtins.int
     READING_FIELD_NUMBER: _builtins.int
+    CONNECTION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A file name, whose extension tells the format: people.csv, people.parquet."""
     server_path: _builtins.str
@@ -239,6 +248,10 @@ class JobInput(_message.Message):
     def reading(self) -> Global___ReadOptions:
         """What the file itself does not tell, unless it is an Arrow stream."""
 
+    @_builtins.property
+    def connection(self) -> Global___ConnectionTable:
+        """Instead of an upload, what the coordinator reads itself, once, during SubmitJob. Needs `read` on the connection."""
+
     def __init__(
         self,
         *,
@@ -246,14 +259,79 @@ class JobInput(_message.Message):
         server_path: _builtins.str = ...,
         arrow: _builtins.bool = ...,
         reading: Global___ReadOptions | None = ...,
+        connection: Global___ConnectionTable | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["reading", b"reading"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "reading", b"reading"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "name", b"name", "reading", b"reading", "server_path", b"server_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "connection", b"connection", "name", b"name", "reading", b"reading", "server_path", b"server_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JobInput: _TypeAlias = JobInput  # noqa: Y015
+
+@_typing.final
+class ConnectionTable(_message.Message):
+    """A table in a database or a bucket that the coordinator's operator has named. Its resource is connections/NAME."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    TABLE_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The connection's name."""
+    path: _builtins.str
+    """In a bucket: an object below the connection's prefix or, to read, also a folder or a glob."""
+    table: _builtins.str
+    """In a database: TABLE or SCHEMA.TABLE."""
+    query: _builtins.str
+    """In a database, to read, instead of `table`: one SELECT."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        path: _builtins.str = ...,
+        table: _builtins.str = ...,
+        query: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "path", b"path", "query", b"query", "table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConnectionTable: _TypeAlias = ConnectionTable  # noqa: Y015
+
+@_typing.final
+class JobOutput(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTION_FIELD_NUMBER: _builtins.int
+    REPLACE_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    replace: _builtins.bool
+    """Replace a database's table if it exists. An object always is replaced."""
+    format: _builtins.str
+    """Of an object, whatever its name: csv, tsv, jsonl, json, parquet or xlsx."""
+    @_builtins.property
+    def connection(self) -> Global___ConnectionTable:
+        """An object or a table."""
+
+    def __init__(
+        self,
+        *,
+        connection: Global___ConnectionTable | None = ...,
+        replace: _builtins.bool = ...,
+        format: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "format", b"format", "replace", b"replace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobOutput: _TypeAlias = JobOutput  # noqa: Y015
 
 @_typing.final
 class ReadOptions(_message.Message):
@@ -327,6 +405,7 @@ class Job(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
     RESTORED_TASKS_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """From the ID service, in decimal."""
     owner: _builtins.str
@@ -339,6 +418,8 @@ class Job(_message.Message):
     """From the start of its run until now, or until it finished."""
     restored_tasks: _builtins.int
     """Tasks that a new leader took from checkpoints instead of running them again."""
+    output: _builtins.str
+    """The name of where it writes its table, if it does, such as connection://warehouse/resolved."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobInput]:
         """What it was given."""
@@ -373,10 +454,11 @@ class Job(_message.Message):
         error: Global___JobError | None = ...,
         usage: _abc.Iterable[Global___WorkerUsage] | None = ...,
         restored_tasks: _builtins.int = ...,
+        output: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "error", b"error", "progress", b"progress"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancer", b"balancer", "create_time", b"create_time", "elapsed_s", b"elapsed_s", "error", b"error", "id", b"id", "inputs", b"inputs", "owner", b"owner", "progress", b"progress", "restored_tasks", b"restored_tasks", "state", b"state", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancer", b"balancer", "create_time", b"create_time", "elapsed_s", b"elapsed_s", "error", b"error", "id", b"id", "inputs", b"inputs", "output", b"output", "owner", b"owner", "progress", b"progress", "restored_tasks", b"restored_tasks", "state", b"state", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,7 +4,7 @@ import os
 from pathlib import PurePath
 
 from samegrain.errors import InvalidInput
-from samegrain.tables.files import FilePath
+from samegrain.tables.files import FilePath, display_name
 
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "lines")
@@ -28,11 +28,13 @@ def checked(name: str, known: tuple[str, ...]) -> str:
     return name.lower()
 
 
-def output_format(path: FilePath) -> str:
-    """CSV unless the extension says otherwise."""
+def output_format(path: FilePath, format: str | None = None) -> str:
+    """CSV unless `format` or the extension says otherwise."""
+    if format:
+        return checked(format, WRITTEN)
     if (suffix := extension(path)) in ("", ".txt"):
         return "csv"
     if suffix not in EXTENSIONS:
         endings = ", ".join(f".{name}" for name in WRITTEN)
-        raise InvalidInput(f"Cannot write {path}: end its name in one of {endings}.", "UNKNOWN_FORMAT")
+        raise InvalidInput(f"Cannot write {display_name(path)}: end its name in one of {endings}.", "UNKNOWN_FORMAT")
     return EXTENSIONS[suffix]

@@ -44,7 +44,7 @@ def json_rows(table: pa.Table) -> Iterator[bytes]:
     for column in map(plain, table.columns):
         if is_json(column.type) or pa.types.is_nested(column.type):
             columns.append(json_texts(column))
-            encoders.append(lambda texts: texts.cast(TEXT))
+            encoders.append(lambda texts: _where_any(texts.cast(TEXT), "\r\n", _on_one_line))
         elif _is_basic(column.type):
             columns.append(
                 pc.if_else(pc.is_finite(column), column, None) if pa.types.is_floating(column.type) else column
@@ -59,6 +59,11 @@ def json_rows(table: pa.Table) -> Iterator[bytes]:
     for batch in _batches(columns):
         values = [encode(column).fill_null("null") for encode, column in zip(encoders, batch, strict=True)]
         yield _bytes(_joined(*(part for pair in zip(keys, values, strict=True) for part in pair), "}\n"))
+
+
+def _on_one_line(texts: pa.Array) -> pa.Array:
+    """A database may keep JSON as it was typed. A line break in JSON can only be a space."""
+    return pc.replace_substring_regex(texts, "[\r\n]", " ")
 
 
 def _batches(columns: Sequence[pa.ChunkedArray]) -> Iterator[list[pa.Array]]:

@@ -14,7 +14,7 @@ from samegrain.er_coordinator.coordinator import Coordinator
 from samegrain.er_coordinator.datasets.handler import DatasetJobHandler
 from samegrain.er_coordinator.datasets.service import DatasetService, MatchService
 from samegrain.er_coordinator.embedded import EmbeddedCoordinator
-from samegrain.er_coordinator.jobs import results, submission
+from samegrain.er_coordinator.jobs import connections, results, submission
 from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.job import InMemoryJob, Job, StoredJob
 from samegrain.er_coordinator.jobs.queue import JobQueue
@@ -22,7 +22,7 @@ from samegrain.er_coordinator.jobs.state import JobRecord, State
 from samegrain.er_coordinator.jobs.store.records import NotLeader
 from samegrain.er_coordinator.settings import Settings
 from samegrain.er_coordinator.spool import Spool
-from samegrain.errors import InvalidInput, WrongState
+from samegrain.errors import Cancelled, InvalidInput, WrongState
 from samegrain.jobs.bundles import pieces
 from samegrain.jobs.failures import revive
 from samegrain.jobs.messages import options_of
@@ -104,14 +104,22 @@ class JobService(Service):
         job = queue.requested(record.request_key)
         if job is None:
             new = StoredJob(replace(record, id=self._new_id()), queue.archive)
+
+            def claim(size_bytes: int) -> None:
+                if not call.active():
+                    raise call.interruption or Cancelled("The call ended while the job's input was being read.")
+                queue.budget.require(new, size_bytes)
+
             with queue.uploading(new.id):
                 try:
                     files = submission.receive(
-                        new, first.spec, options, itertools.chain([first], requests), self._settings
+                        new, first.spec, options, itertools.chain([first], requests), self._settings, claim
                     )
                 except BaseException:
                     new.tidy()
                     raise
+                finally:
+                    queue.release_memory(new)
                 job = queue.admit(new, files)
         call.note(job=job.id)
         return pb.SubmitJobResponse(job=_described(queue, job, call))
@@ -129,7 +137,8 @@ class JobService(Service):
             queue.delete(job)
 
     def _admit(self, spec: pb.JobSpec, call: Call) -> tuple[JobRecord, Options]:
-        options = options_of(spec).for_inputs([given.name or given.server_path for given in spec.inputs])
+        options = options_of(spec).for_inputs([*map(submission.input_name, spec.inputs)])
+        connections.authorize(spec, call)
         record = submission.new_record(spec, options, call)
         self._handler.admit(options, call)
         workers = self._coordinator.provide_workers(record.max_workers)
@@ -241,6 +250,7 @@ def _listed(queue: JobQueue, record: JobRecord, call: Call) -> pb.Job:
         owner=record.owner,
         state=pb.JobState.Value(f"JOB_STATE_{record.state.upper()}"),
         inputs=[pb.JobInput(**given) for given in record.inputs],
+        output=connections.name_of(pb.JobOutput(**record.output).connection) if record.output else "",
         balancer=record.balancer,
         elapsed_s=record.started_s and max((record.ended_s or time.time()) - record.started_s, 0),
         progress=None if record.finished else queue.progress(record.id),

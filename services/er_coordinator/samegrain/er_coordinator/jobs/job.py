@@ -1,6 +1,7 @@
 """An active job, in its two kinds: stored with its inputs and result, or in memory for a caller in this process."""
 
 import dataclasses
+import json
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -136,6 +137,9 @@ class StoredJob(Job):
         return Options.from_json(bytes(self.files.read(self.record.files["options"])))
 
     def tables(self, note: Callable[[str], object]) -> list[pa.Table]:
+        if "notes" in self.record.files:  # from reading its connections
+            for sentence in json.loads(bytes(self.files.read(self.record.files["notes"]))):
+                note(sentence)
         return [
             read_input(self.files.read(self.record.files[f"input{number}"]), **given, note=note)
             for number, given in enumerate(self.record.inputs)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from samegrain.balancing.usage import summarise
 from samegrain.er_coordinator.jobs import memory
 from samegrain.er_coordinator.jobs.checkpoints import Checkpoints, StoredCheckpoints
+from samegrain.er_coordinator.jobs.connections import Connections
 from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.job import Job, StoredJob
 from samegrain.er_coordinator.jobs.runner import JobRunner
@@ -231,9 +232,17 @@ class JobQueue:
             runner.on_output = lambda size: self.budget.require(job.id, needed + memory.PER_MATCH_BYTE * size)
         resolution = self._handler.resolve(job.record, tables, options, runner)
         resolution.summary["notes"][:0] = notes
+        if job.record.output and not job.record.finished:
+            connections = Connections(self._settings.connections)
+            connections.write(job.id, job.record.output, tables, resolution, lambda: self._confirm_running(job))
         if not job.record.finished:
             usage = summarise(runner.spans, time.time() - job.record.started_s)
             job.succeed(resolution, usage, runner.restored_tasks)
+
+    def _confirm_running(self, job: Job) -> None:
+        if job.record.finished:
+            raise Cancelled(f"Job {job.id} was cancelled.")
+        self.archive.records.confirm_lead()
 
     def _begin(self, job: Job) -> JobRunner | None:
         before = job.record

@@ -10,6 +10,11 @@ class JobSettings(BaseModel, defer_build=True):
         "results; all coordinators must share it (default: jobs, in the home folder)",
     )
     input_roots: list[Path] = Field([], description="folders whose files callers may name instead of uploading them")
+    connections: Path | None = Field(
+        None,
+        description="a folder with a file for each database or bucket that jobs may use directly, "
+        "named after the connection and holding its URL",
+    )
     max_upload_mb: int = Field(4096, ge=1, description="the size of one job's inputs")
     max_buffered_mb: int = Field(8192, ge=1, description="task outputs waiting for one job to take them")
     max_memory_mb: int | None = Field(

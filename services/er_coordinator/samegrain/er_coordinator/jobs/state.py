@@ -27,6 +27,8 @@ class JobRecord:
     max_workers: int | None
     load: str = ""
     """DATASET/SOURCE, if its input goes into a dataset."""
+    output: Mapping[str, Any] | None = None
+    """The fields of a JobOutput."""
     origin: Mapping[str, str] = field(default_factory=dict)
     """The request id and the trace of the call that submitted it."""
     state: str = State.QUEUED
@@ -39,7 +41,7 @@ class JobRecord:
     crashes: int = 0
     """Coordinators that have vanished while running it, since it last made progress."""
     files: Mapping[str, str] = field(default_factory=dict)
-    """By role: input0, input1, options, resolution, usage."""
+    """By role: input0, input1, notes, options, resolution, usage."""
     size: int = 0
     checkpoints: Sequence[Sequence[str]] = ()
     """(a stage's fingerprint, a file of its outputs)"""

@@ -5,24 +5,32 @@ import itertools
 import json
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from samegrain.balancing.balancers import DEFAULT_BALANCER, check_balancer
+from samegrain.er_coordinator.jobs import connections
 from samegrain.er_coordinator.jobs.job import StoredJob
+from samegrain.er_coordinator.jobs.memory import LEAST_PER_FILE_BYTE
 from samegrain.er_coordinator.jobs.settings import JobSettings
 from samegrain.er_coordinator.jobs.state import JobRecord
 from samegrain.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
-from samegrain.jobs.bundles import PIECE_BYTES
+from samegrain.jobs.bundles import PIECE_BYTES, Buffer
 from samegrain.jobs.messages import choice_of, reading_of
 from samegrain.matching.options import Options
 from samegrain.proto.v1.jobs_pb2 import JobInput, JobSpec, SubmitJobRequest
 from samegrain.rpc.service import Call
+from samegrain.tables.connectors import urls
+from samegrain.tables.connectors.sources import gather, open_source
+from samegrain.tables.formats.arrow_ipc import encode_table
+from samegrain.tables.options import ReadKeywords
 
 MAX_REQUEST_ID_CHARS = 128
 MAX_NAME_CHARS = 255
 MAX_PATH_CHARS = 4096
+MAX_NOTES = 20
 
 
 def request_key(principal: str, request_id: str) -> str:
@@ -46,44 +54,82 @@ def new_record(spec: JobSpec, options: Options, call: Call) -> JobRecord:
         balancer=balancer,
         whole_blocks=spec.whole_blocks,
         max_workers=spec.max_workers or None,
+        output=connections.output_fields(spec.output) if spec.HasField("output") else None,
         load=f"{options.dataset}/{options.source}" if options.dataset else "",
     )
+
+
+def input_name(given: JobInput) -> str:
+    place = connections.name_of(given.connection) if given.HasField("connection") else given.server_path
+    return urls.shown(given.name or place)
 
 
 def _described(given: JobInput) -> dict[str, object]:
     if given.reading.ByteSize() > MAX_NAME_CHARS:
         raise InvalidInput(f"An input's reading options take at most {MAX_NAME_CHARS} bytes.", "INVALID_OPTIONS")
-    name, reading = (given.name or given.server_path or "the input")[-MAX_NAME_CHARS:], reading_of(given)
+    name, reading = (input_name(given) or "the input")[-MAX_NAME_CHARS:], reading_of(given)
+    if given.HasField("connection"):
+        if given.server_path:
+            raise InvalidInput("An input has a server_path or a connection, not both.", "INVALID_OPTIONS")
+        return {"name": name, "arrow": True}
     return {"name": name, "arrow": given.arrow, **({"reading": reading} if reading else {})}
 
 
 def receive(
-    job: StoredJob, spec: JobSpec, options: Options, requests: Iterable[SubmitJobRequest], settings: JobSettings
+    job: StoredJob,
+    spec: JobSpec,
+    options: Options,
+    requests: Iterable[SubmitJobRequest],
+    settings: JobSettings,
+    claim: Callable[[int], object],
 ) -> dict[str, str]:
-    """Write the job's files, and give their names by role. A file on the server is copied, since it might change."""
+    """Write the job's files, and give their names by role. `claim` is told the memory that reading takes.
+
+    What the server reads itself is copied, since it might change before a new leader runs the job again.
+    """
     room = settings.max_upload_mb << 20
 
-    def counted(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    def check_room(size: int) -> None:
+        if size > room:
+            raise LimitExceeded(
+                f"A job's inputs may be {settings.max_upload_mb:,} MB at most (--max-upload-mb).", "UPLOAD_TOO_LARGE"
+            )
+
+    def counted(pieces: Iterable[Buffer]) -> Iterator[Buffer]:
         nonlocal room
         for piece in pieces:
-            if (room := room - len(piece)) < 0:
-                raise LimitExceeded(
-                    f"A job's inputs may be {settings.max_upload_mb:,} MB at most (--max-upload-mb).",
-                    "UPLOAD_TOO_LARGE",
-                )
+            check_room(len(piece))
+            room -= len(piece)
             yield piece
+
+    def on_growth(size: int) -> None:
+        check_room(size)
+        claim(LEAST_PER_FILE_BYTE * size)
+
+    named = connections.Connections(settings.connections)
+    named.check_output(spec)
+    places = {
+        at: named.locate(given.connection) for at, given in enumerate(spec.inputs) if given.HasField("connection")
+    }
 
     files = {"options": job.write("options", [options.to_json().encode()])}
     for number, given in enumerate(spec.inputs):
         if given.server_path:
             files[f"input{number}"] = job.write("input", counted(_on_server(given.server_path, settings.input_roots)))
     for number, messages in itertools.groupby(_with_data(requests), lambda request: request.input):
-        if number >= len(spec.inputs) or f"input{number}" in files:
+        if number >= len(spec.inputs) or f"input{number}" in files or number in places:
             raise InvalidInput(f"Data for input {number} was not expected there.", "MALFORMED_UPLOAD")
         files[f"input{number}"] = job.write("input", counted(request.data for request in messages))
-    for number, named in enumerate(job.record.inputs):
+    notes: list[str] = []
+    for number, url in places.items():
+        reading = cast(ReadKeywords, reading_of(spec.inputs[number]) | {"note": notes.append})
+        table = gather(open_source(url, reading, room), reading, on_growth)
+        files[f"input{number}"] = job.write("input", counted([encode_table(table)]))
+    if notes:
+        files["notes"] = job.write("notes", [json.dumps(notes[:MAX_NOTES]).encode()])
+    for number, described in enumerate(job.record.inputs):
         if f"input{number}" not in files:
-            raise InvalidInput(f"Cannot read {named['name']}: it is empty.", "EMPTY_FILE")
+            raise InvalidInput(f"Cannot read {described['name']}: it is empty.", "EMPTY_FILE")
     return files
 
 

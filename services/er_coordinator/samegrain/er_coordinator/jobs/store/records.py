@@ -9,6 +9,7 @@ from samegrain.errors import Unavailable
 from samegrain.store import Delete, Entry, Put, Store, Unchanged, decode, encode
 
 RETRY_S = 0.2
+FORMAT_VERSION = 2
 
 
 class NotLeader(Unavailable):
@@ -38,7 +39,7 @@ class JobStore:
         return self.get(decode(entry)["id"]) if entry else None
 
     def save(self, record: JobRecord) -> None:
-        writes = [Put(self._records + record.id, encode(asdict(record)))]
+        writes = [Put(self._records + record.id, _encoded(record))]
         if record.request_key:
             writes.append(Put(self._requests + record.request_key, encode({"id": record.id})))
         self._write(writes)
@@ -78,5 +79,13 @@ class JobStore:
         raise NotLeader
 
 
+def _encoded(record: JobRecord) -> bytes:
+    """Only a job with an output is in format 2, so that an older coordinator can still read the others."""
+    fields = asdict(record)
+    if not record.output:
+        del fields["output"]
+    return encode(fields, FORMAT_VERSION if record.output else 1)
+
+
 def _parsed(entry: Entry) -> JobRecord:
-    return JobRecord(**decode(entry))
+    return JobRecord(**decode(entry, FORMAT_VERSION))

@@ -1,0 +1,43 @@
+"""Sources on this machine's disks: a file, or a folder or a glob."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from samegrain.tables import files
+from samegrain.tables.connectors.interface import Source
+from samegrain.tables.connectors.parts import Parts
+from samegrain.tables.files import FilePath
+from samegrain.tables.options import ReadKeywords
+from samegrain.tables.read import read_bytes
+
+
+class File(Source):
+    def __init__(self, path: FilePath, reading: ReadKeywords) -> None:
+        self.name, self._path, self._reading = files.display_name(path), path, reading
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        with files.blaming(self.name):
+            data = files.load(self._path)
+        yield from read_bytes(data, self.name, **self._reading).to_batches()
+
+
+class Folder(Parts):
+    def _sizes(self) -> dict[str, int]:
+        def refuse(error: OSError) -> None:
+            raise error
+
+        root, sizes = Path(self._glob.folder), {}
+        with files.explaining():
+            for folder, inner, names in os.walk(root, onerror=refuse, followlinks=True):
+                below = Path(folder).relative_to(root)
+                if len(below.parts) + 1 >= self._glob.depth:
+                    inner.clear()
+                for path in ((below / name).as_posix() for name in names):
+                    sizes[path] = (root / path).stat().st_size if self._glob.takes(path) else 0
+        return sizes
+
+    def _load(self, path: str) -> bytes:
+        return files.load(Path(self._glob.folder, path).absolute())
