@@ -31,6 +31,7 @@ VARIANTS = {
         image: {pullSecrets: [login]}
         settings: {log_level: debug, max_calls: 2000000}
         serviceAccountAnnotations: {a: b}
+        connections: [{name: warehouse, urlSecret: login}, {name: lake, urlSecret: buckets, key: lake}]
         idgen: {settings: {datacenter: 0, drain_delay_s: 0}, nodeSelector: {a: b}, tolerations: [{operator: Exists}]}
         worker: {settings: {cores: 3}, env: [{name: A, value: b}]}
     """,
@@ -108,6 +109,18 @@ def test_the_services_accept_their_settings(variant, tmp_path):
         found = read_config(tmp_path / "settings", name)
         assert gather(ServerSettings, {}, found).certs
         gather(role.settings(), {}, found)
+
+
+def test_only_the_coordinator_has_the_connections():
+    [(name, pod)] = [(name, pod) for name, pod in pod_specs("external") if "connections" in json.dumps(pod)]
+    [volume] = [each["projected"] for each in pod["volumes"] if each["name"] == "connections"]
+    assert [source["secret"] for source in volume["sources"]] == [
+        {"name": "login", "items": [{"key": "url", "path": "warehouse"}]},
+        {"name": "buckets", "items": [{"key": "lake", "path": "lake"}]},
+    ]
+    [mount] = [each for each in pod["containers"][0]["volumeMounts"] if each["name"] == "connections"]
+    [config] = [each["data"] for each in objects("external", "ConfigMap") if each["metadata"]["name"] == name]
+    assert tomllib.loads(config["samegrain.toml"])["coordinator"]["connections"] == mount["mountPath"]
 
 
 def test_a_setting_of_zero_outranks_the_charts_own():

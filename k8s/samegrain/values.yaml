@@ -99,6 +99,10 @@ s3:
   url: "" # s3://BUCKET/PREFIX
   envSecret: "" # holds AWS_* variables: keys, region, endpoint
 
+# Databases and buckets that jobs may read and write directly, given a rule on connections/NAME: docs/connectors.md.
+connections: []
+# - {name: warehouse, urlSecret: warehouse-login} # the Secret holds `url`, or else the one named by `key`
+
 networkPolicy:
   enabled: true
   clients: [] # NetworkPolicy peers that may call the services; none means anyone, who still needs a certificate

@@ -18,11 +18,13 @@
 {{- $component := list $ $role }}
 {{- $usesDatabase := has $role (list "router" "coordinator") }}
 {{- $usesVolume := and (eq $role "coordinator") (not $.Values.s3.url) }}
+{{- $connections := and (eq $role "coordinator") $.Values.connections }}
 
 {{- /* The delay lets Services and load balancers drop a pod before it stops answering. */}}
 {{- $settings := merge (dict "drain_delay_s" (ternary 0 5 (eq $role "worker")) "drain_grace_s" 10) $shared }}
 {{- $settings = merge $settings (ternary (dict "join" (list (printf "%s-coordinator:7800" $name))) $endpoint (eq $role "worker")) }}
 {{- if eq $role "coordinator" }}{{ $_ := set $settings "job_files" ($.Values.s3.url | default "/data/jobs") }}{{ end }}
+{{- if $connections }}{{ $_ := set $settings "connections" "/connections" }}{{ end }}
 {{- if and $usesDatabase (not $postgresql.urlSecret) }}
 {{- $tls := "sslmode=verify-full&sslrootcert=/certs/postgresql/ca.crt&sslcert=/certs/postgresql/tls.crt&sslkey=/certs/postgresql/tls.key" }}
 {{- $_ := set $settings "database" (printf "postgresql://samegrain@%s-postgresql/samegrain?%s" $name $tls) }}
@@ -126,6 +128,9 @@ spec:
             {{- if and $usesDatabase (or $postgresql.tlsSecret (not $postgresql.urlSecret)) }}
             - {name: postgresql-certs, mountPath: /certs/postgresql, readOnly: true}
             {{- end }}
+            {{- if $connections }}
+            - {name: connections, mountPath: /connections, readOnly: true}
+            {{- end }}
             {{- if $usesVolume }}
             - {name: data, mountPath: /data}
             {{- end }}
@@ -136,6 +141,17 @@ spec:
         {{- else if and $usesDatabase $postgresql.tlsSecret }}
         - name: postgresql-certs
           secret: {secretName: {{ $postgresql.tlsSecret | quote }}, defaultMode: 288}
+        {{- end }}
+        {{- with $connections }}
+        - name: connections
+          projected:
+            defaultMode: 288
+            sources:
+              {{- range . }}
+              - secret:
+                  name: {{ .urlSecret | quote }}
+                  items: [{key: {{ .key | default "url" | quote }}, path: {{ .name | quote }}}]
+              {{- end }}
         {{- end }}
         {{- if $usesVolume }}
         - name: data
