@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from samegrain.errors import InvalidInput, SamegrainError
 from samegrain.local import start
-from samegrain.tables.connectors import urls
+from samegrain.tables.connectors import buckets, urls
 from samegrain.tables.read import read_table
 from samegrain.tables.write import write_table
 from tests.jobs.cluster import people
@@ -113,10 +113,12 @@ def test_a_stored_job_holds_no_password(database, home):
         "http://{closed}/people.csv?X-Amz-Signature=sekret",
         "s3://absent/people.csv?X-Amz-Signature=sekret",
         "s3://absent/people.csv?access_key_id=a&secret_access_key=sekret&token=sekret",
+        "az://absent/people.csv?account_name=a&sas_key=sig%3Dsekret&endpoint=http://{closed}&allow_http=true",
         "s3://key:sek/ret@absent/people.csv",
     ],
 )
-def test_no_error_holds_a_secret(url, postgres, s3_url):
+def test_no_error_holds_a_secret(url, postgres, s3_url, monkeypatch):
+    monkeypatch.setattr(buckets, "RETRIES", 0)
     url = url.format(server=postgres.address, closed=f"127.0.0.1:{free_port()}")
     for call in (read_table, lambda url: write_table(people(), url), lambda url: read_table(Path(url))):
         with pytest.raises(SamegrainError) as failure:

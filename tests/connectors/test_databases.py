@@ -275,6 +275,21 @@ def test_reading_creates_no_database(scheme, tmp_path):
     assert not [*tmp_path.iterdir()]
 
 
+@pytest.mark.parametrize("scheme", ["sqlite", "duckdb"])
+def test_a_file_that_is_no_database_is_refused(scheme, tmp_path):
+    write_table(people(), file := tmp_path / "people.csv")
+    with pytest.raises(SamegrainError, match="not a database"):
+        write_table(people(), f"{scheme}:///{file}", out_table="t")
+    assert read_table(file).equals(people())
+
+
+@pytest.mark.parametrize("fault", ["1 / (n - n) = 0", "pg_terminate_backend(pg_backend_pid())"])
+def test_a_read_that_breaks_off_is_no_short_table(postgres_url, fault):
+    query = f"SELECT repeat('x', 400), CASE WHEN n = 60000 THEN {fault} END FROM generate_series(1, 70000) AS n"
+    with pytest.raises(SamegrainError, match="Cannot read"):
+        read_table(postgres_url, query=query)
+
+
 def test_without_duckdb_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     monkeypatch.delitem(sys.modules, "samegrain.tables.connectors.duckdb", raising=False)

@@ -1,6 +1,7 @@
 """Folders and globs, on a disk and in a bucket alike."""
 
 import gzip
+from decimal import Decimal
 from pathlib import Path
 
 import obstore
@@ -11,6 +12,7 @@ from obstore.store import from_url
 from samegrain.errors import InvalidInput, NotFound, SamegrainError
 from samegrain.local import start
 from samegrain.tables.connectors import buckets
+from samegrain.tables.connectors.column_types import declaring
 from samegrain.tables.read import read_table
 from samegrain.tables.write import table_bytes, write_table
 from tests.jobs.cluster import EXPLICIT, people
@@ -73,6 +75,18 @@ def test_parts_of_other_formats_and_schemas(place):
     assert "Some parts lack" in notes[0] and "'big'" in notes[1] and "'zip'" in notes[2]
 
 
+def test_uniting_parts_rounds_nothing(place):
+    def price(text, sql_type):
+        column = pa.array([Decimal(text)])
+        schema = pa.schema([declaring(pa.field("price", column.type), "postgresql", sql_type)])
+        return table_bytes(pa.table([column], schema=schema), "parquet")
+
+    root = place({"a.parquet": price("1.5", "numeric(2,1)"), "b.parquet": price("0.12345678901234567891", "numeric")})
+    assert not read_table(root).field("price").metadata
+    place({"c.parquet": {"price": [0.5]}})
+    assert read_table(root, note=len)["price"].to_pylist() == ["1.5", "0.12345678901234567891", "0.5"]
+
+
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
@@ -98,6 +112,7 @@ def test_a_job_reads_a_folder_and_writes_beside_it(place):
     halves = {"t/0.parquet": people()[:300].to_pydict(), "t/1.parquet": people()[300:].to_pydict()}
     root = place(halves)
     with start() as sg:
+        place({"out.parquet": b"an earlier result"})
         sg.dedupe(f"{root}/t/", out=f"{root}/out.parquet", **EXPLICIT)
         assert read_table(f"{root}/out.parquet").equals(sg.dedupe(people(), **EXPLICIT).table)
         for out, cause in (("t/out.csv", "as a part of"), ("t", "is a folder|also an input"), ("out.pdf", "end its")):

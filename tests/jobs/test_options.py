@@ -8,7 +8,7 @@ from google.protobuf.field_mask_pb2 import FieldMask
 
 from samegrain.balancing.balancers import BALANCERS
 from samegrain.client.datasets import TrainingKeywords
-from samegrain.client.jobs.options import JobKeywords, RunKeywords
+from samegrain.client.jobs.options import ConnectorKeywords, JobKeywords, RunKeywords
 from samegrain.client.router.options import Edits, MapOptions
 from samegrain.datasets.training_options import TRAINING_OPTIONS
 from samegrain.errors import InvalidInput
@@ -28,7 +28,10 @@ def fields(kind):
 
 def test_every_option_is_a_keyword_and_a_field_of_the_proto():
     assert set(options_pb2.JobOptions.DESCRIPTOR.fields_by_name) == fields(Options)
-    assert set(JobKeywords.__annotations__) == fields(Options) | fields(ReadOptions) | set(RunKeywords.__annotations__)
+    assert set(JobKeywords.__annotations__) == fields(Options) | fields(ReadOptions) | {
+        *RunKeywords.__annotations__,
+        *ConnectorKeywords.__annotations__,
+    }
     assert set(TrainingKeywords.__annotations__) == set(TRAINING_OPTIONS)
     assert set(Edits.__annotations__) == fields(Change) | {"weights"}
     assert fields(ShardMap) - set(MapOptions.__annotations__) == {"shards", "ranges", "pins", "restrictions", "salts"}

@@ -251,7 +251,7 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(data, name, cause):
 def test_missing_file_and_folder(tmp_path):
     with pytest.raises(NotFound, match="no such file"):
         read_table(tmp_path / "absent.csv")
-    with pytest.raises(InvalidInput, match="directory"):
+    with pytest.raises(NotFound, match="no files"):
         read_table(tmp_path)
 
 

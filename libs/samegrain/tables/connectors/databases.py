@@ -87,11 +87,13 @@ class Driver(ABC):
 def _driving(url: Url, verb: str) -> Iterator[Driver]:
     with blaming(url.name, verb):
         driver = _driver(url)
+        # An error among the rows comes through Arrow, as one of its own or an OSError.
+        errors: tuple[type[Exception], ...] = (*driver.errors, OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError)
         try:
             yield driver
-        except (*driver.errors, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        except errors as error:
             line = url.scrubbed(str(error)).partition("\n")[0]
-            cause = re.sub(r"^.*(ERROR|FATAL):  |^[A-Z_]+: (\[\w+\] )?", "", line).rstrip(".: ")
+            cause = re.sub(r"^.*(ERROR|FATAL):  |^[A-Z_]+: (\[\w+\] )?", "", line).rstrip(".:! ")
             raise WrongState(f"{cause}.", "DATABASE_FAILED") from None
 
 

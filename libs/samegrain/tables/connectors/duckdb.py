@@ -1,6 +1,7 @@
 """DuckDB, through its own Arrow interface. It is an extra."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -28,6 +29,7 @@ PARSED = {
 }
 AS_TEXT = {"uuid", "enum", "hugeint", "uhugeint", "bignum", "bit", "interval", "time with time zone"}
 """With PARSED, the types of which Arrow's own would lose something, such as a date of infinity."""
+IN_MEMORY = "SELECT 1 FROM duckdb_databases() WHERE database_name = current_database() AND path IS NULL"
 PRIMARY_KEY = """
     SELECT constraint_column_names FROM duckdb_constraints()
     WHERE constraint_type = 'PRIMARY KEY' AND lower(schema_name) = lower(?) AND lower(table_name) = lower(?)"""
@@ -58,7 +60,7 @@ class DuckDb(Driver):
 
     def check(self, name: TableName, options: WriteOptions) -> None:
         file = database_file(self._url, writing=True)
-        with _connected(file if file.exists() else ":memory:") as connection:
+        with _connected(file if file.exists() else None) as connection:
             connection.begin()
             _check_existing(connection, name, options)
             connection.execute(f"CREATE OR REPLACE TABLE {name.sql} (rehearsal INTEGER)")
@@ -83,9 +85,14 @@ class DuckDb(Driver):
             connection.commit()
 
 
-def _connected(file: Path | str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    """Statements reach no other file and no network."""
-    return duckdb.connect(file, read_only, {"enable_external_access": False})
+@contextmanager
+def _connected(file: Path | None, read_only: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Without a file, it is in memory. Statements reach no other file and no network."""
+    with duckdb.connect(file or ":memory:", read_only, {"enable_external_access": False}) as connection:
+        # DuckDB takes a file such as people.csv as data for a database in memory, where a table would be lost.
+        if file and connection.execute(IN_MEMORY).fetchall():
+            raise InvalidInput("the file is not a database.", "UNREADABLE_FILE")
+        yield connection
 
 
 def _in_key_order(connection: duckdb.DuckDBPyConnection, name: TableName) -> str:

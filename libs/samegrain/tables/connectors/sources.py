@@ -19,10 +19,9 @@ def open_source(place: FilePath | urls.Url, reading: ReadKeywords, most_bytes: i
     if not isinstance(place, urls.Url):
         if url := urls.parse(place):
             return open_source(url, reading, most_bytes)
-        glob = files.local_glob(place)
-        return (
-            local.Folder(files.display_name(place), glob, reading, most_bytes) if glob else local.File(place, reading)
-        )
+        with files.blaming(name := files.display_name(place)):
+            glob = files.local_glob(place)
+        return local.Folder(name, glob, reading, most_bytes) if glob else local.File(place, reading)
     if place.is_database:
         from samegrain.tables.connectors.databases import TableSource
 
@@ -58,7 +57,10 @@ def gather(source: Source, reading: ReadKeywords, on_growth: Callable[[int], obj
 def _united(tables: Sequence[pa.Table], note: Note) -> pa.Table:
     """Columns are matched by name."""
     own = [dict(zip(table.column_names, table.columns, strict=True)) for table in tables]
-    fields = {field.name: field for table in tables for field in table.schema}
+    fields: dict[str, pa.Field] = {}
+    for field in (field for table in tables for field in table.schema):
+        if fields.setdefault(field.name, field).metadata != field.metadata:  # such as its SQL type
+            fields[field.name] = field.remove_metadata()
     rows = sum(map(len, tables))
     limits.check_shape(rows, len(fields))
     limits.check_filling(rows * len(fields), sum(len(table) * table.num_columns for table in tables))
@@ -82,6 +84,8 @@ def _united(tables: Sequence[pa.Table], note: Note) -> pa.Table:
 
 def _widened(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray | None:
     """In a type that holds every value exactly, as int64 does for int32 and int64."""
+    if all(any(is_kind(part.type) for part in parts) for is_kind in (pa.types.is_decimal, pa.types.is_floating)):
+        return None  # Arrow would round the decimals
     try:
         return pa.concat_tables([pa.table([part], ["part"]) for part in parts], promote_options="permissive")[0]
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
