@@ -95,7 +95,9 @@ def test_the_handlers_and_the_manual_agree_with_the_table_of_actions():
     needs = [getattr(service, method.name).needs for service in services for method in service.descriptor.methods]
     asked = {(n.action, n.resource(request) if callable(n.resource) else n.resource) for n in needs if n.action}
     # The rest are asked for inside handlers: by a list, or once a job's owner is known.
-    assert asked == {(action, form) for action, form in table if form != "jobs/J"} - {("describe", "schemas/S")}
+    assert asked == {(action, form) for action, form in table if form not in ("jobs/J", "connections/C")} - {
+        ("describe", "schemas/S")
+    }
 
 
 def test_rules_are_created_listed_and_deleted(sg):

@@ -20,6 +20,7 @@ ACTIONS: dict[str, tuple[Action, ...]] = {
     "jobs": ("create",),
     "jobs/J": ("describe", "read", "update", "delete"),
     "datasets/D": ("create", "update", "delete", "describe", "read", "match", "resolve", "erase"),
+    "connections/C": ("read", "update"),
     "cluster": ("describe",),
     "rules": ("create", "delete", "describe"),
 }
