@@ -43,7 +43,7 @@ def read_table(
     if isinstance(source, str | os.PathLike):
         from samegrain.tables.connectors.sources import gather, open_source
 
-        return gather(open_source(source, reading), reading)
+        return mapped_table(gather(open_source(source, reading), reading))
     if hasattr(source, "read"):
         name = str(getattr(source, "name", "the file"))
         with blaming(name):
@@ -62,7 +62,7 @@ def read_bytes(data: bytes, name: str, **reading: Unpack[ReadKeywords]) -> pa.Ta
         table = checked(_parse(files.unpack(data), formats.extension(name), how), how)
         if not table.num_rows:
             raise InvalidInput("it has a header and no records.", "EMPTY_FILE")
-        return mapped_table(table)
+        return table
 
 
 def _parse(data: bytes, extension: str, reading: ReadOptions) -> pa.Table:
