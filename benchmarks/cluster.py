@@ -131,7 +131,8 @@ def through_the_server(table, scratch, address, path):
         served_s = run(*command, scratch / "served.csv", "--server", address, repeats=2).seconds
         assert (scratch / "embedded.csv").read_bytes() == (scratch / "served.csv").read_bytes()
         ours, peer = f"{duration(served_s)} ({served_s / embedded_s:.2f}x)", f"embedded {duration(embedded_s)}"
-        table.row(f"dedupe --server, {name}", ours, peer, "at most 1.3x", served_s <= 1.3 * embedded_s)
+        most = 1.3 if "--scorer" in arguments else 1.15
+        table.row(f"dedupe --server, {name}", ours, peer, f"at most {most}x", served_s <= most * embedded_s)
 
 
 def simulated_balancers(table, overheads):
@@ -158,12 +159,6 @@ def simulated_balancers(table, overheads):
     print(f"| scenario | workers | speeds | {' | '.join(BALANCERS)} |", "|---" * 9 + "|", *lines, sep="\n")
 
 
-def ten_million(table, scratch):
-    rows = 20_000 if SMALL else 10_000_000
-    cost = run(SAMEGRAIN, "dedupe", made_input("people", "--rows", rows), "--id", "id", "-o", scratch / "people.csv")
-    table.row(f"{rows:,} people, automatic, embedded", f"{duration(cost.seconds)}, {cost.peak_mb:,.0f} MB at the peak")
-
-
 def cluster(table, scratch):
     path = made_input("products", "--rows", 6000) if SMALL else made_input("products", "--scenario", "heavy_skew")
     products = read_table(path)
@@ -184,4 +179,4 @@ def cluster(table, scratch):
 
 if __name__ == "__main__":
     with benchmark("The resolution cluster") as (results, folder):
-        (ten_million if "--ten-million" in sys.argv else cluster)(results, folder)
+        cluster(results, folder)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from queue import Empty, SimpleQueue
 
+import numpy as np
 from prometheus_client import Counter, Gauge
 
 from samegrain.jobs.bundles import pack, pieces, unpack
@@ -29,7 +30,7 @@ class WorkerSession:
     def __init__(self, stub: WorkerServiceStub, host: Host, pool: Executor, registration: WorkerRegistration) -> None:
         self.welcomed = False
         self._pool, self._tracer, self._over = pool, host.tracer, False
-        self._cache: dict[str, bytearray] = {}  # the coordinator bounds it, by telling us what to evict
+        self._cache: dict[str, memoryview] = {}  # the coordinator bounds it, by telling us what to evict
         self._outbox: SimpleQueue[WorkRequest | None] = SimpleQueue()
         self._outbox.put(WorkRequest(registration=registration))
         self._replies = stub.Work(self._requests(registration.lease_ttl_s / 3))
@@ -74,7 +75,8 @@ class WorkerSession:
     def _receive(self, piece: BundlePiece) -> None:
         data = piece.data
         if not piece.offset:
-            self._cache[piece.hash] = bytearray(piece.size)
+            # NumPy asks for huge pages, which are quicker to fill and to read at random.
+            self._cache[piece.hash] = np.empty(piece.size, np.uint8).data
             _CACHED.inc(piece.size)
         self._cache[piece.hash][piece.offset : piece.offset + len(data)] = data
         _RECEIVED.inc(len(data))

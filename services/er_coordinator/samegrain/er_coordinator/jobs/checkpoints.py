@@ -14,6 +14,7 @@ from samegrain.er_coordinator.workers.dispatcher import PackedBundle
 from samegrain.errors import SamegrainError
 from samegrain.jobs.bundles import content_hash, pack, unpack
 from samegrain.logs import log
+from samegrain.matching.threads import in_threads
 from samegrain.matching.work import Arrays, Stage
 from samegrain.versions import build
 
@@ -61,15 +62,25 @@ class StoredCheckpoints(Checkpoints):
     def __init__(self, job: StoredJob, interval_s: float) -> None:
         self._job, self._interval_s = job, interval_s
         self._unsaved: SimpleQueue[tuple[str, int, Finished]] = SimpleQueue()
+        self._previous: list[tuple[Arrays, PackedBundle]] = []
         self._saving = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._save_regularly, name="checkpoints", daemon=True).start()
 
     def begin(self, stage: Stage) -> SavedStage:
-        parts = {name: pack(bundle) for name, bundle in stage.inputs.items()}
-        packed = {name: PackedBundle(content_hash(own), own) for name, own in parts.items()}
+        packed = dict(zip(stage.inputs, in_threads(self._pack, [*stage.inputs.values()]), strict=True))
+        self._previous = [(stage.inputs[name], own) for name, own in packed.items()]
         saved_as = fingerprint(stage, packed)
         return SavedStage(saved_as, packed, self._restore(saved_as))
+
+    def _pack(self, bundle: Arrays) -> PackedBundle:
+        """Hashing is slow, and stages share their largest arrays."""
+        for earlier, packed in self._previous:
+            if earlier.keys() == bundle.keys() and all(
+                array is earlier[name] and not array.flags.writeable for name, array in bundle.items()
+            ):
+                return packed
+        return PackedBundle(content_hash(parts := pack(bundle)), parts)
 
     def _restore(self, stage: str) -> dict[int, Finished]:
         """By task. What cannot be read is simply run again."""
@@ -106,6 +117,7 @@ class StoredCheckpoints(Checkpoints):
                 log.warning("cannot save a checkpoint", job=self._job.id, reason=error.reason)
 
     def close(self) -> None:
+        self._previous = []
         self._closed.set()
 
     def _save_regularly(self) -> None:
