@@ -6,6 +6,7 @@ guests. A guest that joins a cluster links it to the guest's own, and such links
 which each cluster is one node. Once that graph is small, one task takes all of it.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -140,8 +141,9 @@ class Level:
         )
         origins = parts.home(rows) if held else nodes["origin"]
         post.keep("members", items(MEMBER, rows, names[labels], origins, sizes[labels] == 1, best, cut)[own])
-        if held:
-            post.put("matches", int((pairs.score >= self.model.cut_bits).sum()))
+        outranked = (pairs.score == CERTAIN_BITS) & (labels[pairs.left] != labels[pairs.right])
+        matches = (pairs.score >= self.model.cut_bits).sum() if held else 0
+        post.put("tally", Counter(matches=int(matches), outranked=int(outranked.sum())))
 
         guests = np.flatnonzero(~own & (sizes[labels] > 0))
         post.send("links", placed["part"][guests], items(EDGE, names[labels[guests]], rows[guests], cut[guests]))
@@ -203,7 +205,7 @@ class Level:
         listed = members[np.isin(members["row"], self.never)]
         post.keep("renamed", items(LABEL, listed["row"], listed["label"]))
         post.put("left", (len(links), len(clusters)))
-        post.forward("matches")
+        post.forward("tally")
 
     def finish(self, post: Post) -> None:
         """Given the final labels of this part's clusters that joined others, it sends those of their members."""
@@ -222,18 +224,21 @@ def _best(count: int, pairs: Pairs) -> Array:
     return best
 
 
-def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Messages, int]:
-    """From the output of `offer_labels`: a RESULT at its home for each row that is not alone, and the matches."""
+def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Messages, Counter[str]]:
+    """From the output of `offer_labels`: a RESULT at its home for each row that is not alone.
+
+    It counts the `matches`, and the pairs with one identifier in which another rule `outranked` it.
+    """
     done: list[tuple[Level, Messages]] = []
-    nodes, matches = stored.only("records"), 0
+    nodes, tally = stored.only("records"), Counter[str]()
     while True:
         chosen = offered.step(level.choose_labels).step(level.offer_again)
         chosen = chosen.step(partial(level.choose_labels, last=True)).step(level.send_edges)
         linked = (chosen + nodes).step(level.send_nodes).step(level.merge).step(level.link).kept()
         done.append((level, linked.only("members")))
-        found = linked.only("left", "renamed", "matches").collect()
+        found = linked.only("left", "renamed", "tally").collect()
         edges, clusters = np.sum([(0, 0), *found.objects("left")], axis=0)
-        matches += sum(found.objects("matches"))
+        tally = sum(found.objects("tally"), tally)
         renamed = found.read("renamed", LABEL)
         places = level.parts.places(renamed["row"], level.never.ravel()).reshape(-1, 2)
         level = replace(level, never=renamed["label"][places[places.min(axis=1) >= 0]], first=False)
@@ -241,10 +246,11 @@ def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Me
         if edges + clusters <= level.parts.counts.sum(axis=1).max() or not edges:
             break
     if edges:
-        merged = linked.only("edges", "nodes").to_one().step(partial(level.merge, whole=True))
+        merged = linked.only("edges", "nodes").to_one().step(partial(level.merge, whole=True)).kept()
+        tally = sum(merged.only("tally").collect().objects("tally"), tally)
         done.append((level, merged.only("members")))
     results = None
     for level, members in reversed(done):
         results = (members + results if results else members).step(level.finish)
     assert results
-    return results, matches
+    return results, tally

@@ -22,6 +22,7 @@ from samegrain.spark.fitting import find_listed, fit, prepare
 from samegrain.spark.identifiers import Identifiers
 from samegrain.spark.parts import Parts
 from samegrain.spark.post import Array, Messages, Post, items
+from samegrain.tables.files import counted
 
 
 class Resolved(NamedTuple):
@@ -50,15 +51,19 @@ def resolve_parts(stored: Messages, count: int, empty: Sequence[pa.Table], optio
         scored += records.each(identifiers.send_holders).step(identifiers.join_holders)
     level = Level(parts, model, options.clustering, listed.never)
     offered = (scored + stored.only("sizes")).step(partial(_conclude_pairs, level, listed.must)).kept()
-    results, matches = find_clusters(level, offered.only("edges", "labels"), stored)
+    results, tally = find_clusters(level, offered.only("edges", "labels"), stored)
     clusters = (results + stored.only("ids")).step(partial(_name_rows, parts)).kept(last=True)
 
     tallies = (offered.only("compared", "histogram", "overshared") + clusters.only("duplicates")).collect()
     summary = summarise(model, join_pairs([]), parts.sizes, sum(tallies.objects("compared")), options.clustering)
-    summary["matches"], summary["clusters"] = matches, sum(parts.sizes) - sum(tallies.objects("duplicates"))
+    summary["matches"], summary["clusters"] = tally["matches"], sum(parts.sizes) - sum(tallies.objects("duplicates"))
     summary["histogram"] = np.sum([summary["histogram"], *tallies.objects("histogram")], axis=0).tolist()
     for field, values in dict(tallies.objects("overshared")).items():
         summary["notes"].insert(0, not_obeyed(model.fields[field].name, [repr(value[:60]) for value in values]))
+    if tally["outranked"]:
+        summary["notes"].insert(
+            0, f"An identifier gave way to a higher rule for {counted(tally['outranked'], 'pair')}."
+        )
     if options.sources:
         summary["sources"] = [*options.sources]
     return Resolved(clusters, sample, summary)

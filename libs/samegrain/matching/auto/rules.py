@@ -123,11 +123,10 @@ def decided(index: "Index", pairs: Pairs, rows: NDArray[Any]) -> tuple[NDArray[n
 
 
 def joined_by(index: "Index", field: int) -> tuple[Pairs, Identities]:
-    """Pairs that join all who share a value of one identifier."""
+    """Pairs that join all who share a value of one identifier, unless clustering finds a rule that outranks it."""
     rows = np.arange(index.size)
     [found] = identities(index.model, index.records, rows, only=field)
-    pairs = _certain(*_joining(found.labels, exclusive_labels(index, rows), np.ones(index.size, bool)).T)
-    return pairs.take(~kept_apart(index, pairs)), found
+    return _certain(*_joining(found.labels, exclusive_labels(index, rows), np.ones(index.size, bool)).T), found
 
 
 def kept_apart(index: "Index", pairs: Pairs) -> NDArray[np.bool_]:
