@@ -40,6 +40,11 @@ class IdServiceStub:
                 request_serializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateRequest.SerializeToString,
                 response_deserializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateResponse.FromString,
                 _registered_method=True)
+        self.GenerateStream = channel.stream_stream(
+                '/samegrain.proto.v1.IdService/GenerateStream',
+                request_serializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateResponse.FromString,
+                _registered_method=True)
         self.CreateSchema = channel.unary_unary(
                 '/samegrain.proto.v1.IdService/CreateSchema',
                 request_serializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.CreateSchemaRequest.SerializeToString,
@@ -74,6 +79,15 @@ class IdServiceServicer:
     def Generate(self, request, context):
         """Exactly `count` new IDs, rising. Always safe to repeat, on any instance: IDs in a lost reply are just never used.
         Needs `generate` on schemas/SCHEMA/sequences/SEQUENCE.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GenerateStream(self, request_iterator, context):
+        """Generate at less cost a call: one response for each request, in order. Requests may be sent ahead, and each is
+        checked as a Generate call is. The first that fails ends the stream with its error. A stream also ends, with
+        UNAVAILABLE, when it is idle or its instance stops: open another, and repeat the unanswered requests.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -119,6 +133,11 @@ def add_IdServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'Generate': grpc.unary_unary_rpc_method_handler(
                     servicer.Generate,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateResponse.SerializeToString,
+            ),
+            'GenerateStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.GenerateStream,
                     request_deserializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateRequest.FromString,
                     response_serializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateResponse.SerializeToString,
             ),
@@ -174,6 +193,33 @@ class IdService:
             request,
             target,
             '/samegrain.proto.v1.IdService/Generate',
+            samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GenerateStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/samegrain.proto.v1.IdService/GenerateStream',
             samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateRequest.SerializeToString,
             samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateResponse.FromString,
             options,

@@ -20,6 +20,11 @@ class IdServiceStub:
     """Exactly `count` new IDs, rising. Always safe to repeat, on any instance: IDs in a lost reply are just never used.
     Needs `generate` on schemas/SCHEMA/sequences/SEQUENCE.
     """
+    GenerateStream: _grpc.StreamStreamMultiCallable[_ids_pb2.GenerateRequest, _ids_pb2.GenerateResponse]
+    """Generate at less cost a call: one response for each request, in order. Requests may be sent ahead, and each is
+    checked as a Generate call is. The first that fails ends the stream with its error. A stream also ends, with
+    UNAVAILABLE, when it is idle or its instance stops: open another, and repeat the unanswered requests.
+    """
     CreateSchema: _grpc.UnaryUnaryMultiCallable[_ids_pb2.CreateSchemaRequest, _ids_pb2.CreateSchemaResponse]
     """Makes a schema, which is a named group of sequences. Needs `create` on schemas/NAME."""
     ListSchemas: _grpc.UnaryUnaryMultiCallable[_ids_pb2.ListSchemasRequest, _ids_pb2.ListSchemasResponse]
@@ -42,6 +47,17 @@ class IdServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _ids_pb2.GenerateResponse:
         """Exactly `count` new IDs, rising. Always safe to repeat, on any instance: IDs in a lost reply are just never used.
         Needs `generate` on schemas/SCHEMA/sequences/SEQUENCE.
+        """
+
+    @_abc_1.abstractmethod
+    def GenerateStream(
+        self,
+        request_iterator: _abc.Iterator[_ids_pb2.GenerateRequest],
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_ids_pb2.GenerateResponse]:
+        """Generate at less cost a call: one response for each request, in order. Requests may be sent ahead, and each is
+        checked as a Generate call is. The first that fails ends the stream with its error. A stream also ends, with
+        UNAVAILABLE, when it is idle or its instance stops: open another, and repeat the unanswered requests.
         """
 
     @_abc_1.abstractmethod

@@ -18,6 +18,7 @@ from samegrain.logs import log
 from samegrain.rpc import status
 from samegrain.rpc.auth.authorizer import AuthorizedCall, Authorizer
 from samegrain.rpc.context import current
+from samegrain.rpc.server.call_streams import CallStream, CallStreams, unary_of
 from samegrain.rpc.server.error_details import set_error
 from samegrain.rpc.server.forwarding import Forwarder, kind_of
 from samegrain.rpc.server.limits import BatchLock, ConcurrencyLimit, may_queue
@@ -49,13 +50,19 @@ class Interceptor:
             ConcurrencyLimit("streams", settings.max_streams),
         )
         self._queued = ConcurrencyLimit("queued calls", settings.max_queued_calls)
+        self._id_streams = ConcurrencyLimit("ID streams", settings.max_id_streams)
+        self._call_streams = CallStreams(settings.id_stream_idle_s)
         self._upload_wait_s = settings.upload_wait_s
         self._batch_lock = BatchLock()
 
+    def close(self) -> None:
+        self._call_streams.close()
+
     def handler(self, method: MethodDescriptor, service: Service | None) -> Any:
         """For `method`, answered by `service` or else forwarded. Messages cross it as bytes."""
-        name = f"{method.containing_service.name}/{method.name}"
-        answer = self._dispatcher(method, service)
+        if carried := unary_of(method):
+            return self._call_stream_handler(method, carried, service)
+        name, answer = _name(method), self._dispatcher(method, service)
         authorizer, tracer = self._authorizer, self._tracer
         uploads, streams = method.client_streaming, method.server_streaming
         limit = self._streams if uploads or streams else self._queued if may_queue(method) else self._calls
@@ -75,11 +82,7 @@ class Interceptor:
 
         def end(call: AuthorizedCall, began_s: float, error: errors.SamegrainError | None) -> None:
             limit.leave(call)
-            code = "OK" if error is None else status.code_of(error).name
-            _seconds(name, code).observe(time.perf_counter() - began_s)
-            _record(call, name, error)
-            if call.span:
-                call.span.end(code, call.request_id)
+            _observe(call, name, began_s, error)
             current.set(None)
             if error is not None:
                 set_error(call.context, error, call.request_id)
@@ -107,6 +110,46 @@ class Interceptor:
 
         return getattr(grpc, f"{kind_of(method)}_rpc_method_handler")(stream if streams else unary)
 
+    def _call_stream_handler(self, method: MethodDescriptor, unary: MethodDescriptor, service: Service | None) -> Any:
+        """Each request is admitted, answered or forwarded, and observed as one call of `unary`."""
+        name, unary_name, answer = _name(method), _name(unary), self._dispatcher(unary, service)
+        tracer, limit = self._tracer, self._id_streams
+
+        def answer_one(request: bytes, call: AuthorizedCall) -> Any:
+            began_s, error = time.perf_counter(), None
+            call.required.clear()  # or it would grow with every sequence that is named
+            if tracer:
+                call.span = tracer.begin(unary_name, call.metadata)
+            try:
+                if not call.active():
+                    raise call.interruption or errors.Cancelled("the caller went away")
+                return answer(request, call)
+            except BaseException as failure:
+                raise (error := _reportable(failure, call)) from None
+            finally:
+                _observe(call, unary_name, began_s, error)
+                call.span = None
+
+        def serve(requests: Iterator[bytes], context: grpc.ServicerContext, send: Callable[[Any], None]) -> None:
+            call, began_s, refusal = AuthorizedCall(self._authorizer, context), time.perf_counter(), None
+            stream = CallStream(call, send)
+            current.set(call)
+            try:
+                call.authenticate()
+                limit.enter(call)
+                with self._call_streams.watching(stream):
+                    stream.serve(requests, answer_one)
+            except BaseException as failure:
+                stream.end(refusal := _reportable(failure, call))
+            finally:
+                limit.leave(call)
+                _observe(call, name, began_s, refusal or stream.refusal)
+                current.set(None)
+
+        # gRPC then passes `send`, through which another thread can end the stream. Its health service does the same.
+        serve.experimental_non_blocking = True  # type: ignore[attr-defined]
+        return grpc.stream_stream_rpc_method_handler(serve)  # type: ignore[arg-type]
+
     def _dispatcher(self, method: MethodDescriptor, service: Service | None) -> Callable[[Any, AuthorizedCall], Any]:
         forward = self._forwarder.of(method, service)
         if service is None:
@@ -132,6 +175,10 @@ class Interceptor:
             return (reply.SerializeToString() for reply in answer) if streams else answer.SerializeToString()
 
         return lambda raw, call: here(raw, call) if leader() is None else forward(raw, call, here)
+
+
+def _name(method: MethodDescriptor) -> str:
+    return f"{method.containing_service.name}/{method.name}"
 
 
 def _with_idle_timeout(messages: Iterator[bytes], call: AuthorizedCall, wait_s: float) -> Iterator[bytes]:
@@ -166,6 +213,14 @@ def _reportable(failure: BaseException, call: AuthorizedCall) -> errors.Samegrai
         return errors.Cancelled("the caller went away")
     log.exception("call failed")
     return errors.Internal(f"Samegrain failed; its log has the cause, under request id {call.request_id}")
+
+
+def _observe(call: AuthorizedCall, method: str, began_s: float, error: errors.SamegrainError | None) -> None:
+    code = "OK" if error is None else status.code_of(error).name
+    _seconds(method, code).observe(time.perf_counter() - began_s)
+    _record(call, method, error)
+    if call.span:
+        call.span.end(code, call.request_id)
 
 
 def _record(call: AuthorizedCall, method: str, error: errors.SamegrainError | None) -> None:

@@ -89,7 +89,8 @@ class Server:
     ) -> None:
         self._role, self._settings = role, settings
         self._certificates = RotatingCredentials(settings.certs) if settings.certs else None
-        threads = settings.max_calls + settings.max_queued_calls + settings.max_streams + SPARE_THREADS
+        streams = settings.max_streams + settings.max_id_streams
+        threads = settings.max_calls + settings.max_queued_calls + streams + SPARE_THREADS
         self._grpc = grpc.server(ThreadPoolExecutor(threads, "rpc"), options=_OPTIONS, maximum_concurrent_rpcs=threads)
         self.address, bound = self._bind()
         self._endpoint = _Endpoint(store, instance, settings, bound) if store else None
@@ -137,7 +138,7 @@ class Server:
                 service.start()
                 undo.callback(service.stop)
             if endpoint:
-                self._add_handlers(endpoint)
+                self._add_handlers(endpoint, undo)
             self._add_health(undo)
             self._grpc.start()
             undo.callback(lambda: self._grpc.stop(settings.drain_grace_s).wait())
@@ -162,9 +163,10 @@ class Server:
                 self._endpoint.authorizer.closing = True
         log.info("stopped")
 
-    def _add_handlers(self, endpoint: _Endpoint) -> None:
+    def _add_handlers(self, endpoint: _Endpoint, undo: ExitStack) -> None:
         forwarder = Forwarder(self.host.transport, endpoint.cluster.picker)
         interceptor = Interceptor(endpoint.authorizer, forwarder, self.host.tracer, self._settings)
+        undo.callback(interceptor.close)
         names = [health.SERVICE_NAME, *(descriptor.full_name for descriptor in contract())]
         services = (*endpoint.services, *(reflection(names) for reflection in REFLECTIONS), *self._services)
         here = {service.descriptor: service for service in services}

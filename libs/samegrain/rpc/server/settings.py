@@ -32,6 +32,8 @@ class ServerSettings(BaseModel, defer_build=True):
     max_calls: int = Field(128, ge=1, description="calls being answered at once")
     max_queued_calls: int = Field(512, ge=1, description="besides those, calls that may wait for a dataset's leader")
     max_streams: int = Field(1024, ge=1, description="streams open at once")
+    max_id_streams: int = Field(256, ge=1, description="besides those, GenerateStream calls open at once")
+    id_stream_idle_s: float = Field(60, gt=0, description="end a GenerateStream that has been idle for this long")
     upload_wait_s: float = Field(60, gt=0, description="end an upload that has sent nothing for this long")
     drain_delay_s: float = Field(0, ge=0, description="after SIGTERM, how long to go on serving while not ready")
     drain_grace_s: float = Field(10, ge=0, description="then how long calls in progress may take")
