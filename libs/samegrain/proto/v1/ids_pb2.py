@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csamegrain/proto/v1/ids.proto\x12\x12samegrain.proto.v1\"f\n\x0fGenerateRequest\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\x05\x12\x0f\n\x07\x61s_runs\x18\x04 \x01(\x08\x12\x11\n\x05\x61\x66ter\x18\x05 \x01(\x03\x42\x02\x30\x01\"L\n\x10GenerateResponse\x12\x0f\n\x03ids\x18\x01 \x03(\x03\x42\x02\x30\x01\x12\'\n\x04runs\x18\x02 \x03(\x0b\x32\x19.samegrain.proto.v1.IdRun\")\n\x05IdRun\x12\x11\n\x05\x66irst\x18\x01 \x01(\x03\x42\x02\x30\x01\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"+\n\x08IdSchema\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x05\x61\x62ove\x18\x02 \x01(\x03\x42\x02\x30\x01\"6\n\x13\x43reateSchemaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x05\x61\x62ove\x18\x02 \x01(\x03\x42\x02\x30\x01\"\x16\n\x14\x43reateSchemaResponse\";\n\x12ListSchemasRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"]\n\x13ListSchemasResponse\x12-\n\x07schemas\x18\x01 \x03(\x0b\x32\x1c.samegrain.proto.v1.IdSchema\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"#\n\x13\x44\x65leteSchemaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x16\n\x14\x44\x65leteSchemaResponse\"\x12\n\x10GetLayoutRequest\"\xaa\x01\n\x11GetLayoutResponse\x12\x11\n\ttime_bits\x18\x01 \x01(\x05\x12\x17\n\x0f\x64\x61tacenter_bits\x18\x02 \x01(\x05\x12\x16\n\x0enamespace_bits\x18\x03 \x01(\x05\x12\x14\n\x0c\x63ounter_bits\x18\x04 \x01(\x05\x12\x10\n\x08\x65poch_ms\x18\x05 \x01(\x03\x12\x12\n\ndatacenter\x18\x06 \x01(\x05\x12\x15\n\rmost_per_call\x18\x07 \x01(\x05\"\x14\n\x12GetIdStatusRequest\"\xd0\x01\n\x13GetIdStatusResponse\x12\x31\n\tinstances\x18\x01 \x03(\x0b\x32\x1e.samegrain.proto.v1.IdInstance\x12\x12\n\nnamespaces\x18\x02 \x01(\x05\x12=\n\x0bquarantined\x18\x03 \x03(\x0b\x32(.samegrain.proto.v1.QuarantinedNamespace\x12\x13\n\x0b\x61nswered_by\x18\x04 \x01(\t\x12\r\n\x05\x61ge_s\x18\x05 \x01(\x01\x12\x0f\n\x07problem\x18\x06 \x01(\t\"\x7f\n\nIdInstance\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\x12\x0e\n\x06leader\x18\x04 \x01(\x08\x12\x12\n\nnamespaces\x18\x05 \x03(\x05\x12\x0c\n\x04held\x18\x06 \x03(\x05\x12\x11\n\treserve_s\x18\x07 \x01(\x01\"M\n\x14QuarantinedNamespace\x12\x11\n\tnamespace\x18\x01 \x01(\x05\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x13\n\x0bremaining_s\x18\x03 \x01(\x01\x32\xb7\x05\n\tIdService\x12Z\n\x08Generate\x12#.samegrain.proto.v1.GenerateRequest\x1a$.samegrain.proto.v1.GenerateResponse\"\x03\x90\x02\x02\x12_\n\x0eGenerateStream\x12#.samegrain.proto.v1.GenerateRequest\x1a$.samegrain.proto.v1.GenerateResponse(\x01\x30\x01\x12\x61\n\x0c\x43reateSchema\x12\'.samegrain.proto.v1.CreateSchemaRequest\x1a(.samegrain.proto.v1.CreateSchemaResponse\x12\x63\n\x0bListSchemas\x12&.samegrain.proto.v1.ListSchemasRequest\x1a\'.samegrain.proto.v1.ListSchemasResponse\"\x03\x90\x02\x01\x12\x61\n\x0c\x44\x65leteSchema\x12\'.samegrain.proto.v1.DeleteSchemaRequest\x1a(.samegrain.proto.v1.DeleteSchemaResponse\x12]\n\tGetLayout\x12$.samegrain.proto.v1.GetLayoutRequest\x1a%.samegrain.proto.v1.GetLayoutResponse\"\x03\x90\x02\x01\x12\x63\n\x0bGetIdStatus\x12&.samegrain.proto.v1.GetIdStatusRequest\x1a\'.samegrain.proto.v1.GetIdStatusResponse\"\x03\x90\x02\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csamegrain/proto/v1/ids.proto\x12\x12samegrain.proto.v1\"f\n\x0fGenerateRequest\x12\x0e\n\x06schema\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\x05\x12\x0f\n\x07\x61s_runs\x18\x04 \x01(\x08\x12\x11\n\x05\x61\x66ter\x18\x05 \x01(\x03\x42\x02\x30\x01\"L\n\x10GenerateResponse\x12\x0f\n\x03ids\x18\x01 \x03(\x03\x42\x02\x30\x01\x12\'\n\x04runs\x18\x02 \x03(\x0b\x32\x19.samegrain.proto.v1.IdRun\"N\n\x15GenerateStreamRequest\x12\x35\n\x08requests\x18\x01 \x03(\x0b\x32#.samegrain.proto.v1.GenerateRequest\"Q\n\x16GenerateStreamResponse\x12\x37\n\tresponses\x18\x01 \x03(\x0b\x32$.samegrain.proto.v1.GenerateResponse\")\n\x05IdRun\x12\x11\n\x05\x66irst\x18\x01 \x01(\x03\x42\x02\x30\x01\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"+\n\x08IdSchema\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x05\x61\x62ove\x18\x02 \x01(\x03\x42\x02\x30\x01\"6\n\x13\x43reateSchemaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x05\x61\x62ove\x18\x02 \x01(\x03\x42\x02\x30\x01\"\x16\n\x14\x43reateSchemaResponse\";\n\x12ListSchemasRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"]\n\x13ListSchemasResponse\x12-\n\x07schemas\x18\x01 \x03(\x0b\x32\x1c.samegrain.proto.v1.IdSchema\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"#\n\x13\x44\x65leteSchemaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x16\n\x14\x44\x65leteSchemaResponse\"\x12\n\x10GetLayoutRequest\"\xaa\x01\n\x11GetLayoutResponse\x12\x11\n\ttime_bits\x18\x01 \x01(\x05\x12\x17\n\x0f\x64\x61tacenter_bits\x18\x02 \x01(\x05\x12\x16\n\x0enamespace_bits\x18\x03 \x01(\x05\x12\x14\n\x0c\x63ounter_bits\x18\x04 \x01(\x05\x12\x10\n\x08\x65poch_ms\x18\x05 \x01(\x03\x12\x12\n\ndatacenter\x18\x06 \x01(\x05\x12\x15\n\rmost_per_call\x18\x07 \x01(\x05\"\x14\n\x12GetIdStatusRequest\"\xd0\x01\n\x13GetIdStatusResponse\x12\x31\n\tinstances\x18\x01 \x03(\x0b\x32\x1e.samegrain.proto.v1.IdInstance\x12\x12\n\nnamespaces\x18\x02 \x01(\x05\x12=\n\x0bquarantined\x18\x03 \x03(\x0b\x32(.samegrain.proto.v1.QuarantinedNamespace\x12\x13\n\x0b\x61nswered_by\x18\x04 \x01(\t\x12\r\n\x05\x61ge_s\x18\x05 \x01(\x01\x12\x0f\n\x07problem\x18\x06 \x01(\t\"\x7f\n\nIdInstance\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\x12\x0e\n\x06leader\x18\x04 \x01(\x08\x12\x12\n\nnamespaces\x18\x05 \x03(\x05\x12\x0c\n\x04held\x18\x06 \x03(\x05\x12\x11\n\treserve_s\x18\x07 \x01(\x01\"M\n\x14QuarantinedNamespace\x12\x11\n\tnamespace\x18\x01 \x01(\x05\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x13\n\x0bremaining_s\x18\x03 \x01(\x01\x32\xc3\x05\n\tIdService\x12Z\n\x08Generate\x12#.samegrain.proto.v1.GenerateRequest\x1a$.samegrain.proto.v1.GenerateResponse\"\x03\x90\x02\x02\x12k\n\x0eGenerateStream\x12).samegrain.proto.v1.GenerateStreamRequest\x1a*.samegrain.proto.v1.GenerateStreamResponse(\x01\x30\x01\x12\x61\n\x0c\x43reateSchema\x12\'.samegrain.proto.v1.CreateSchemaRequest\x1a(.samegrain.proto.v1.CreateSchemaResponse\x12\x63\n\x0bListSchemas\x12&.samegrain.proto.v1.ListSchemasRequest\x1a\'.samegrain.proto.v1.ListSchemasResponse\"\x03\x90\x02\x01\x12\x61\n\x0c\x44\x65leteSchema\x12\'.samegrain.proto.v1.DeleteSchemaRequest\x1a(.samegrain.proto.v1.DeleteSchemaResponse\x12]\n\tGetLayout\x12$.samegrain.proto.v1.GetLayoutRequest\x1a%.samegrain.proto.v1.GetLayoutResponse\"\x03\x90\x02\x01\x12\x63\n\x0bGetIdStatus\x12&.samegrain.proto.v1.GetIdStatusRequest\x1a\'.samegrain.proto.v1.GetIdStatusResponse\"\x03\x90\x02\x01\x42\x36\n\x12samegrain.proto.v1P\x01Z\x1esamegrain/proto/v1;samegrainv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,34 +54,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GENERATEREQUEST']._serialized_end=154
   _globals['_GENERATERESPONSE']._serialized_start=156
   _globals['_GENERATERESPONSE']._serialized_end=232
-  _globals['_IDRUN']._serialized_start=234
-  _globals['_IDRUN']._serialized_end=275
-  _globals['_IDSCHEMA']._serialized_start=277
-  _globals['_IDSCHEMA']._serialized_end=320
-  _globals['_CREATESCHEMAREQUEST']._serialized_start=322
-  _globals['_CREATESCHEMAREQUEST']._serialized_end=376
-  _globals['_CREATESCHEMARESPONSE']._serialized_start=378
-  _globals['_CREATESCHEMARESPONSE']._serialized_end=400
-  _globals['_LISTSCHEMASREQUEST']._serialized_start=402
-  _globals['_LISTSCHEMASREQUEST']._serialized_end=461
-  _globals['_LISTSCHEMASRESPONSE']._serialized_start=463
-  _globals['_LISTSCHEMASRESPONSE']._serialized_end=556
-  _globals['_DELETESCHEMAREQUEST']._serialized_start=558
-  _globals['_DELETESCHEMAREQUEST']._serialized_end=593
-  _globals['_DELETESCHEMARESPONSE']._serialized_start=595
-  _globals['_DELETESCHEMARESPONSE']._serialized_end=617
-  _globals['_GETLAYOUTREQUEST']._serialized_start=619
-  _globals['_GETLAYOUTREQUEST']._serialized_end=637
-  _globals['_GETLAYOUTRESPONSE']._serialized_start=640
-  _globals['_GETLAYOUTRESPONSE']._serialized_end=810
-  _globals['_GETIDSTATUSREQUEST']._serialized_start=812
-  _globals['_GETIDSTATUSREQUEST']._serialized_end=832
-  _globals['_GETIDSTATUSRESPONSE']._serialized_start=835
-  _globals['_GETIDSTATUSRESPONSE']._serialized_end=1043
-  _globals['_IDINSTANCE']._serialized_start=1045
-  _globals['_IDINSTANCE']._serialized_end=1172
-  _globals['_QUARANTINEDNAMESPACE']._serialized_start=1174
-  _globals['_QUARANTINEDNAMESPACE']._serialized_end=1251
-  _globals['_IDSERVICE']._serialized_start=1254
-  _globals['_IDSERVICE']._serialized_end=1949
+  _globals['_GENERATESTREAMREQUEST']._serialized_start=234
+  _globals['_GENERATESTREAMREQUEST']._serialized_end=312
+  _globals['_GENERATESTREAMRESPONSE']._serialized_start=314
+  _globals['_GENERATESTREAMRESPONSE']._serialized_end=395
+  _globals['_IDRUN']._serialized_start=397
+  _globals['_IDRUN']._serialized_end=438
+  _globals['_IDSCHEMA']._serialized_start=440
+  _globals['_IDSCHEMA']._serialized_end=483
+  _globals['_CREATESCHEMAREQUEST']._serialized_start=485
+  _globals['_CREATESCHEMAREQUEST']._serialized_end=539
+  _globals['_CREATESCHEMARESPONSE']._serialized_start=541
+  _globals['_CREATESCHEMARESPONSE']._serialized_end=563
+  _globals['_LISTSCHEMASREQUEST']._serialized_start=565
+  _globals['_LISTSCHEMASREQUEST']._serialized_end=624
+  _globals['_LISTSCHEMASRESPONSE']._serialized_start=626
+  _globals['_LISTSCHEMASRESPONSE']._serialized_end=719
+  _globals['_DELETESCHEMAREQUEST']._serialized_start=721
+  _globals['_DELETESCHEMAREQUEST']._serialized_end=756
+  _globals['_DELETESCHEMARESPONSE']._serialized_start=758
+  _globals['_DELETESCHEMARESPONSE']._serialized_end=780
+  _globals['_GETLAYOUTREQUEST']._serialized_start=782
+  _globals['_GETLAYOUTREQUEST']._serialized_end=800
+  _globals['_GETLAYOUTRESPONSE']._serialized_start=803
+  _globals['_GETLAYOUTRESPONSE']._serialized_end=973
+  _globals['_GETIDSTATUSREQUEST']._serialized_start=975
+  _globals['_GETIDSTATUSREQUEST']._serialized_end=995
+  _globals['_GETIDSTATUSRESPONSE']._serialized_start=998
+  _globals['_GETIDSTATUSRESPONSE']._serialized_end=1206
+  _globals['_IDINSTANCE']._serialized_start=1208
+  _globals['_IDINSTANCE']._serialized_end=1335
+  _globals['_QUARANTINEDNAMESPACE']._serialized_start=1337
+  _globals['_QUARANTINEDNAMESPACE']._serialized_end=1414
+  _globals['_IDSERVICE']._serialized_start=1417
+  _globals['_IDSERVICE']._serialized_end=2124
 # @@protoc_insertion_point(module_scope)

@@ -42,8 +42,8 @@ class IdServiceStub:
                 _registered_method=True)
         self.GenerateStream = channel.stream_stream(
                 '/samegrain.proto.v1.IdService/GenerateStream',
-                request_serializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateRequest.SerializeToString,
-                response_deserializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateResponse.FromString,
+                request_serializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateStreamRequest.SerializeToString,
+                response_deserializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateStreamResponse.FromString,
                 _registered_method=True)
         self.CreateSchema = channel.unary_unary(
                 '/samegrain.proto.v1.IdService/CreateSchema',
@@ -85,7 +85,7 @@ class IdServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GenerateStream(self, request_iterator, context):
-        """Generate at less cost a call: one response for each request, in order. Requests may be sent ahead, and each is
+        """Many Generate calls, at less cost: one response for each request, in order. Requests may be sent ahead, and each is
         checked as a Generate call is. The first that fails ends the stream with its error. A stream also ends, with
         UNAVAILABLE, when it is idle or its instance stops: open another, and repeat the unanswered requests.
         """
@@ -138,8 +138,8 @@ def add_IdServiceServicer_to_server(servicer, server):
             ),
             'GenerateStream': grpc.stream_stream_rpc_method_handler(
                     servicer.GenerateStream,
-                    request_deserializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateRequest.FromString,
-                    response_serializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateResponse.SerializeToString,
+                    request_deserializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateStreamRequest.FromString,
+                    response_serializer=samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateStreamResponse.SerializeToString,
             ),
             'CreateSchema': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateSchema,
@@ -220,8 +220,8 @@ class IdService:
             request_iterator,
             target,
             '/samegrain.proto.v1.IdService/GenerateStream',
-            samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateRequest.SerializeToString,
-            samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateResponse.FromString,
+            samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateStreamRequest.SerializeToString,
+            samegrain_dot_proto_dot_v1_dot_ids__pb2.GenerateStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

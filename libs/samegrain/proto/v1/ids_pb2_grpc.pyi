@@ -20,8 +20,8 @@ class IdServiceStub:
     """Exactly `count` new IDs, rising. Always safe to repeat, on any instance: IDs in a lost reply are just never used.
     Needs `generate` on schemas/SCHEMA/sequences/SEQUENCE.
     """
-    GenerateStream: _grpc.StreamStreamMultiCallable[_ids_pb2.GenerateRequest, _ids_pb2.GenerateResponse]
-    """Generate at less cost a call: one response for each request, in order. Requests may be sent ahead, and each is
+    GenerateStream: _grpc.StreamStreamMultiCallable[_ids_pb2.GenerateStreamRequest, _ids_pb2.GenerateStreamResponse]
+    """Many Generate calls, at less cost: one response for each request, in order. Requests may be sent ahead, and each is
     checked as a Generate call is. The first that fails ends the stream with its error. A stream also ends, with
     UNAVAILABLE, when it is idle or its instance stops: open another, and repeat the unanswered requests.
     """
@@ -52,10 +52,10 @@ class IdServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def GenerateStream(
         self,
-        request_iterator: _abc.Iterator[_ids_pb2.GenerateRequest],
+        request_iterator: _abc.Iterator[_ids_pb2.GenerateStreamRequest],
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_ids_pb2.GenerateResponse]:
-        """Generate at less cost a call: one response for each request, in order. Requests may be sent ahead, and each is
+    ) -> _abc.Iterator[_ids_pb2.GenerateStreamResponse]:
+        """Many Generate calls, at less cost: one response for each request, in order. Requests may be sent ahead, and each is
         checked as a Generate call is. The first that fails ends the stream with its error. A stream also ends, with
         UNAVAILABLE, when it is idle or its instance stops: open another, and repeat the unanswered requests.
         """

@@ -115,15 +115,20 @@ class Channel:
             self._pid = pid  # last, or another thread of a forked child could take the parent's channel
         return self._channel
 
-    def _build(self, target: str, tls: Credentials | None) -> grpc.Channel:
+    def for_asyncio(self) -> "grpc.aio.Channel":
+        """A new channel with the present address and certificates, which the caller closes."""
+        tls = self._certificates.current() if self._certificates else None
+        return cast("grpc.aio.Channel", self._build(_target(self._addresses), tls, grpc.aio))
+
+    def _build(self, target: str, tls: Credentials | None, api: Any = grpc) -> Any:
         options = {"grpc.use_local_subchannel_pool": 1, **dict(self._options)}
         if all(map(is_loopback, self._addresses)):
             options["grpc.enable_http_proxy"] = 0  # or `https_proxy` would send even these calls to another machine
         if tls is None:
-            return grpc.insecure_channel(target, list(options.items()))
+            return api.insecure_channel(target, list(options.items()))
         options.setdefault("grpc.ssl_target_name_override", split_address(self._addresses[0])[0])
         credentials = grpc.ssl_channel_credentials(tls.ca, tls.key, tls.certificate)
-        return grpc.secure_channel(target, credentials, list(options.items()))
+        return api.secure_channel(target, credentials, list(options.items()))
 
     def method(self, kind: str, *args: Any, **kwargs: Any) -> "Method":
         return Method(self, lambda channel: getattr(channel, kind)(*args, **kwargs))

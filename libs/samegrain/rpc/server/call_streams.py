@@ -3,66 +3,101 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message_factory import GetMessageClass
 
-from samegrain.errors import SamegrainError, Unavailable
+from samegrain.errors import LimitExceeded, SamegrainError, Unavailable
 from samegrain.rpc.auth.authorizer import AuthorizedCall
 from samegrain.rpc.server.error_details import set_error
 
+MAX_REQUEST_BYTES = 64 << 10
+FULL_RESPONSE_BYTES = 1 << 20  # with one more response, a message is still within the 4 MB that clients accept
 CHECK_S = 0.25
+STATUS_WAIT_S = 1.0
 
 
 def unary_of(method: MethodDescriptor) -> MethodDescriptor | None:
-    """The RPC whose calls this one carries: a two-way stream named XStream carries those of X."""
+    """The RPC whose calls this one carries. XStream carries those of X, in the fields `requests` and `responses`."""
     if not (method.client_streaming and method.server_streaming and method.name.endswith("Stream")):
         return None
     return method.containing_service.methods_by_name[method.name.removesuffix("Stream")]
 
 
+def answer_each(
+    method: MethodDescriptor, messages: Iterator[bytes], answer: Callable[[bytes], bytes]
+) -> Iterator[bytes]:
+    """The responses to the requests in these messages, up to the first that fails."""
+    parse, new_reply = GetMessageClass(method.input_type).FromString, GetMessageClass(method.output_type)
+    for message in messages:
+        if len(message) > MAX_REQUEST_BYTES:
+            raise LimitExceeded(
+                f"a message of {method.name} takes at most {MAX_REQUEST_BYTES:,} bytes: send fewer requests in each",
+                "TOO_MANY_REQUESTS",
+            )
+        reply, size = new_reply(), 0
+        try:
+            # With none, it is refused as an empty request is, so that it cannot keep a stream open without a right.
+            for request in [each.SerializeToString() for each in parse(message).requests] or [b""]:
+                if size >= FULL_RESPONSE_BYTES:
+                    yield reply.SerializeToString()
+                    reply, size = new_reply(), 0
+                response = answer(request)
+                size += reply.responses.add().MergeFromString(response)
+        except SamegrainError:
+            if reply.responses:
+                yield reply.SerializeToString()
+            raise
+        yield reply.SerializeToString()
+
+
 class CallStream:
+    """One open stream, which any thread can end."""
+
     def __init__(self, call: AuthorizedCall, send: Callable[[bytes | None], None]) -> None:
-        """`send` takes a response, or None to end the stream."""
+        """`send` takes a message, or None for the status."""
         self._call, self._send = call, send
-        self._waiting_since_s: float | None = time.monotonic()  # for the caller; None while a request is answered
+        self._used_s = time.monotonic()
         self._ended = threading.Lock()
         self.refusal: SamegrainError | None = None
-        """The loss of access that ended it between requests."""
+        """The loss of access for which `check` ended it."""
 
-    def serve(self, requests: Iterator[bytes], answer: Callable[[bytes, AuthorizedCall], bytes]) -> None:
-        """Until the caller finishes, a request fails, or `check` ends it."""
-        error = None
+    def received(self, messages: Iterator[bytes]) -> Iterator[bytes]:
+        with suppress(grpc.RpcError):  # the caller has gone, or its deadline has passed
+            for message in messages:
+                self._used_s = time.monotonic()
+                yield message
+
+    def send_all(self, replies: Iterator[bytes]) -> None:
+        """And then the status."""
         try:
-            for request in requests:
-                self._waiting_since_s = None
-                response = answer(request, self._call)
-                self._waiting_since_s = time.monotonic()
-                self._send(response)
-        except SamegrainError as failure:
-            error = failure
-        except grpc.RpcError:
-            pass  # the caller has gone, or its deadline has passed
-        self.end(error)
+            for reply in replies:
+                self._used_s = time.monotonic()
+                self._send(reply)
+        except SamegrainError as error:
+            self.end(error)
+        else:
+            self.end(None)
 
     def end(self, error: SamegrainError | None) -> None:
         if self._ended.acquire(blocking=False):
+            self._used_s = time.monotonic()
             if error:
                 set_error(self._call.context, error, self._call.request_id)
             self._send(None)
 
     def check(self, idle_s: float) -> None:
         """End it if it may not go on. Its own thread cannot, while that waits for the caller."""
-        call, since_s = self._call, self._waiting_since_s
-        if since_s is None:
-            return
+        call = self._call
         if self._ended.locked():
-            call.context.cancel()  # the caller reads nothing, so the status is stuck behind a response
+            if time.monotonic() - self._used_s > STATUS_WAIT_S:
+                call.context.cancel()  # the caller reads nothing, so the status is stuck behind a message
         elif not call.active():
             self.refusal = None if isinstance(call.interruption, Unavailable) else call.interruption
             self.end(call.interruption)
-        elif time.monotonic() - since_s > idle_s:
+        elif time.monotonic() - self._used_s > idle_s:
             self.end(Unavailable(f"this stream was idle for {idle_s:g} s: open another", "STREAM_IDLE"))
 
 

@@ -4,7 +4,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import grpc
@@ -18,7 +18,7 @@ from samegrain.logs import log
 from samegrain.rpc import status
 from samegrain.rpc.auth.authorizer import AuthorizedCall, Authorizer
 from samegrain.rpc.context import current
-from samegrain.rpc.server.call_streams import CallStream, CallStreams, unary_of
+from samegrain.rpc.server.call_streams import CallStream, CallStreams, answer_each, unary_of
 from samegrain.rpc.server.error_details import set_error
 from samegrain.rpc.server.forwarding import Forwarder, kind_of
 from samegrain.rpc.server.limits import BatchLock, ConcurrencyLimit, may_queue
@@ -111,11 +111,11 @@ class Interceptor:
         return getattr(grpc, f"{kind_of(method)}_rpc_method_handler")(stream if streams else unary)
 
     def _call_stream_handler(self, method: MethodDescriptor, unary: MethodDescriptor, service: Service | None) -> Any:
-        """Each request is admitted, answered or forwarded, and observed as one call of `unary`."""
+        """Each request is admitted, answered and observed as one call of `unary`. A forwarder relays the stream."""
         name, unary_name, answer = _name(method), _name(unary), self._dispatcher(unary, service)
-        tracer, limit = self._tracer, self._id_streams
+        tracer, limit, forward = self._tracer, self._id_streams, self._forwarder.of(method, None)
 
-        def answer_one(request: bytes, call: AuthorizedCall) -> Any:
+        def answer_one(call: AuthorizedCall, request: bytes) -> Any:
             began_s, error = time.perf_counter(), None
             call.required.clear()  # or it would grow with every sequence that is named
             if tracer:
@@ -137,8 +137,11 @@ class Interceptor:
             try:
                 call.authenticate()
                 limit.enter(call)
+                messages = stream.received(requests)
                 with self._call_streams.watching(stream):
-                    stream.serve(requests, answer_one)
+                    stream.send_all(
+                        answer_each(method, messages, partial(answer_one, call)) if service else forward(messages, call)
+                    )
             except BaseException as failure:
                 stream.end(refusal := _reportable(failure, call))
             finally:

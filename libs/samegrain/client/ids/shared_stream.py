@@ -1,0 +1,48 @@
+"""One GenerateStream for many asyncio tasks. The requests that are waiting leave in one message."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import grpc
+
+from samegrain.proto.v1 import ids_pb2 as pb
+
+MAX_REQUESTS = 50  # in one message; they fit, even with the longest names
+
+
+class SharedStream:
+    """When the stream ends, every unanswered call raises its error, and the next call opens another."""
+
+    def __init__(self, open_stream: Callable[[AsyncIterator[pb.GenerateStreamRequest]], Any]) -> None:
+        self._open = open_stream
+        self._reader: asyncio.Task[None] | None = None
+        self._unanswered: deque[asyncio.Future[pb.GenerateResponse]] = deque()
+
+    def generate(self, request: pb.GenerateRequest) -> asyncio.Future[pb.GenerateResponse]:
+        if self._reader is None:
+            self._unsent: asyncio.Queue[pb.GenerateRequest] = asyncio.Queue()
+            self._reader = asyncio.create_task(self._read(self._open(_messages(self._unsent))))
+        self._unsent.put_nowait(request)
+        self._unanswered.append(answer := asyncio.get_running_loop().create_future())
+        return answer
+
+    async def _read(self, stream: Any) -> None:
+        try:
+            async for reply in stream:
+                for response in reply.responses:
+                    if not (answer := self._unanswered.popleft()).cancelled():
+                        answer.set_result(response)
+        except grpc.RpcError as failure:
+            for answer in self._unanswered:
+                if not answer.cancelled():
+                    answer.set_exception(failure)
+        self._reader, self._unanswered = None, deque()
+
+
+async def _messages(unsent: asyncio.Queue[pb.GenerateRequest]) -> AsyncIterator[pb.GenerateStreamRequest]:
+    while True:
+        first = await unsent.get()
+        others = [unsent.get_nowait() for _ in range(min(unsent.qsize(), MAX_REQUESTS - 1))]
+        yield pb.GenerateStreamRequest(requests=[first, *others])
