@@ -1,16 +1,13 @@
-"""IDs beside snowflake-id and sonyflake-turbo, and a call beside an empty gRPC call."""
+"""IDs beside snowflake-id and sonyflake-turbo, a call beside an empty gRPC call, and a stream beside calls."""
 
 import asyncio
-import multiprocessing
 import os
 import subprocess
 import sys
-import time
 import timeit
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 
 import grpc
@@ -18,6 +15,7 @@ import numpy as np
 
 from benchmarks.harness import PEER_PYTHON, SAMEGRAIN, SMALL, Table, benchmark, best_s, duration, run
 from samegrain.client import Client, connect
+from samegrain.client.ids.load import WARM_UP_S, Load, LoadTest, Outcome
 from samegrain.client.ids.sequence import AsyncSequence
 from samegrain.local import start
 from samegrain.proto.v1.ids_pb2 import GenerateRequest
@@ -30,7 +28,6 @@ MILLION = 1_000_000
 DRAWS = 100_000 if SMALL else 3 * MILLION
 CALLS = 300 if SMALL else 5_000
 LOAD_S = 0.5 if SMALL else 6.0
-CLIENTS = 4
 # A sequence that has been idle can borrow a second, which is 131 million IDs. These calls use that up first.
 BURST_CALLS, SUSTAINED_CALLS = (5, 5) if SMALL else (600, 300)
 REQUEST = GenerateRequest(schema="shop", sequence="orders")
@@ -110,52 +107,50 @@ def unbuffered(table: Table, sg: Client, address: str) -> None:
     table.time("100,000 IDs as a plain list", best_s(listed))
 
 
-def load(addresses: list[str], per_s: float | None, begin_s: float) -> list[float]:
-    """Calls flat out, or at random times. Each latency counts from when the call was due, so queueing shows."""
-    calls, latencies_s, random = cycle(list(map(plain_call, addresses))), [], np.random.default_rng()
-    due_s = max(begin_s, time.monotonic())
-    end_s = due_s + LOAD_S
-    while due_s < end_s:
-        time.sleep(max(due_s - time.monotonic(), 0))
-        next(calls)()
-        latencies_s.append(time.monotonic() - due_s)
-        due_s = due_s + random.exponential(1 / per_s) if per_s else time.monotonic()
-    return latencies_s
-
-
 def cpu_s(instances: list[Running]) -> float:
     stats = [Path(f"/proc/{each.process.pid}/stat").read_text().rpartition(")")[2].split() for each in instances]
     return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
 
 
+def checked(test: LoadTest, load: Load) -> Outcome:
+    outcome = test.run(load)
+    if outcome.failed or outcome.repeated:
+        sys.exit(f"{load} gave {outcome}")
+    return outcome
+
+
+def peak_and_p99(test: LoadTest, callers: int, streams: int) -> tuple[float, float]:
+    """Calls a second, and the latency at 70% of that."""
+    load = Load("shop", "orders", LOAD_S, callers=callers, streams=streams)
+    peak_per_s = checked(test, load).per_s
+    return peak_per_s, checked(test, replace(load, per_s=0.7 * peak_per_s)).latency_s["p99"]
+
+
 def under_load(table: Table, instances: list[Running], add_instance) -> None:
-    with ProcessPoolExecutor(CLIENTS, multiprocessing.get_context("spawn")) as clients:
-
-        def drive(per_s: float | None = None, only: str | None = None) -> np.ndarray:
-            addresses = [only] if only else [each.address for each in instances]
-            work = partial(load, addresses, per_s and per_s / CLIENTS, time.monotonic() + 0.3)
-            return np.concatenate([future.result() for future in [clients.submit(work) for _ in range(CLIENTS)]])
-
-        drive()  # starts the clients
-        with empty_server() as empty:
-            empty_per_s = len(drive(only=empty)) / LOAD_S
-            empty_p99_s = np.percentile(drive(0.7 * empty_per_s, empty), 99)
-        peak_per_s = len(drive()) / LOAD_S
-        p99_s = np.percentile(drive(0.7 * peak_per_s), 99)
-        what = f"peak load, one instance, {CLIENTS} clients on the same machine"
-        table.row(what, f"{peak_per_s:,.0f} calls/s", f"empty call {empty_per_s:,.0f} calls/s")
-        table.row(
-            "p99 at 70% of it", duration(p99_s), f"empty call {duration(empty_p99_s)}", "under 6 ms", p99_s < 6e-3
-        )
-        costs_s = []
-        for count in (1, 2, 3):
-            if count > len(instances):
-                add_instance()
-            # The same rate for each instance, since a busier process pays less for each wake-up.
-            before_s, calls = cpu_s(instances), len(drive(0.2 * peak_per_s * count))
-            costs_s.append((cpu_s(instances) - before_s) / calls)
-            flat = costs_s[-1] <= 1.15 * costs_s[0]
-            table.row(f"server CPU a call, {count} instance(s)", duration(costs_s[-1]), "", "within 15% of one", flat)
+    with empty_server() as empty, LoadTest([empty]) as test:
+        empty_per_s, empty_p99_s = peak_and_p99(test, callers=16, streams=0)
+    with LoadTest([instances[0].address]) as test:
+        unary_per_s, p99_s = peak_and_p99(test, callers=16, streams=0)
+        table.row("peak, Generate, 16 callers", f"{unary_per_s:,.0f} calls/s", f"empty call {empty_per_s:,.0f} calls/s")
+        table.row("p99 at 70% of it", duration(p99_s), f"empty call {duration(empty_p99_s)}")
+        for callers, streams in [(16, 16), (16, 1), (64, 1)]:
+            per_s, p99_s = peak_and_p99(test, callers, streams)
+            ratio, shared = per_s / unary_per_s, streams == 1
+            what = f"peak, GenerateStream, {callers} callers {'on one stream' if shared else 'with a stream each'}"
+            ours, peer = f"{per_s:,.0f} calls/s ({ratio:.1f}x)", f"Generate {unary_per_s:,.0f} calls/s"
+            table.row(what, ours, peer, "2x" if shared else "", ratio >= 2 or not shared)
+            table.time("p99 at 70% of it", p99_s, 6e-3)
+    costs_s = []
+    for count in (1, 2, 3):
+        if count > len(instances):
+            add_instance()
+        # The same rate for each instance, since a busier process pays less for each wake-up.
+        load = Load("shop", "orders", LOAD_S, per_s=0.15 * unary_per_s * count, streams=0)
+        with LoadTest([each.address for each in instances]) as test:
+            before_s, outcome = cpu_s(instances), checked(test, load)
+            costs_s.append((cpu_s(instances) - before_s) / (outcome.per_s * (WARM_UP_S + LOAD_S)))
+        flat = costs_s[-1] <= 1.15 * costs_s[0]
+        table.row(f"server CPU a Generate, {count} instance(s)", duration(costs_s[-1]), "", "within 15% of one", flat)
 
 
 def commands(table: Table, address: str) -> None:

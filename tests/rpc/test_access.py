@@ -5,13 +5,14 @@ import shutil
 import subprocess
 import time
 from functools import partial
+from queue import SimpleQueue
 
 import grpc
 import pytest
 
 from samegrain.client import Client, connect
 from samegrain.errors import Unavailable
-from samegrain.proto.v1 import access_pb2, access_pb2_grpc, router_pb2, router_pb2_grpc
+from samegrain.proto.v1 import access_pb2, access_pb2_grpc, ids_pb2, ids_pb2_grpc, router_pb2, router_pb2_grpc
 from samegrain.rpc.auth.certificates import Authority
 from samegrain.rpc.server.forwarding import kind_of
 from samegrain.rpc.server.server import contract
@@ -201,6 +202,28 @@ def test_losing_a_rule_ends_open_streams_whether_served_or_forwarded(cluster):
     assert [next(stream).map.name for stream in streams] == ["watched"] * 3
     cluster.admin.acl.delete(name, "route", "maps/watched")
     assert not any(allowed(list, stream) for stream in streams)
+
+
+def test_an_id_stream_checks_each_request_and_ends_when_its_rule_goes(cluster):
+    cluster.admin.ids.create_schema("streamed")
+    name = granted(cluster, "generate", "schemas/streamed/sequences/a")
+    transport = cluster.client(name).transport
+    stubs = [transport.at(member.address).stub(ids_pb2_grpc.IdServiceStub) for member in cluster.admin.members()]
+
+    def asking(stub, *sequences):
+        unsent = SimpleQueue()
+        for sequence in sequences:
+            unsent.put(ids_pb2.GenerateStreamRequest(requests=[{"schema": "streamed", "sequence": sequence}]))
+        stream = stub.GenerateStream(iter(unsent.get, None), timeout=30)
+        assert next(stream).responses[0].ids
+        return stream
+
+    assert not any(allowed(next, asking(stub, "a", "b")) for stub in stubs)
+    assert "may not generate schemas/streamed/sequences/b" in cluster.log()
+    assert "p99" in command(cluster, name, "id", "load", "streamed", "a", "--seconds", 0.2, "--rate", 200)
+    idle = [asking(stub, "a") for stub in stubs]
+    cluster.admin.acl.delete(name, "generate", "schemas/streamed/sequences/a")
+    assert not any(allowed(next, stream) for stream in idle)
 
 
 @pytest.mark.skipif(not (ROOT / "examples/node/node_modules").is_dir(), reason="needs Node.js, and `make test`")

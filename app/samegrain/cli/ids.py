@@ -1,5 +1,6 @@
 """`samegrain schema` and `samegrain id`."""
 
+import math
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -83,7 +84,7 @@ def load_test(
         int | None,
         typer.Option(min=1, max=1_000_000, help="Calls a second, in all. By default the peak, and then 70% of it."),
     ] = None,
-    callers: Annotated[int, typer.Option(min=1, max=1024, help="For the peak: calls at once to each instance.")] = 16,
+    callers: Annotated[int, typer.Option(min=1, max=1024, help="For the peak: calls at once to each instance.")] = 64,
     streams: Annotated[
         int, typer.Option(min=0, max=1024, help="To each instance, shared by its calls. With 0, calls are unary.")
     ] = 1,
@@ -102,6 +103,8 @@ def load_test(
 
     if sg.transport.embedded:
         raise InvalidInput("a load test needs a cluster: give --server", "INVALID_OPTIONS")
+    if math.isnan(seconds):
+        raise InvalidInput("--seconds must be a number", "INVALID_OPTIONS")
     if forwarded and instances:
         raise InvalidInput("--forwarded takes no --instances: --server chooses them", "INVALID_OPTIONS")
     addresses = context.params["server"].split(",") if forwarded else _instances(sg, instances)

@@ -27,7 +27,6 @@ from samegrain.rpc import status
 from samegrain.rpc.client.channels import RotatingCredentials
 from samegrain.rpc.client.grpc_transport import Channels
 
-CALLERS = 16
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p99.9": 0.999, "max": 1.0}
 WARM_UP_S = 0.3
 GRACE_S = 5.0
@@ -46,7 +45,7 @@ class Load:
     seconds: float
     per_s: float | None = None
     """Calls a second to all instances together, at random times. None is as fast as they are answered."""
-    callers: int = CALLERS
+    callers: int = 64
     """At full speed: the calls under way at once, to each instance."""
     streams: int = 1
     """For each instance, shared by its calls. With none, calls are unary."""
@@ -69,8 +68,8 @@ class Outcome:
 class _Sample:
     """What one process saw."""
 
-    ids: "array[int]" = field(default_factory=partial(array, "q"))
-    latencies_s: "array[float]" = field(default_factory=partial(array, "d"))
+    ids: "array[int]" = field(default_factory=lambda: array("q"))
+    latencies_s: "array[float]" = field(default_factory=lambda: array("d"))
     failed: Counter[str] = field(default_factory=Counter)
     seconds: float = 0.0
 
@@ -111,6 +110,7 @@ class LoadTest:
 
 
 _barrier: Any = None
+_runner = asyncio.Runner()  # one loop for all runs, since gRPC still calls back on a loop after its channel closes
 
 
 def _prepare(barrier: Any) -> None:
@@ -121,21 +121,24 @@ def _prepare(barrier: Any) -> None:
 
 def _drive(load: Load, certs: Path | None, address: str) -> _Sample:
     channels = Channels(RotatingCredentials(certs) if certs else None)
-    request, metadata = pb.GenerateRequest(schema=load.schema, sequence=load.sequence), channels.credentials_for(address)
+    request, metadata = (
+        pb.GenerateRequest(schema=load.schema, sequence=load.sequence),
+        channels.credentials_for(address),
+    )
 
     async def drive() -> _Sample:
         async with channels.to(address).for_asyncio() as channel:
-            stub: Any = IdServiceStub(channel)
+            stub: Any = IdServiceStub(channel)  # type: ignore[arg-type]
             streams = [SharedStream(partial(stub.GenerateStream, metadata=metadata)) for _ in range(load.streams)]
             methods = [stream.generate for stream in streams] or [partial(stub.Generate, metadata=metadata)]
             calls = cycle([partial(method, request) for method in methods])
-            warm_up = await _measure(calls, address, replace(load, seconds=WARM_UP_S, per_s=None))
+            warm_up = await _measure(calls, address, replace(load, seconds=WARM_UP_S))
             sample = await _measure(calls, address, load)
             sample.ids += warm_up.ids
             return sample
 
     _barrier.wait()
-    return asyncio.run(drive())
+    return _runner.run(drive())
 
 
 async def _measure(calls: Iterator[Call], address: str, load: Load) -> _Sample:

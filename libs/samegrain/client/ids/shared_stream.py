@@ -10,6 +10,8 @@ import grpc
 from samegrain.proto.v1 import ids_pb2 as pb
 
 MAX_REQUESTS = 50  # in one message; they fit, even with the longest names
+MAX_UNANSWERED_MESSAGES = 2
+"""Without a bound each request would leave alone, and the messages would queue at the server."""
 
 
 class SharedStream:
@@ -23,14 +25,16 @@ class SharedStream:
     def generate(self, request: pb.GenerateRequest) -> asyncio.Future[pb.GenerateResponse]:
         if self._reader is None:
             self._unsent: asyncio.Queue[pb.GenerateRequest] = asyncio.Queue()
-            self._reader = asyncio.create_task(self._read(self._open(_messages(self._unsent))))
+            window = asyncio.Semaphore(MAX_UNANSWERED_MESSAGES)
+            self._reader = asyncio.create_task(self._read(self._open(_messages(self._unsent, window)), window))
         self._unsent.put_nowait(request)
         self._unanswered.append(answer := asyncio.get_running_loop().create_future())
         return answer
 
-    async def _read(self, stream: Any) -> None:
+    async def _read(self, stream: Any, window: asyncio.Semaphore) -> None:
         try:
             async for reply in stream:
+                window.release()
                 for response in reply.responses:
                     if not (answer := self._unanswered.popleft()).cancelled():
                         answer.set_result(response)
@@ -41,8 +45,11 @@ class SharedStream:
         self._reader, self._unanswered = None, deque()
 
 
-async def _messages(unsent: asyncio.Queue[pb.GenerateRequest]) -> AsyncIterator[pb.GenerateStreamRequest]:
+async def _messages(
+    unsent: asyncio.Queue[pb.GenerateRequest], window: asyncio.Semaphore
+) -> AsyncIterator[pb.GenerateStreamRequest]:
     while True:
+        await window.acquire()
         first = await unsent.get()
         others = [unsent.get_nowait() for _ in range(min(unsent.qsize(), MAX_REQUESTS - 1))]
         yield pb.GenerateStreamRequest(requests=[first, *others])

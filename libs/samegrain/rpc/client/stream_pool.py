@@ -50,7 +50,7 @@ class _Stream:
 class StreamPool:
     """For an RPC that is safe to repeat. A stream carries one call at a time, so no response can reach another caller.
 
-    gRPC has no deadline for one message. A thread, which runs while any stream is open, closes the overdue and the idle.
+    gRPC has no deadline for one message. While any stream is open, a thread closes the overdue and the idle.
     """
 
     def __init__(self, transport: Transport, service: str, method: Callable[[Transport], Callable[..., Any]]) -> None:

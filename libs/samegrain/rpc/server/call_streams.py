@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
@@ -30,7 +31,8 @@ def answer_each(
     method: MethodDescriptor, messages: Iterator[bytes], answer: Callable[[bytes], bytes]
 ) -> Iterator[bytes]:
     """The responses to the requests in these messages, up to the first that fails."""
-    parse, new_reply = GetMessageClass(method.input_type).FromString, GetMessageClass(method.output_type)
+    parse: Callable[[bytes], Any] = GetMessageClass(method.input_type).FromString
+    new_reply: Callable[[], Any] = GetMessageClass(method.output_type)
     for message in messages:
         if len(message) > MAX_REQUEST_BYTES:
             raise LimitExceeded(

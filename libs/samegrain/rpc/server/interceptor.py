@@ -151,7 +151,7 @@ class Interceptor:
 
         # gRPC then passes `send`, through which another thread can end the stream. Its health service does the same.
         serve.experimental_non_blocking = True  # type: ignore[attr-defined]
-        return grpc.stream_stream_rpc_method_handler(serve)  # type: ignore[arg-type]
+        return grpc.stream_stream_rpc_method_handler(serve)
 
     def _dispatcher(self, method: MethodDescriptor, service: Service | None) -> Callable[[Any, AuthorizedCall], Any]:
         forward = self._forwarder.of(method, service)
