@@ -40,6 +40,12 @@ class WrongState(SamegrainError):
     reason = "WRONG_STATE"
 
 
+class FullPackageNeeded(WrongState, ImportError):
+    """Only samegrain-client is installed, and it lacks what was asked for."""
+
+    reason = "FULL_PACKAGE_NEEDED"
+
+
 class LimitExceeded(SamegrainError):
     """A stated limit on size or load was passed, or the disk is full."""
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import samegrain
 from samegrain.errors import SamegrainError, WrongState
+from samegrain.installation import CLIENT_FOLDER, CLIENT_ONLY, DISTRIBUTION
 
 
 @cache
@@ -19,13 +20,14 @@ def build() -> str:
     files = {
         path.relative_to(root).as_posix(): path
         for root in map(Path, samegrain.__path__)
+        if CLIENT_ONLY or root.parent.name != CLIENT_FOLDER
         for path in root.rglob("[!.]*.*")
         if "__pycache__" not in path.parts and path.is_file()
     }
     digest = hashlib.sha256()
     for name, path in sorted(files.items()):
         digest.update(name.encode() + hashlib.sha256(path.read_bytes()).digest())
-    return f"{version('samegrain')}+{digest.hexdigest()[:12]}"
+    return f"{version(DISTRIBUTION)}+{digest.hexdigest()[:12]}"
 
 
 def check_format(what: str, found: float, known: int, error: type[SamegrainError] = WrongState) -> None:

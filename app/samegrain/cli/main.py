@@ -30,7 +30,7 @@ COMMANDS = {
     "job": ("resolve.jobs:app", "Submit jobs to a cluster, and come back for them."),
     "simulate": ("resolve.simulate:simulate", "Compare the balancers on given blocks and workers."),
     "schema": ("ids:schema_app", "Create, list and delete ID schemas."),
-    "id": ("ids:id_app", "Draw and decode 64-bit IDs."),
+    "id": ("ids:id_app", "Draw and decode 64-bit IDs, and test a cluster under load."),
     "route": ("route.maps:app", "Keep shard maps, and look keys up in them."),
     "cluster": ("admin.cluster:app", "See the state of a cluster."),
     "acl": ("admin.acl:app", "Say who may do what."),
@@ -115,11 +115,16 @@ class _WithoutPandas:
 
 def _run(wanted: str | None) -> None:
     from samegrain.errors import SamegrainError
+    from samegrain.installation import CLIENT_ONLY, DISTRIBUTION, full_package_needed
 
     try:
-        build(wanted)(prog_name="samegrain")
+        build(wanted)(prog_name=DISTRIBUTION)
     except SamegrainError as error:
         sys.exit(f"error: {error}")
+    except ModuleNotFoundError:
+        if not CLIENT_ONLY:
+            raise
+        sys.exit(f"error: {full_package_needed()}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except MemoryError:

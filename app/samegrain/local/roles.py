@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from samegrain.installation import CLIENT_ONLY, full_package_needed
 from samegrain.rpc.service import Host, Service
 
 if TYPE_CHECKING:
@@ -69,6 +70,8 @@ def instance_name() -> str:
 
 def open_home(home: str | os.PathLike[str] | None) -> Path:
     """It will hold users' records, so it is made private."""
+    if CLIENT_ONLY:
+        raise full_package_needed("running embedded", "name a cluster with --server, SAMEGRAIN_SERVER or connect()")
     folder = Path(home or os.environ.get("SAMEGRAIN_HOME") or "~/.samegrain").expanduser().absolute()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

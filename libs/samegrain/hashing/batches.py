@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from samegrain.errors import InvalidInput
+from samegrain.installation import CLIENT_ONLY, has
 
 COMPILED_FROM_KEYS = 10_000
 
@@ -14,6 +15,8 @@ Batch = Any
 def as_batch(keys: Iterable[Any]) -> Batch:
     """Large columns go to Arrow, which spares making a Python object of each key."""
     array: Any = keys
+    if CLIENT_ONLY:  # which has no kernel to take an Arrow array
+        return as_list(keys)
     if _is_arrow(keys):
         return _one_array(keys)
     if _is_numpy(keys) and array.dtype.kind in "iu" and array.dtype.isnative and len(array) >= COMPILED_FROM_KEYS:
@@ -50,7 +53,7 @@ def _is_numpy(keys: Any) -> bool:
 
 
 def _is_arrow(keys: object) -> bool:
-    return hasattr(keys, "__arrow_c_array__") or hasattr(keys, "__arrow_c_stream__")
+    return (hasattr(keys, "__arrow_c_array__") or hasattr(keys, "__arrow_c_stream__")) and has("pyarrow")
 
 
 def _one_array(keys: Any) -> Any:

@@ -20,6 +20,7 @@ from samegrain.hashing.maps.shard_map import ORDERED, ShardMap
 from samegrain.hashing.strategies.hashed import Hashed, Table, hashed
 from samegrain.hashing.strategies.ranges import Categories, Ranges
 from samegrain.hashing.strategies.rendezvous import Ranking
+from samegrain.installation import CLIENT_ONLY
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -95,7 +96,7 @@ class Placement:
         that will not come back, or must never pause, does better without.
         """
         batch = as_batch(keys) if compiled else as_list(keys)
-        if compiled and self._compilable and len(batch) >= COMPILED_FROM_KEYS:
+        if compiled and self._compilable and len(batch) >= COMPILED_FROM_KEYS and not CLIENT_ONLY:
             return self._shards_compiled(batch)
         listed = as_list(batch)
         if table := self._fast_table:

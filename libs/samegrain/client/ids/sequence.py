@@ -6,13 +6,15 @@ import operator
 import os
 import threading
 import weakref
+from array import array
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain, compress, repeat, starmap, takewhile
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from samegrain.errors import InvalidInput, LimitExceeded
+from samegrain.installation import has
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -121,10 +123,12 @@ class Sequence(chain[int]):
         return self._buffer.bypass(count)
 
     def take(self, count: int) -> NDArray[np.int64]:
-        """`count` new IDs, rising."""
+        """`count` new IDs, rising. Without NumPy, which samegrain-client does not bring, it is an `array.array`."""
+        runs = self.runs(count)
+        if not has("numpy"):
+            return cast("NDArray[np.int64]", array("q", chain.from_iterable(runs)))
         import numpy as np
 
-        runs = self.runs(count)
         ids = np.empty(count, np.int64)
         # Adding to a ramp that stays in the cache writes each ID once.
         ramp = np.arange(min(count, 16_384), dtype=np.int64)
