@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from samegrain.errors import InvalidInput
 from samegrain.hashing.messages import message
+from samegrain.installation import CLIENT_ONLY, full_package_needed
 from samegrain.proto.v1 import datasets_pb2 as pb
 from samegrain.proto.v1.datasets_pb2_grpc import DatasetServiceStub, MatchServiceStub
 from samegrain.rpc.paging import all_pages
@@ -421,6 +422,8 @@ def _records(records: Any) -> Iterator[Mapping[str, str]]:
 def _text(value: object) -> str:
     if value is None or isinstance(value, str) or type(value) is int:
         return "" if value is None else str(value)
+    if CLIENT_ONLY:
+        raise full_package_needed(f"a value of type {type(value).__name__}", "give it as text")
     return next(_records({"value": [value]}))["value"]
 
 
