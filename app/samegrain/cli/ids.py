@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from samegrain.cli.connection import connected
-from samegrain.errors import InvalidInput
+from samegrain.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
     from samegrain.client import Client
@@ -109,7 +109,11 @@ def load_test(
         raise InvalidInput("--forwarded takes no --instances: --server chooses them", "INVALID_OPTIONS")
     addresses = context.params["server"].split(",") if forwarded else _instances(sg, instances)
     for address in addresses:  # a wrong name or a missing right is one error, not thousands of failed calls
-        Ids(sg.transport.at(address)).generate(schema, sequence)
+        try:
+            Ids(sg.transport.at(address)).generate(schema, sequence)
+        except Unavailable as error:
+            hint = "" if forwarded else ". If only --server can be reached from here, add --forwarded"
+            raise Unavailable(f"{error}{hint}", error.reason) from None
 
     def run(load: Load) -> "Outcome":
         outcome = test.run(load)
