@@ -13,7 +13,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 FOLDER = "samegrain_client"
-LEFT_OUT = "from samegrain.installation import full_package_needed\n\nraise full_package_needed()\n"
+LEFT_OUT = "from samegrain.installation import full_package_needed\n\nraise full_package_needed(__name__)\n"
 
 
 class CopySources(BuildHookInterface):

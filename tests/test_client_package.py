@@ -64,7 +64,7 @@ def test_it_has_the_version_and_the_bounds_of_the_full_package():
 def test_every_module_that_it_keeps_can_be_imported(site, python):
     """If this fails, import the named module where it is used, or add it to `keep` in client/pyproject.toml."""
     top = site / "samegrain_client"
-    kept = [path for path in top.rglob("*.py") if "raise full_package_needed()\n" not in path.read_text()[:100]]
+    kept = [path for path in top.rglob("*.py") if "raise full_package_needed(__name__)" not in path.read_text()]
     names = [".".join(path.relative_to(top).with_suffix("").parts).removesuffix(".__init__") for path in kept]
     assert {"samegrain.client.router", "samegrain.cli.datasets.match"} < set(names)
     python(

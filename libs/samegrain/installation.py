@@ -11,7 +11,7 @@ CLIENT_ONLY = Path(__file__).parents[1].name == CLIENT_FOLDER
 DISTRIBUTION = "samegrain-client" if CLIENT_ONLY else "samegrain"
 
 
-def full_package_needed(what: str = "this", otherwise: str = "") -> FullPackageNeeded:
+def full_package_needed(what: str, otherwise: str = "") -> FullPackageNeeded:
     return FullPackageNeeded(
         f"{what} needs the full Samegrain package, and only samegrain-client is installed: run `pip install .` in a "
         f"checkout, or `pip install git+URL` of the repository{otherwise and ', or '}{otherwise}"

@@ -121,10 +121,10 @@ def _run(wanted: str | None) -> None:
         build(wanted)(prog_name=DISTRIBUTION)
     except SamegrainError as error:
         sys.exit(f"error: {error}")
-    except ModuleNotFoundError:
+    except ModuleNotFoundError as error:
         if not CLIENT_ONLY:
             raise
-        sys.exit(f"error: {full_package_needed()}")
+        sys.exit(f"error: {full_package_needed(str(error.name))}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except MemoryError:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from samegrain.errors import InvalidInput
+from samegrain.installation import CLIENT_ONLY, full_package_needed
 from samegrain.rpc.paging import all_pages
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ class Client:
     @property
     def jobs(self) -> Jobs:
         """Jobs to submit and come back to."""
+        if CLIENT_ONLY:
+            raise full_package_needed("a job")
         from samegrain.client.jobs import Jobs
 
         return self._part(Jobs)
