@@ -10,6 +10,7 @@ ENV PATH=/opt/samegrain/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHE
 WORKDIR /source
 
 # The dependencies come first, so that a change to the code does not install them again.
+# requirements.txt only pins them: its test tools, and the extras duckdb and spark, stay out of the image.
 COPY pyproject.toml requirements.txt ./
 RUN python -m venv /opt/samegrain \
  && python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' >wanted.txt \

@@ -87,11 +87,11 @@ def test_it_draws_routes_and_matches(server, python, command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "words", ["id next shop orders", "dedupe people.csv", "up", "match d --file people.csv --server 127.0.0.1:1"]
+    "words", ["id next shop orders", "dedupe people.csv", "up", "match d --file people.csv --server SERVER"]
 )
-def test_a_command_that_needs_the_full_package_says_so_in_one_line(command, words, tmp_path):
+def test_a_command_that_needs_the_full_package_says_so_in_one_line(command, words, server, tmp_path):
     env = os.environ | {"SAMEGRAIN_HOME": str(tmp_path / "home")}
-    [line] = command(*words.split(), status=1, env=env).stderr.splitlines()
+    [line] = command(*words.replace("SERVER", server).split(), status=1, env=env).stderr.splitlines()
     assert "needs the full Samegrain package" in line and "pip install" in line
     assert not (tmp_path / "home").exists()
 
