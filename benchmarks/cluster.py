@@ -6,7 +6,6 @@ With --ten-million, it resolves that many people instead, which takes far longer
 import json
 import math
 import os
-import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path

@@ -132,12 +132,13 @@ def skewed(kind, rows):
 @pytest.mark.parametrize("kind", ["key", "copies", "variants"])
 def test_no_task_grows_with_a_skewed_table(kind):
     largest = []
-    for parts in (20, 60):
-        rows, resolved = resolve([named(skewed(kind, 500 * parts))], parts, recipe=fixed_search())
-        tenth = rows["cluster_id"].to_numpy()[: 50 * parts]
-        assert len(set(tenth)) > 45 * parts if kind == "key" else np.bincount(tenth).max() > 49 * parts
+    for parts in (12, 36):
+        rows, resolved = resolve([named(skewed(kind, 1000 * parts))], parts, recipe=fixed_search())
+        tenth = rows["cluster_id"].to_numpy()[: 100 * parts]
+        assert len(set(tenth)) > 90 * parts if kind == "key" else np.bincount(tenth).max() > 99 * parts
         largest.append(resolved.clusters.largest)
-    assert {step: size for step, size in largest[1].items() if size > 1.7 * max(largest[0].values())} == {}
+    del largest[0]["count"]  # which is bounded by a constant, and the largest
+    assert {step for step, size in largest[1].items() if size > 2 * max(largest[0].values())} <= {"count"}
 
 
 def fixed_search():

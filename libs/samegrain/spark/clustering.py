@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from samegrain.matching.auto.clusters import recluster
+from samegrain.matching.auto.clusters import REACH, recluster
 from samegrain.matching.auto.rules import CERTAIN_BITS
 from samegrain.matching.blocking.search import Pairs, distinct_pairs
 from samegrain.matching.clustering import cluster
@@ -31,6 +31,8 @@ PLACED = np.dtype([("row", "i4"), ("part", "i4"), ("shared", "?")])
 MEMBER = np.dtype([("row", "i4"), ("label", "i4"), ("origin", "i4"), ("alone", "?"), ("best", "f4"), ("cut", "f4")])
 """`origin` waits for the node's final label. Its `best` score is within its cluster, and `cut` across a link."""
 RESULT = np.dtype([("row", "i4"), ("label", "i4"), ("score", "f4")])
+CUT_REACH = 1.0
+"""As `REACH`, for a piece of a component. A task lacks the pairs between its guests, so it must expect fewer."""
 MANY = 64
 """A node with more edges in one part, or a label with more nodes there, may have too many in all."""
 
@@ -56,12 +58,12 @@ class Level:
         sides = enumerate(("left", "right") if len(self.parts.sizes) == 2 else ())
         return [*self.model.distinct_tables, *(at for at, side in sides if self.model.duplicates not in ("both", side))]
 
-    def _matches(self, edges: Array) -> Array:
-        return np.asarray(edges["score"] >= min(self.model.cut_bits, CERTAIN_BITS))
+    def _matches(self, scores: Array) -> Array:
+        return np.asarray(scores >= min(self.model.cut_bits, CERTAIN_BITS))
 
     def offer_labels(self, post: Post, edges: Array, known: Array | None = None) -> None:
         """The least label in each component of this part's matches goes to the homes of its nodes."""
-        matches = edges[self._matches(edges)]
+        matches = edges[self._matches(edges["score"])]
         rows, ends = number(np.concatenate([matches["left"], matches["right"]]))
         labels = rows if known is None else known["label"][self.parts.places(known["row"], rows)]
         distinct, places = np.unique(labels, return_inverse=True)
@@ -88,13 +90,15 @@ class Level:
         post.send("labels", post.senders("labels", LABEL), items(LABEL, offered["row"], labels[places]))
 
     def send_edges(self, post: Post) -> None:
-        """Each goes with one of its ends, and not with one that has many."""
+        """Each goes with the end that found it, which so is judged by all its pairs, but not with an end of many."""
         post.forward("chosen")
         edges, known = post.read("edges", EDGE), post.read("labels", LABEL)
         rows, ends = number(np.concatenate([edges["left"], edges["right"]]))
         chosen = np.append(known["label"], -1)[self.parts.places(known["row"], rows)][ends].reshape(2, -1)
-        degrees, matches = np.bincount(ends)[ends].reshape(2, -1), self._matches(edges)
-        by_right = (chosen[0] < 0) | (degrees[0] > np.maximum(degrees[1], MANY))
+        degrees, matches = np.bincount(ends)[ends].reshape(2, -1), self._matches(edges["score"])
+        finding = (self.parts.home(rows) == post.part)[ends].reshape(2, -1) & (degrees <= MANY)
+        ranks = np.where(chosen < 0, np.inf, degrees + MANY * ~finding)
+        by_right = ranks[1] < ranks[0]
         to, degree = (np.where(by_right, own[1], own[0]) for own in (chosen, degrees))
         sent = matches | ((to >= 0) & (degree <= MANY) & ((chosen[0] == chosen[1]) | (chosen.min(axis=0) < 0)))
         post.send("edges", to[sent], edges[sent])
@@ -127,15 +131,15 @@ class Level:
         pairs = Pairs(parts.places(rows, edges["left"]), parts.places(rows, edges["right"]), edges["score"])
         pairs = pairs.take(np.flatnonzero((pairs.left >= 0) & (pairs.right >= 0)))
         pairs = distinct_pairs(pairs.take(np.argsort(-pairs.score, kind="stable")))
-        labels = self._cluster(rows, held, nodes, pairs)
-
         own = placed["part"] == post.part
+        labels = (
+            self._cluster_records(held, pairs, ~own | placed["shared"]) if held else self._cluster_nodes(nodes, pairs)
+        )
+
         names = np.full(len(rows), np.iinfo(np.int32).max, np.int32)
         np.minimum.at(names, labels[own], rows[own])
         sizes = np.bincount(labels[own], minlength=len(rows))
-        inside = pairs.take(
-            (labels[pairs.left] == labels[pairs.right]) & (pairs.score >= min(self.model.cut_bits, CERTAIN_BITS))
-        )
+        inside = pairs.take((labels[pairs.left] == labels[pairs.right]) & self._matches(pairs.score))
         best, cut = (
             _best(len(rows), inside.take((own[inside.left] & own[inside.right]) == both)) for both in (True, False)
         )
@@ -160,12 +164,26 @@ class Level:
             sent = np.append(np.full(len(clusters), post.part), placed["part"][guests])
             parts.send(post, "firsts", sent, held, parts.places(rows, np.append(clusters, names[labels[guests]])))
 
-    def _cluster(self, rows: Array, held: Held | None, nodes: Array, pairs: Pairs) -> Array:
+    def _listed(self, rows: Array, pairs: Pairs) -> tuple[Array, Array]:
+        """The pairs that must match, and those that never do."""
         never = self.parts.places(rows, self.never.ravel()).reshape(-1, 2)
-        never, must = never[never.min(axis=1) >= 0], np.column_stack(pairs[:2])[np.isinf(pairs.score)]
-        if held:
-            index = self.parts.index(self.model, held)
-            return recluster(index, pairs.take(np.isfinite(pairs.score)), must, never, self.method).labels
+        return np.column_stack(pairs[:2])[np.isinf(pairs.score)], never[never.min(axis=1) >= 0]
+
+    def _cluster_records(self, held: Held, pairs: Pairs, cut: Array) -> Array:
+        """`cut` marks the records that other tasks have too."""
+        index, (must, never) = self.parts.index(self.model, held), self._listed(held.rows, pairs)
+        matches = pairs.take(self._matches(pairs.score))
+        components = cluster("components", len(cut), *matches[:2], np.ones(len(matches.left)), cut=0)[0]
+        pieces, labels = np.isin(components, components[cut]), np.arange(len(cut))
+        for chosen, reach in ((~pieces, REACH), (pieces, CUT_REACH)):
+            if chosen.any():
+                own = pairs.take(np.flatnonzero(chosen[pairs.left] & np.isfinite(pairs.score)))
+                labels[chosen] = recluster(index, own, must, never, self.method, reach=reach).labels[chosen]
+        return labels
+
+    def _cluster_nodes(self, nodes: Array, pairs: Pairs) -> Array:
+        rows = nodes["row"]
+        must, never = self._listed(rows, pairs)
         # Pairs that must match outrank those that never do, since the driver found no contradiction between them.
         joined = cluster("components", len(rows), *np.empty((3, 0)), cut=0, must=must)[0]
         never, values = never[joined[never[:, 0]] != joined[never[:, 1]]], nodes["exclusive"]

@@ -45,10 +45,11 @@ def find_listed(stored: Messages, parts: Parts, empty: Sequence[pa.Table], optio
     must = [*options.must_match, *(pair for pair in options.labels if pair[2])]
     never = [*options.never_match, *(pair for pair in options.labels if not pair[2])]
     labels = [] if given.learned else [options.labels[at] for at in sample_rows(len(options.labels), MOST_LABELS)]
-    names = {name for pair in (*must, *never) for name in pair[:2]}
+    names = {name for pair in (*must, *never) for name in (pair[0], pair[1])}
     names |= {name.removeprefix(f"{source}:") for name in names for source in options.sources}
     if not names:
-        return Listed(*[np.empty((0, 2), np.int32)] * 3, ())
+        none = np.empty((0, 2), np.int32)
+        return Listed(none, none, none, ())
     found = [*stored.only("ids").each(partial(_find_ids, parts, pa.array([*names]))).collect().objects("found")]
     ids, rows = (pa.concat_arrays(own) for own in zip(*found, strict=True))
     tables, headers = parts.table(np.asarray(rows)), find_columns(empty, options.id or "")

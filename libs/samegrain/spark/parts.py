@@ -165,7 +165,7 @@ def hash_texts(texts: pa.Array) -> Array:
     """63 bits for each, the same in every task, and NO_KEY for null."""
     coded = texts.dictionary_encode()
     hashes = [mmh3.hash128(text) >> 65 for text in coded.dictionary.to_pylist()]
-    return np.array([*hashes, NO_KEY], np.int64)[np.asarray(coded.indices.fill_null(-1))]
+    return np.take(np.array([*hashes, NO_KEY], np.int64), np.asarray(coded.indices.fill_null(-1)))
 
 
 def number(rows: Array) -> tuple[Array, Array]:

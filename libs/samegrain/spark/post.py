@@ -135,8 +135,8 @@ def starts_of(counts: Array) -> NDArray[np.int64]:
 def gather(values: Array, starts: Array, counts: Array) -> Array:
     """Ranges of the values, end to end."""
     out = np.empty(counts.sum(dtype=np.int64), values.dtype)
-    ranges = (read_only(own.astype(np.int64) * values.itemsize) for own in (starts, counts))
-    _gather(read_only(values).view(np.uint8), *ranges, out.view(np.uint8))
+    firsts, lengths = (read_only(own.astype(np.int64) * values.itemsize) for own in (starts, counts))
+    _gather(read_only(values).view(np.uint8), firsts, lengths, out.view(np.uint8))
     return out
 
 

@@ -29,7 +29,13 @@ class Clusters(NamedTuple):
 
 
 def recluster(
-    index: Index, pairs: Pairs, must: Any = None, never: Any = None, method: str = "cohesive", sources: Any = None
+    index: Index,
+    pairs: Pairs,
+    must: Any = None,
+    never: Any = None,
+    method: str = "cohesive",
+    sources: Any = None,
+    reach: float = REACH,
 ) -> Clusters:
     """`must` and `never` are pairs of rows, shaped (pairs, 2), that outrank the model.
 
@@ -54,7 +60,7 @@ def recluster(
         whole = np.bincount(components[matches.left], minlength=index.size) == sizes * (sizes - 1) // 2
         whole[components[np.ravel(_NO_PAIRS if never is None else never)]] = False
         pairs = pairs.where(lambda own: (components[own.left] == components[own.right]) & ~whole[components[own.left]])
-        labels = clustered(method, pairs, reach=REACH).labels
+        labels = clustered(method, pairs, reach=reach).labels
         if len((across := _sample_across(index, pairs, labels)).left):
             merged = np.column_stack([np.arange(index.size), labels])[labels != np.arange(index.size)]
             labels = clustered(method, across, must=merged, reach=0.0).labels

@@ -1,6 +1,7 @@
 """Compiles the kernels of a run's later steps, by calling them on no pairs, while the run compiles its first ones."""
 
 import gc
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from samegrain.matching.model.network import FACTS, load_networks
 def compile_later_kernels() -> None:
     """The one that takes longest comes first. The others come last first, so that the two processes meet."""
     left, right, _ = join_pairs([])
-    types = np.int32, np.uint8, np.uint8, np.uint8, np.float32, np.float32, np.float32
+    types: Any = np.int32, np.uint8, np.uint8, np.uint8, np.float32, np.float32, np.float32
     describe(frozen(Frequencies(*(np.empty(0, own) for own in types))), no_records(), left, no_records(), right)
     for method in ("cohesive", "components"):
         cluster(method, 0, left, right, np.empty(0), cut=0.5, reach=1.0)

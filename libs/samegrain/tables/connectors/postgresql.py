@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import psycopg
 import pyarrow as pa
-from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
+from adbc_driver_postgresql import dbapi
 
 from samegrain.errors import InvalidInput
 from samegrain.tables.connectors.column_types import TIMES, converted, declared, declaring, parsed, plain_type

@@ -1,0 +1,163 @@
+"""`samegrain.spark` on a standalone cluster of two executors, each with one core: beside the embedded run and Splink.
+
+Name some of its parts to run only those: million, splink, sets, scale.
+"""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import polars as pl
+import psutil
+
+from benchmarks.automatic import MILLION, f1, labelled
+from benchmarks.harness import PEER_PYTHON, SAMEGRAIN, SMALL, Table, benchmark, duration, made_input, run
+from samegrain.local import start
+from samegrain.matching.evaluation import compare
+from tests.support.services import SHARED
+from tests.support.spark import session, standalone
+
+HEAP = "768m"
+SETTINGS = {"spark.executor.cores": 1, "spark.executor.memory": HEAP, "spark.driver.memory": HEAP}
+MOST_MB = 2500
+"""For the driver and for each executor: the JVM and its Python processes."""
+
+
+def people(rows: int) -> Path:
+    source = made_input("people", "--rows", rows)
+    if not (path := source.with_suffix(".parquet")).exists():
+        pl.scan_csv(source, infer_schema=False).sink_parquet(path)
+    return path
+
+
+def scored(result: Path, source: Path) -> float:
+    """Pairwise F1, which needs every row once."""
+    truth = pl.scan_csv(source.with_suffix(".truth.csv"), infer_schema=False)
+    files = result / "*.parquet" if result.is_dir() else result
+    both = pl.scan_parquet(files).select("id", "cluster_id").join(truth, "id", validate="1:1")
+    both = both.select(pl.col("cluster_id", "entity").rank("dense").cast(pl.Int64)).collect()
+    assert len(both) == truth.select(pl.len()).collect().item()
+    return compare(both["cluster_id"].to_numpy(), both["entity"].to_numpy(), None).pairwise.f1
+
+
+def job(master: str, source: str, out: str, scratch: str) -> None:
+    """In a process of its own. It prints the bytes that were shuffled."""
+    import samegrain.spark
+
+    with session(Path(scratch), master, **SETTINGS) as spark:
+        samegrain.spark.dedupe(spark.read.parquet(source), id="id").write.mode("overwrite").parquet(out)
+        executors = spark.sparkContext._jsc.sc().statusStore().executorList(False)
+        print(json.dumps(sum(executors.apply(at).totalShuffleWrite() for at in range(executors.size()))))
+
+
+def resident_mb(process: psutil.Process) -> float:
+    with suppress(psutil.Error):
+        return sum(own.memory_info().rss for own in (process, *process.children(recursive=True))) / 2**20
+    return 0
+
+
+def on_spark(cluster, source: Path, scratch: Path, kill_after_s: float | None = None) -> dict[str, float]:
+    """The whole driver process. The executors are children of the worker that this benchmark started."""
+    master, worker = cluster
+    command = [sys.executable, "-m", "benchmarks.spark", "job", master, source, scratch / "out", scratch]
+    began_s, found = time.perf_counter(), {"driver_mb": 0, "executor_mb": 0, "killed": 0}
+    driver, done = (
+        psutil.Popen(command, stdout=subprocess.PIPE, stderr=(scratch / "job.log").open("w")),
+        threading.Event(),
+    )
+
+    def watch() -> None:
+        while not done.wait(1):
+            executors = psutil.Process(worker.pid).children()
+            found["driver_mb"] = max(found["driver_mb"], resident_mb(driver))
+            found["executor_mb"] = max([found["executor_mb"], *map(resident_mb, executors)])
+            if kill_after_s and not found["killed"] and time.perf_counter() - began_s > kill_after_s:
+                executors[0].kill()
+                found["killed"] = 1
+
+    threading.Thread(target=watch, daemon=True).start()
+    printed = driver.communicate()[0]
+    done.set()
+    if driver.returncode:
+        sys.exit((scratch / "job.log").read_text()[-5000:])
+    found |= {"seconds": time.perf_counter() - began_s, "bytes": json.loads(printed.splitlines()[-1])}
+    return found | {"f1": scored(scratch / "out", source)}
+
+
+def described(found: dict[str, float]) -> str:
+    return f"{duration(found['seconds'])}, {found['bytes'] / 1e9:.1f} GB shuffled, F1 {found['f1']:.3f}"
+
+
+def million(table: Table, scratch: Path, cluster, with_splink: bool) -> None:
+    source = people(MILLION)
+    ours = on_spark(cluster, source, scratch)
+    cost = run(SAMEGRAIN, "dedupe", source, "--id", "id", "-o", scratch / "embedded.parquet")
+    embedded = scored(scratch / "embedded.parquet", source)
+    peer = f"embedded {duration(cost.seconds)}, F1 {embedded:.3f}"
+    table.row(f"{MILLION:,} people", described(ours), peer, "F1 within 0.01", ours["f1"] >= embedded - 0.01)
+    if with_splink:
+        cost = run(PEER_PYTHON, "-m", "benchmarks.splink_on_spark", cluster[0], source, scratch / "peer", scratch)
+        table.versus(f"{MILLION:,} people, on the same Spark", ours["seconds"], "Splink", cost.seconds, 2)
+        peer_f1 = scored(scratch / "peer", source)
+        table.row("their F1", f"{ours['f1']:.3f}", f"Splink {peer_f1:.3f}", "no lower", ours["f1"] >= peer_f1)
+
+
+def sets(table: Table, scratch: Path, cluster) -> None:
+    import samegrain.spark
+
+    names, found = sorted(path.parent.name for path in SHARED.glob("data/*/truth.csv"))[: 2 if SMALL else None], []
+    with start() as sg, session(scratch, cluster[0], **SETTINGS) as spark:
+        for frames in map(labelled, names):
+            inputs = (frame.drop("entity").to_arrow(compat_level=pl.CompatLevel.oldest()) for frame in frames)
+            result = samegrain.spark.resolve(*map(spark.createDataFrame, inputs), id="id")
+            rows = pl.DataFrame(result.frame.select("id", "cluster_id").toArrow())
+            rows = pl.concat(frame.select("id", "entity") for frame in frames).join(rows, "id", maintain_order="left")
+            sides = np.arange(len(rows)) >= len(frames[0]) if len(frames) == 2 else None
+            entities = rows["entity"].rank("dense").to_numpy().astype(np.int64)
+            found.append((compare(rows["cluster_id"].to_numpy(), entities, sides).pairwise.f1, f1(sg, frames)))
+            result.unpersist()
+    ours, embedded = map(fmean, zip(*found, strict=True))
+    what = f"F1, mean of the {len(names)} public sets"
+    table.row(what, f"{ours:.3f}", f"embedded {embedded:.3f}", "within 0.02", ours >= embedded - 0.02)
+
+
+def scale(table: Table, scratch: Path, cluster) -> None:
+    small = on_spark(cluster, people(2 * MILLION), scratch)
+    table.row(f"{2 * MILLION:,} people", described(small))
+    large = on_spark(cluster, people(20 * MILLION), scratch, kill_after_s=small["seconds"] * (0.5 if SMALL else 1.5))
+    table.row(f"{20 * MILLION:,} people, one executor killed", described(large), "", "it ends", bool(large["killed"]))
+    for name in ("seconds", "bytes"):
+        growth = large[name] / small[name]
+        table.row(f"{name} for ten times the rows", f"{growth:.1f}x", "", "at most 15x", growth <= 15)
+    for name in ("driver", "executor"):
+        peaks = small[f"{name}_mb"], large[f"{name}_mb"]
+        table.row(
+            f"the {name}'s peak memory",
+            "{:,.0f} and {:,.0f} MB".format(*peaks),
+            "",
+            f"{MOST_MB:,} MB",
+            peaks[1] <= MOST_MB,
+        )
+
+
+def main() -> None:
+    wanted = {*sys.argv[1:]} - {"--small"} or {"million", "splink", "sets", "scale"}
+    with benchmark("Spark") as (table, scratch), ExitStack() as stack:
+        run(sys.executable, "-m", "samegrain.matching.pipeline")  # compiles the kernels
+        cluster = standalone(scratch, stack)
+        if wanted & {"million", "splink"}:
+            million(table, scratch, cluster, "splink" in wanted)
+        if "sets" in wanted:
+            sets(table, scratch, cluster)
+        if "scale" in wanted:
+            scale(table, scratch, cluster)
+
+
+if __name__ == "__main__":
+    job(*sys.argv[2:]) if sys.argv[1:2] == ["job"] else main()

@@ -1,0 +1,93 @@
+"""What `test_spark.py` runs in a process of its own, since PySpark forks, which gRPC's threads do not survive."""
+
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as sf
+
+import samegrain.spark
+from samegrain.errors import InvalidInput
+from samegrain.spark import parts
+from tests.auto.samples import clusters, f1, people, run
+from tests.support.services import free_port
+from tests.support.spark import session
+
+RECORDS, ENTITIES = people()
+RECORDS = RECORDS.append_column("the.id", pa.array(range(len(RECORDS))))
+ID = "`the.id`"
+CONNECTED = """
+import sys
+from pyspark.sql import SparkSession
+from tests.spark.on_spark import link_in_halves
+link_in_halves(SparkSession.builder.remote(sys.argv[1]).getOrCreate())
+"""
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    connect = {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": free_port(),
+    }
+    with session(tmp_path_factory.mktemp("spark"), **connect) as started:
+        yield started
+
+
+def test_dedupe_in_several_parts(spark, monkeypatch, tmp_path):
+    monkeypatch.setattr(parts, "PART_CHARACTERS", 40_000)
+    frame = spark.createDataFrame(RECORDS).withColumn("cluster_id", sf.lit(7))
+    result = samegrain.spark.resolve(frame, id="the.id")
+    result.frame.write.parquet(str(tmp_path / "out"))
+    found = spark.read.parquet(str(tmp_path / "out")).orderBy(ID).toArrow()
+    assert found.column_names == [*RECORDS.column_names, "input_cluster_id", "cluster_id", "match_score"]
+    assert found.select(RECORDS.column_names).to_pylist() == RECORDS.to_pylist()
+    assert f1(found["cluster_id"], ENTITIES) > f1(clusters(RECORDS, id="the.id"), ENTITIES) - 0.02
+    assert f1(run(RECORDS, recipe=result.recipe).rows["cluster_id"], found["cluster_id"].to_numpy()) > 0.98
+    assert f"{result.summary['clusters']:,}" in result.report()
+    assert result.summary["clusters"] == len(set(found["cluster_id"].to_pylist()))
+
+    again = samegrain.spark.dedupe(frame.repartition(7, "born"), id="the.id").orderBy(ID).toArrow()
+    assert again.to_pylist() == found.to_pylist()
+
+
+def link_in_halves(spark: SparkSession):
+    left = spark.createDataFrame(RECORDS[:500])
+    right = spark.createDataFrame(RECORDS[500:].rename_columns({"family": "surname"})).withColumn("rank", sf.lit(1))
+    found = samegrain.spark.link(left, right, id="the.id").orderBy(ID).toArrow()
+    assert found.column_names == [*RECORDS.column_names, "surname", "rank", "source", "cluster_id", "match_score"]
+    assert found["source"].to_pylist() == ["left"] * 500 + ["right"] * (len(RECORDS) - 500)
+    assert f1(found["cluster_id"], ENTITIES, 500) > 0.95
+
+
+def test_link_through_spark_connect(spark):
+    address = f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
+    done = subprocess.run([sys.executable, "-c", CONNECTED, address], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-5000:]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"id": None}, "unique ids"),
+        ({"id": "ident"}, "no column 'ident'"),
+        ({"must_agree": "borne"}, "Did you mean 'born'"),
+        ({"kind": {"born": "birthday"}}, "Unknown kind"),
+        ({"block": "prefix(town)"}, "takes a column and a length"),
+        ({"treshold": 0.9}, "Did you mean 'threshold'"),
+        ({"scorer": "jaro", "threshold": 0.9}, "takes no scorer"),
+        ({"recipe": "version = 99"}, "version|format"),
+    ],
+)
+def test_a_bad_option_fails_before_any_stage(spark, options, message):
+    frame = spark.createDataFrame(RECORDS).where(sf.raise_error("a stage ran").isNull())
+    with pytest.raises(InvalidInput, match=message):
+        samegrain.spark.dedupe(frame, **{"id": "the.id"} | options)
+
+
+def test_each_record_needs_an_id(spark):
+    with pytest.raises(InvalidInput, match="1 of the records have no id"):
+        samegrain.spark.dedupe(spark.createDataFrame([(1, "ann"), (None, "bob")], "id int, name string"), id="id")
