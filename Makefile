@@ -4,7 +4,7 @@ PYTHON ?= python3
 PROTOS := $(wildcard protos/samegrain/proto/v1/*.proto)
 PROTO_OUT ?= libs
 SEEDS ?= 0 1 2
-BENCHMARKS ?= explicit automatic scenarios files connectors scale cluster datasets dataset_quality dataset_overload review ids router rpc
+BENCHMARKS ?= explicit automatic scenarios files connectors scale cluster datasets dataset_quality dataset_overload review ids router rpc spark
 
 # uv trusts the certificates that the system does, as pip and npm do.
 export UV_SYSTEM_CERTS := true

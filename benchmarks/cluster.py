@@ -1,7 +1,4 @@
-"""The resolution cluster: dispatch, scaling, the cost of --server, and the balancers both simulated and real.
-
-With --ten-million, it resolves that many people instead, which takes far longer.
-"""
+"""The resolution cluster: dispatch, scaling, the cost of --server, and the balancers both simulated and real."""
 
 import json
 import math

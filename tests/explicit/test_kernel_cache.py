@@ -75,3 +75,21 @@ def test_warming_up_leaves_nothing_to_compile():
         resolve([table] * n_tables, options, SerialRunner())
     assert [len(kernel.signatures) for kernel in kernels] == warmed
     assert all(warmed)
+
+
+def test_the_second_process_compiles_only_what_a_run_uses():
+    script = """
+from samegrain import jit
+from samegrain.matching.auto import later_kernels, resolve
+from samegrain.matching.clustering import cohesive, forest
+from samegrain.matching.compare import features
+from samegrain.matching.model import graph
+from samegrain.matching.pipeline import SerialRunner
+
+later_kernels.compile_later_kernels()
+kernels = [features._describe, graph._list_neighbours, graph._survey, graph._run, cohesive._merge, forest.join_in_order]
+assert [len(kernel.signatures) for kernel in kernels] == [1] * 6
+resolve.warm_up(SerialRunner())
+assert [len(kernel.signatures) for kernel in kernels] == [1] * 6
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

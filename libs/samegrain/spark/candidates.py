@@ -32,11 +32,11 @@ from samegrain.matching.blocking.votes import (
     pop,
     top_votes,
 )
-from samegrain.matching.compare.fields import frozen, read_only
+from samegrain.matching.compare.fields import frozen
 from samegrain.matching.compare.lexicon import lexicon
 from samegrain.matching.compare.words import FIELD_WORDS, WORD_WIDTH
 from samegrain.matching.threads import sort
-from samegrain.spark.parts import Held, Parts, ranks
+from samegrain.spark.parts import Held, Parts, distinct, ranks
 from samegrain.spark.post import Array, Post, gather, items, starts_of
 
 ENTRY = np.dtype([("key", "i8"), ("row", "i4")])
@@ -173,11 +173,11 @@ class Finder:
             found.append(out[:count].view(CANDIDATE).ravel())
         pairs = np.concatenate(found)
         post.keep("candidates", pairs)
-        wanted = np.unique(pairs.view(np.int32))
+        wanted = distinct(pairs.view(np.int32))
         post.send("wanted", parts.home(wanted), wanted)
         around = pairs["other"][np.isin(pairs["row"], held.rows[thorough])]
         post.keep("probes", held.rows[probes])
-        post.keep("sampled", read_only(np.union1d(held.rows[thorough], around)))
+        post.keep("sampled", distinct(np.append(held.rows[thorough], around)))
 
 
 @kernel

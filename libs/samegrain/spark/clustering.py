@@ -20,7 +20,7 @@ from samegrain.matching.blocking.search import Pairs, distinct_pairs
 from samegrain.matching.clustering import cluster
 from samegrain.matching.model.model import Model
 from samegrain.matching.model.weights import probability
-from samegrain.spark.parts import Held, Parts, hash_texts, number
+from samegrain.spark.parts import Held, Parts, distinct, hash_texts, number
 from samegrain.spark.post import Array, Messages, Post, items
 
 EDGE = np.dtype([("left", "i4"), ("right", "i4"), ("score", "f4")])
@@ -66,11 +66,11 @@ class Level:
         matches = edges[self._matches(edges["score"])]
         rows, ends = number(np.concatenate([matches["left"], matches["right"]]))
         labels = rows if known is None else known["label"][self.parts.places(known["row"], rows)]
-        distinct, places = np.unique(labels, return_inverse=True)
+        names, places = np.unique(labels, return_inverse=True)
         left, right = places[ends].reshape(2, -1)
-        least = cluster("components", len(distinct), left, right, np.ones(len(left)), cut=0)[0]
+        least = cluster("components", len(names), left, right, np.ones(len(left)), cut=0)[0]
         post.keep("edges", edges)
-        post.send("labels", self.parts.home(rows), items(LABEL, rows, distinct[least[places]]))
+        post.send("labels", self.parts.home(rows), items(LABEL, rows, names[least[places]]))
 
     def offer_again(self, post: Post) -> None:
         self.offer_labels(post, post.read("edges", EDGE), post.read("labels", LABEL))
@@ -104,12 +104,12 @@ class Level:
         post.send("edges", to[sent], edges[sent])
         away = matches & (chosen[0] != chosen[1])
         guests = items(LABEL, np.where(by_right, edges["left"], edges["right"])[away], to[away])
-        guests = np.unique(guests.view(np.int64)).view(LABEL)
+        guests = distinct(guests.view(np.int64)).view(LABEL)
         post.send("guests", self.parts.home(guests["row"]), guests)
 
     def send_nodes(self, post: Post) -> None:
         post.forward("edges")
-        chosen, guests = post.read("chosen", LABEL), np.unique(post.read("guests", np.int64)).view(LABEL)
+        chosen, guests = post.read("chosen", LABEL), distinct(post.read("guests", np.int64)).view(LABEL)
         placed = items(PLACED, chosen["row"], chosen["label"], np.isin(chosen["row"], guests["row"]))
         sent = np.concatenate([chosen, guests])
         post.send("placed", sent["label"], placed[np.searchsorted(chosen["row"], sent["row"])])

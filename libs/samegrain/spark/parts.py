@@ -174,6 +174,12 @@ def number(rows: Array) -> tuple[Array, Array]:
     return np.asarray(coded.dictionary), np.asarray(coded.indices)
 
 
+def distinct(values: Array) -> Array:
+    """As `np.unique`, which hashes, and takes ten times as long."""
+    ordered = np.sort(values)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+
+
 def ranks(groups: Array) -> Array:
     """For each item, how many before it are of its group. Groups are 32-bit numbers."""
     order = stable_order(groups)
