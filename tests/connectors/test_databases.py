@@ -167,6 +167,22 @@ def test_duckdb_to_duckdb_keeps_column_types(tmp_path):
         assert sql(url, question.format("out")) == sql(url, question.format("t"))
 
 
+@pytest.mark.parametrize("scheme", ["postgresql", "duckdb"])
+def test_a_column_lends_its_type_to_no_other(scheme, postgres_url, tmp_path):
+    url = postgres_url if scheme == "postgresql" else f"duckdb:///{tmp_path}/data.duckdb"
+    sql(
+        url,
+        "CREATE TABLE t (name text, score numeric(3,0), key uuid, input_key text, match_key text)",
+        f"INSERT INTO t VALUES ('Jonathan', 5, '{uuid.uuid4()}', 'a', 'b'), ('Jonathon', 6, NULL, 'a', 'b')",
+    )
+    types = "SELECT lower(data_type) FROM information_schema.columns WHERE table_name = 'out' AND column_name = '{}'"
+    with start() as sg:
+        result = sg.dedupe(url, table="t", out=url, out_table="out", **BY_NAME)
+    assert read_table(url, table="out")["match_score"].to_pylist() == result.table["match_score"].to_pylist()
+    assert sql(url, types.format("key")) == [("uuid",)]
+    assert result.unique.schema.equals(result.table.schema, check_metadata=True)
+
+
 def test_a_type_in_a_files_metadata_is_no_way_into_a_statement(postgres_url):
     field = declaring(pa.field("a", pa.string()), "postgresql", "text); CREATE TABLE planted (a text")
     write_table(pa.table([["x"]], schema=pa.schema([field])), postgres_url, out_table="t")

@@ -16,7 +16,6 @@ from samegrain.matching.resolution import Resolution, Summary
 from samegrain.report.job import FinishedJob
 from samegrain.report.summary import summary_lines
 from samegrain.tables import results
-from samegrain.tables.connectors.column_types import with_declared_types
 from samegrain.tables.connectors.urls import Choice, with_tables
 from samegrain.tables.read import read_table
 from samegrain.tables.results.pairs import pairs_table, review_table
@@ -55,12 +54,12 @@ class Result:
     @cached_property
     def table(self) -> pa.Table:
         """Every input row, in order, with `cluster_id`, `match_score` and a link's `source`; or a lookup's rows."""
-        return with_declared_types(results.result_table(self.inputs, self.resolution), self.inputs)
+        return results.result_table(self.inputs, self.resolution)
 
     @cached_property
     def unique(self) -> pa.Table:
         """The first row of each cluster."""
-        return with_declared_types(results.unique_table(self.inputs, self.resolution), self.inputs)
+        return results.unique_table(self.inputs, self.resolution)
 
     @cached_property
     def pairs(self) -> pa.Table:

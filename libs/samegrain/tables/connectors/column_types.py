@@ -1,6 +1,6 @@
 """A column's SQL type, carried in its Arrow field where the Arrow type says less: varchar(20), uuid, an enum."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,20 +29,14 @@ def declared(field: pa.Field, database: str) -> str | None:
     return str(sql_type) if origin == database else None
 
 
-def with_declared_types(result: pa.Table, inputs: Sequence[pa.Table]) -> pa.Table:
-    """Gives a result's columns the SQL types of the inputs' columns that they came from, where those agree."""
-    fields = [field for table in inputs for field in table.schema]
-    if not any(KEY in (field.metadata or {}) for field in fields):
-        return result
-
-    def typed(field: pa.Field) -> pa.Field:
-        if f"input_{field.name}" in result.column_names:  # the result's own, for which the input's made way
-            return field
-        origins = [own for own in fields if field.name in (own.name, f"match_{own.name}", f"input_{own.name}")]
-        kinds = {(own.type, (own.metadata or {}).get(KEY)) for own in origins}
-        return field.with_metadata(origins[0].metadata or {}) if len(kinds) == 1 else field
-
-    return pa.Table.from_arrays(result.columns, schema=pa.schema(map(typed, result.schema), result.schema.metadata))
+def with_declared_types(result: pa.Table, origins: Iterable[pa.Field]) -> pa.Table:
+    """Gives a result's columns the SQL types of the fields of their names, where those agree."""
+    found: dict[str, set[tuple[pa.DataType, bytes | None]]] = {}
+    for field in origins:
+        found.setdefault(field.name, set()).add((field.type, (field.metadata or {}).get(KEY)))
+    agreed = {name: sql_type for name, kinds in found.items() for _, sql_type in kinds if sql_type and len(kinds) == 1}
+    fields = [own.with_metadata({KEY: agreed[own.name]}) if own.name in agreed else own for own in result.schema]
+    return pa.Table.from_arrays(result.columns, schema=pa.schema(fields, result.schema.metadata))
 
 
 def parsed(text: pa.Array, kind: pa.DataType | None) -> pa.Array:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from samegrain.errors import InvalidInput
 from samegrain.matching.resolution import Resolution
+from samegrain.tables.connectors.column_types import with_declared_types
 from samegrain.tables.frames import for_pandas
 from samegrain.tables.text import plain, spelled
 
@@ -19,10 +20,21 @@ def result_table(inputs: Sequence[pa.Table], resolution: Resolution) -> pa.Table
     Of a lookup, it is the `lookup_table`.
     """
     if resolution.candidates is not None:
-        return lookup_table(inputs[0], inputs[1], resolution.candidates)
-    added = _added(inputs, resolution)
-    rows = with_free_names(stacked(inputs), added)
-    return for_pandas(pa.table([*rows.columns, *added.values()], [*rows.column_names, *added]))
+        table = lookup_table(inputs[0], inputs[1], resolution.candidates)
+    else:
+        added = _added(inputs, resolution)
+        rows = with_free_names(stacked(inputs), added)
+        table = for_pandas(pa.table([*rows.columns, *added.values()], [*rows.column_names, *added]))
+    return with_declared_types(table, _input_fields(inputs, resolution))
+
+
+def _input_fields(inputs: Sequence[pa.Table], resolution: Resolution) -> list[pa.Field]:
+    """Under the names that they have in the `result_table`."""
+    moved = moved_columns(inputs, resolution)
+    names = [[moved.get(name, name) for name in table.column_names] for table in inputs]
+    if resolution.candidates is not None:
+        names[1] = _matched_names(inputs[1])
+    return [field for table, own in zip(inputs, names, strict=True) for field in table.rename_columns(own).schema]
 
 
 def lookup_table(queries: pa.Table, master: pa.Table, candidates: pa.Table) -> pa.Table:
@@ -119,4 +131,5 @@ def unique_table(inputs: Sequence[pa.Table], resolution: Resolution) -> pa.Table
     if resolution.candidates is not None:
         raise InvalidInput("A lookup has no clusters, so it has no unique rows.", "NOT_KEPT")
     _, first_rows = np.unique(resolution.rows["cluster_id"].to_numpy(), return_index=True)
-    return for_pandas(take(result_table(inputs, resolution), pa.array(np.sort(first_rows))))
+    table = result_table(inputs, resolution)
+    return with_declared_types(for_pandas(take(table, pa.array(np.sort(first_rows)))), table.schema)

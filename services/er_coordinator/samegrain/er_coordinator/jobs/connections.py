@@ -88,10 +88,9 @@ class Connections:
         before_commit: Callable[[], object],
     ) -> None:
         """After a failover it may be called again: an object gets the same bytes, and a table is left as it is."""
-        from samegrain.tables.connectors.column_types import with_declared_types
         from samegrain.tables.results import result_table
 
-        table = with_declared_types(result_table(inputs, resolution), inputs)
+        table = result_table(inputs, resolution)
         sink = self._sink(JobOutput(**output), WriteOptions(job=job, before_commit=before_commit))
         sink.write(table.schema, table.to_batches())
 
