@@ -60,6 +60,8 @@ def test_an_existing_table_is_refused_at_submission(sg):
         sg.jobs.submit("connection://warehouse", **keywords)
     with pytest.raises(InvalidInput, match="also an input"):
         sg.jobs.submit("connection://warehouse", **keywords | {"out_table": "people"}, replace=True)
+    with pytest.raises(InvalidInput, match="also an input"):
+        sg.jobs.submit("connection://warehouse?query=SELECT name FROM out", **keywords | {"table": None}, replace=True)
     assert len(sg.jobs.list()) == 1
     sg.dedupe("connection://warehouse", replace=True, **keywords)
 

@@ -257,6 +257,32 @@ def test_a_table_is_replaced_only_on_request(url):
                 sg.dedupe("absent.csv", out=url, out_table=name, replace=True)
 
 
+def test_a_table_that_the_job_reads_is_never_replaced(url):
+    write_table(people(), url, out_table="t")
+    write_table(people(), url, out_table="other")
+    sql(url, "CREATE INDEX names ON t (name)", "CREATE VIEW v AS SELECT name FROM t")
+    schema, alias = ("public", url.replace("ql:", ":")) if "postgres" in url else ("main", url.replace("///", "////."))
+    with start() as sg:
+        for source, what in (
+            (url, {"table": f"{schema}.t"}),
+            (alias, {"table": "t"}),
+            (url, {"table": "v"}),
+            (url, {"query": "SELECT name FROM T WHERE name > 'M'; "}),
+            (url, {"query": "WITH x AS (SELECT name FROM other) SELECT * FROM x WHERE name IN (SELECT name FROM v)"}),
+        ):
+            with pytest.raises(InvalidInput, match="also an input"):
+                sg.dedupe(source, out=url, out_table="t", replace=True, **what, **BY_NAME)
+        sg.dedupe(url, query="SELECT name FROM t AS other", out=url, out_table="other", replace=True, **BY_NAME)
+    assert read_table(url, table="t").equals(people())
+
+
+@pytest.mark.parametrize("scheme", ["sqlite", "duckdb"])
+def test_no_file_is_written_over_the_database_that_is_read(scheme, tmp_path):
+    write_table(people(), url := f"{scheme}:///{tmp_path}/crm", out_table="t")
+    with start() as sg, pytest.raises(InvalidInput, match="also an input"):
+        sg.dedupe(url, table="t", out=tmp_path / "crm", **EXPLICIT)
+
+
 def test_postgresql_refuses_to_replace_what_others_depend_on(postgres_url):
     sql(postgres_url, "CREATE TABLE t (id serial PRIMARY KEY CHECK (id > 0), parent int REFERENCES t)")
     sink = open_sink(f"{postgres_url}?table=t", WriteOptions(replace=True))

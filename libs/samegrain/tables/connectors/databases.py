@@ -2,14 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from samegrain.errors import AlreadyExists, InvalidInput, NotFound, WrongState
+from samegrain.errors import AlreadyExists, InvalidInput, NotFound, SamegrainError, WrongState
 from samegrain.tables.connectors.interface import Sink, Source, WriteOptions
 from samegrain.tables.connectors.urls import POSTGRESQL, Url
 from samegrain.tables.files import blaming, located
@@ -40,9 +40,9 @@ class TableName(NamedTuple):
         return ".".join(quoted(part) for part in self if part)
 
 
-def subquery(query: str) -> str:
-    """Only a SELECT can stand there. The line break ends any comment."""
-    return f"({query.rstrip().rstrip(';')}\n)"
+def from_item(what: TableName | str) -> str:
+    """For a FROM clause, where a query can only be a SELECT. The line break ends any comment."""
+    return f"({what.rstrip().rstrip(';')}\n)" if isinstance(what, str) else what.sql
 
 
 def already_exists() -> AlreadyExists:
@@ -72,6 +72,10 @@ class Driver(ABC):
     @abstractmethod
     def read(self, what: TableName | str) -> Iterator[pa.RecordBatch]:
         """A table in a repeatable order, or a query. It can change nothing."""
+
+    @abstractmethod
+    def tables_behind(self, what: TableName | str) -> set[Hashable]:
+        """The stored tables that reading it would use, each the same however it and its database are named."""
 
     @abstractmethod
     def check(self, name: TableName, options: WriteOptions) -> None: ...
@@ -113,18 +117,28 @@ def _driver(url: Url) -> Driver:
     return DuckDb(url)
 
 
+def _chosen(url: Url) -> TableName | str:
+    if not (url.table or url.query):
+        raise InvalidInput("say what to read, with --table, --query or ?table=NAME.", "INVALID_OPTIONS")
+    if "\0" in url.query:
+        raise InvalidInput("a query cannot hold a NUL character.", "INVALID_OPTIONS")
+    return url.query or TableName.of(url.table)
+
+
+def tables_behind(url: Url) -> set[Hashable]:
+    """None for what cannot be read: reading it says why."""
+    with suppress(SamegrainError), _driving(url, "read") as driver:
+        return driver.tables_behind(_chosen(url))
+    return set()
+
+
 class TableSource(Source):
     def __init__(self, url: Url) -> None:
         self.name, self._url = url.name, url
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        url = self._url
-        with _driving(url, "read") as driver:
-            if not (url.table or url.query):
-                raise InvalidInput("say what to read, with --table, --query or ?table=NAME.", "INVALID_OPTIONS")
-            if "\0" in url.query:
-                raise InvalidInput("a query cannot hold a NUL character.", "INVALID_OPTIONS")
-            yield from driver.read(url.query or TableName.of(url.table))
+        with _driving(self._url, "read") as driver:
+            yield from driver.read(_chosen(self._url))
 
 
 class TableSink(Sink):

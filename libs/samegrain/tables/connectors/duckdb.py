@@ -1,6 +1,7 @@
 """DuckDB, through its own Arrow interface. It is an extra."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -43,10 +44,7 @@ class DuckDb(Driver):
 
     def read(self, what: TableName | str) -> Iterator[pa.RecordBatch]:
         with _connected(database_file(self._url), read_only=True) as connection:
-            query = what if isinstance(what, str) else _in_key_order(connection, what)
-            if [own.type for own in connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
-                raise InvalidInput("a query is one SELECT.", "INVALID_OPTIONS")
-            rows = connection.sql(query)
+            rows = connection.sql(_select(connection, what))
             names, sql_types = rows.columns, [*map(str, rows.types)]
             as_text = [str(kind) in PARSED or kind.id in AS_TEXT for kind in rows.types]
             selected = (f"#{at}::VARCHAR" if text else f"#{at}" for at, text in enumerate(as_text, 1))
@@ -57,6 +55,13 @@ class DuckDb(Driver):
                     for name, array, kind in zip(names, arrays, sql_types, strict=True)
                 ]
                 yield pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+
+    def tables_behind(self, what: TableName | str) -> set[Hashable]:
+        with _connected(file := database_file(self._url), read_only=True) as connection:
+            select = _select(connection, what)
+            connection.execute("PRAGMA disable_optimizer")  # which leaves out a table whose rows cannot be selected
+            ((_, plan),) = connection.execute(f"EXPLAIN (FORMAT JSON) {select}").fetchall()
+        return {(file.resolve(), table) for table in re.findall(r'"Table": (".*")', plan)}
 
     def check(self, name: TableName, options: WriteOptions) -> None:
         file = database_file(self._url, writing=True)
@@ -95,9 +100,13 @@ def _connected(file: Path | None, read_only: bool = False) -> Iterator[duckdb.Du
         yield connection
 
 
-def _in_key_order(connection: duckdb.DuckDBPyConnection, name: TableName) -> str:
-    keys = connection.execute(PRIMARY_KEY, [name.schema or "main", name.table]).fetchall()
-    return f"SELECT * FROM {name.sql}" + (f" ORDER BY {', '.join(map(quoted, keys[0][0]))}" if keys else "")
+def _select(connection: duckdb.DuckDBPyConnection, what: TableName | str) -> str:
+    if isinstance(what, str):
+        if [own.type for own in connection.extract_statements(what)] != [duckdb.StatementType.SELECT]:
+            raise InvalidInput("a query is one SELECT.", "INVALID_OPTIONS")
+        return what
+    keys = connection.execute(PRIMARY_KEY, [what.schema or "main", what.table]).fetchall()
+    return f"SELECT * FROM {what.sql}" + (f" ORDER BY {', '.join(map(quoted, keys[0][0]))}" if keys else "")
 
 
 def _check_existing(connection: duckdb.DuckDBPyConnection, name: TableName, options: WriteOptions) -> None:

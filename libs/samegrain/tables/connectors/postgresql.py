@@ -7,7 +7,7 @@ describes the columns first, and any type that ADBC could change travels as text
 import dataclasses
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
 
 from samegrain.errors import InvalidInput
 from samegrain.tables.connectors.column_types import TIMES, converted, declared, declaring, parsed, plain_type
-from samegrain.tables.connectors.databases import Driver, TableName, already_exists, not_replaceable, quoted, subquery
+from samegrain.tables.connectors.databases import Driver, TableName, already_exists, from_item, not_replaceable, quoted
 from samegrain.tables.connectors.interface import WriteOptions
 from samegrain.tables.connectors.urls import Url
 from samegrain.tables.text import is_json
@@ -85,6 +85,10 @@ EXISTING = """
             WHERE (own.classid, own.objid, own.refobjid) = (other.classid, other.objid, other.refobjid)
                 AND own.deptype IN ('a', 'i')))
     FROM pg_class WHERE oid = to_regclass($1)"""
+# A server is told from a copy of it by its start. The system's own tables have the lowest numbers.
+LOCKED = """
+    SELECT extract(epoch FROM pg_postmaster_start_time()), database, relation FROM pg_locks
+    WHERE pid = pg_backend_pid() AND relation >= 16384"""
 TYPE_NAME = re.compile(r'([\w .]|"[^"\0]*"|\(\d+(,-?\d+)?\)|\[\])+')
 
 
@@ -120,11 +124,7 @@ class PostgreSql(Driver):
 
     def _described(self, what: TableName | str) -> tuple[str, list[str], list[str]]:
         """The statement that reads the rows, and the columns' names and types."""
-        rows = subquery(what) if isinstance(what, str) else what.sql
-        with psycopg.connect(self._uri, prepare_threshold=None) as connection:
-            connection.read_only = True
-            # `binary` takes the extended protocol, which refuses a second statement.
-            found: Any = connection.execute(f"SELECT * FROM {rows} AS own LIMIT 0".encode(), binary=True).pgresult
+        with self._planned(rows := from_item(what)) as (connection, found):
             places = range(found.nfields)
             if not places:
                 raise InvalidInput("it has no columns.", "EMPTY_FILE")
@@ -138,7 +138,6 @@ class PostgreSql(Driver):
                 tests = (f"bool_or(array_ndims(c{at}) > 1 OR array_lower(c{at}, 1) <> 1)" for at in lists)
                 unusual = connection.execute(f"SELECT {', '.join(tests)} FROM {rows}".encode(), binary=True).fetchall()
                 lists = [at for at, own in zip(lists, unusual[0], strict=True) if not own]
-            connection.rollback()
 
         def selected(at: int) -> str:
             item = sql_types[at].removesuffix("[]") if at in lists else sql_types[at]
@@ -146,6 +145,19 @@ class PostgreSql(Driver):
 
         order = " ORDER BY " + ", ".join(f"own.c{names.index(key)}" for (key,) in keys) if keys else ""
         return f"SELECT {', '.join(map(selected, places))} FROM {rows}{order}", names, sql_types
+
+    def tables_behind(self, what: TableName | str) -> set[Hashable]:
+        with self._planned(from_item(what)) as (connection, _):
+            return {*connection.execute(LOCKED)}
+
+    @contextmanager
+    def _planned(self, rows: str) -> Iterator[tuple[psycopg.Connection, Any]]:
+        """A read-only transaction that has selected none of the rows, and libpq's result of that."""
+        with psycopg.connect(self._uri, prepare_threshold=None) as connection:
+            connection.read_only = True
+            # `binary` takes the extended protocol, which refuses a second statement.
+            yield connection, connection.execute(f"SELECT * FROM {rows} AS own LIMIT 0".encode(), binary=True).pgresult
+            connection.rollback()
 
     def check(self, name: TableName, options: WriteOptions) -> None:
         with self._transaction() as (_, cursor):

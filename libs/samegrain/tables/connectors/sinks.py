@@ -67,36 +67,44 @@ def check_all(
     `files` are the outputs that are not tables.
     """
     sinks = [open_sink(path, options) for path, options in tables]
-    check_outputs([*(sink.path for sink in sinks if isinstance(sink, FileSink)), *files], inputs)
-    read = []
-    for path in filter(urls.is_url, inputs):
+    read: list[urls.Url] = []
+    for path in inputs:
         with suppress(InvalidInput):  # reading it says so
-            read.append(urls.parse(path))
+            read += filter(None, [urls.parse(path)])
+    databases = [url.path for url in read if url.scheme in urls.DATABASE_FILES]
+    check_outputs([*(sink.path for sink in sinks if isinstance(sink, FileSink)), *files], [*inputs, *databases])
     written: list[urls.Url] = []
-    for sink, (path, _) in zip(sinks, tables, strict=True):
+    for sink, (path, options) in zip(sinks, tables, strict=True):
         if url := urls.parse(path):
-            check_apart(url, filter(None, read))
+            check_apart(url, read, options.replace)
             if any(_same_store(url, other) and url.name == other.name for other in written):
                 raise refusal(url.name, "two outputs go there. Give each its own name.")
             written.append(url)
             sink.check()
 
 
-def check_apart(output: urls.Url, inputs: Iterable[urls.Url]) -> None:
-    """As far as the URLs tell: one database may go by several."""
+def check_apart(output: urls.Url, inputs: Iterable[urls.Url], replace: bool) -> None:
     for url in inputs:
-        if not _same_store(output, url):
-            continue
-        if (url.path, url.table) == (output.path, output.table):
+        same = _same_store(output, url) and (url.path, url.table) == (output.path, output.table)
+        if same or (replace and _share_a_table(output, url)):
             raise refusal(output.name, "it is also an input. Choose another name.")
-        glob = in_bucket(url.path)
-        inside = output.path.startswith(glob.folder) and glob.takes(output.path.removeprefix(glob.folder))
-        if inside and not url.is_database:
-            raise inside_input(output.name, url.name)
+        if _same_store(output, url) and not url.is_database:
+            glob = in_bucket(url.path)
+            if output.path.startswith(glob.folder) and glob.takes(output.path.removeprefix(glob.folder)):
+                raise inside_input(output.name, url.name)
+
+
+def _share_a_table(one: urls.Url, other: urls.Url) -> bool:
+    """Only a database knows what a query or a view reads, and which names mean one table."""
+    if not (one.is_database and other.is_database):
+        return False
+    from samegrain.tables.connectors.databases import tables_behind
+
+    return bool((own := tables_behind(one)) and own & tables_behind(other))
 
 
 def _same_store(one: urls.Url, other: urls.Url) -> bool:
-    return (one.scheme, one.host) == (other.scheme, other.host)
+    return one.host == other.host and (one.scheme == other.scheme or {one.scheme, other.scheme} == {"s3", "s3a"})
 
 
 def rows_of(table: pa.Table) -> Rows:

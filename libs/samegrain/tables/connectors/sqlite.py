@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,9 +19,9 @@ from samegrain.tables.connectors.databases import (
     TableName,
     already_exists,
     database_file,
+    from_item,
     not_replaceable,
     quoted,
-    subquery,
 )
 from samegrain.tables.connectors.interface import WriteOptions
 from samegrain.tables.text import is_json
@@ -37,13 +37,7 @@ class Sqlite(Driver):
     errors = (dbapi.Error,)
 
     def read(self, what: TableName | str) -> Iterator[pa.RecordBatch]:
-        rows = subquery(what) if isinstance(what, str) else _checked(what).sql
-        if any(sqlite3.complete_statement(f"SELECT {rows[: end.end()]}") for end in re.finditer(";", rows)):
-            raise InvalidInput("a query is one SELECT.", "INVALID_OPTIONS")
-        # Not "ro", which could not undo what a killed writer has left in the journal.
-        with _connected(database_file(self._url), "rw") as cursor:
-            cursor.execute("PRAGMA query_only = ON")
-            cursor.execute("BEGIN")
+        with self._reading(what) as (cursor, rows):
             cursor.execute(f"SELECT * FROM {rows} LIMIT 0")
             names = [column[0] for column in cursor.description or ()]
             declared, order = _layout(cursor, what, names) if isinstance(what, TableName) else ({}, "")
@@ -61,6 +55,26 @@ class Sqlite(Driver):
                 columns = batch.slice(0 if number else 1).columns
                 typed = [_typed(array, declared.get(name, "")) for name, array in zip(names, columns, strict=True)]
                 yield pa.record_batch(typed, names)
+
+    def tables_behind(self, what: TableName | str) -> set[Hashable]:
+        with self._reading(what) as (cursor, rows):
+            cursor.execute("SELECT rootpage, lower(tbl_name) FROM sqlite_master")
+            tables, file = dict(cursor.fetchall()), database_file(self._url).resolve()
+            cursor.execute(f"EXPLAIN SELECT * FROM {rows}")
+            steps = cursor.fetchall()
+        return {(file, tables.get(page)) for _, opcode, _, page, *_ in steps if opcode in ("OpenRead", "ReopenIdx")}
+
+    @contextmanager
+    def _reading(self, what: TableName | str) -> Iterator[tuple[Cursor, str]]:
+        """A transaction that can change nothing, and what to select from."""
+        rows = from_item(what if isinstance(what, str) else _checked(what))
+        if any(sqlite3.complete_statement(f"SELECT {rows[: end.end()]}") for end in re.finditer(";", rows)):
+            raise InvalidInput("a query is one SELECT.", "INVALID_OPTIONS")
+        # Not "ro", which could not undo what a killed writer has left in the journal.
+        with _connected(database_file(self._url), "rw") as cursor:
+            cursor.execute("PRAGMA query_only = ON")
+            cursor.execute("BEGIN")
+            yield cursor, rows
 
     def check(self, name: TableName, options: WriteOptions) -> None:
         _checked(name)

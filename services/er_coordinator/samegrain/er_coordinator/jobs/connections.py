@@ -76,7 +76,7 @@ class Connections:
         if spec.HasField("output"):
             sink = self._sink(spec.output, WriteOptions())
             inputs = (self.locate(given.connection) for given in spec.inputs if given.HasField("connection"))
-            check_apart(self.locate(spec.output.connection), inputs)
+            check_apart(self.locate(spec.output.connection), inputs, spec.output.replace)
             sink.check()
 
     def write(
