@@ -1,11 +1,13 @@
 """Folders and globs, on a disk and in a bucket alike."""
 
 import gzip
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
 import obstore
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from obstore.store import from_url
 
@@ -93,6 +95,9 @@ def test_uniting_parts_rounds_nothing(place):
         ({"t/a.parquet": {"a": [1]}, "t/_delta_log/0.json": b"{}"}, "Delta Lake"),
         ({"t/a.csv": b"a,b\n1,2\n", "t/README.md": b"About"}, "such as README.md"),
         ({"t/a.csv": b"Ann,Lee\nBo,Li\n", "t/b.csv": b"Cy,Ng\nDi,Wu\n"}, "--header-row 0"),
+        ({"t/a.csv": b"Ann,NZ\nBo,NZ\n", "t/b.csv": b"Cy,NZ\nDi,AU\n"}, "--header-row 0"),
+        ({"t/a.csv": b"name,town\nBo,Ely\n", "t/b.csv": b"Cy,Rye\n"}, "--header-row 0"),
+        ({"t/a.parquet": {"a": [1]}, "t/b.parquet": {"b": [1]}}, "share no column"),
         ({"t/a.parquet": {"a": [1]}, "t/b.parquet": b"PAR1 cut"}, "t: b.parquet: it is not Parquet"),
         ({"t/_SUCCESS": b""}, "no files"),
         ({"t/a.csv": b"a,b\n"}, "no records"),
@@ -101,6 +106,34 @@ def test_uniting_parts_rounds_nothing(place):
 def test_what_would_be_misread_is_refused(place, files, cause):
     with pytest.raises((InvalidInput, NotFound), match=cause):
         read_table(f"{place(files)}/t")
+
+
+def test_parts_with_other_headers_are_read_once_that_is_said(place):
+    root = place({"Town=Ely/a.csv": b"name,town\nAnn,Ely\n", "b.csv": b"name,age\nBo,7\n", "~$a.xlsx": b"in use"})
+    expected = {"name": ["Ann", "Bo"], "town": ["Ely", None], "age": [None, "7"]}
+    assert read_table(root, header_row=1, note=len).to_pydict() == expected
+
+
+def test_a_glob_is_refused_only_if_it_reaches_into_a_delta_table(place):
+    root = place({"t/a.parquet": {"a": [1]}, "t/_delta_log/0.json": b"{}", "b.parquet": {"a": [2]}})
+    with pytest.raises(InvalidInput, match="Delta Lake"):
+        read_table(f"{root}/t/*.parquet")
+    assert read_table(f"{root}/*.parquet").to_pydict() == {"a": [2]}
+
+
+def test_a_link_doubles_no_rows(tmp_path):
+    (tmp_path / "day=9").mkdir()
+    write_table(pa.table({"a": [1]}), tmp_path / "day=9/a.parquet")
+    for name in ("current", "latest"):
+        (tmp_path / name).symlink_to("day=9")
+    assert read_table(tmp_path).to_pydict() == {"a": [1], "day": ["9"]}
+
+
+def test_a_far_time_in_one_part_keeps_the_column_typed(tmp_path):
+    times = [datetime(2020, 1, 2, 3), datetime(9999, 12, 31)]
+    for at, time in enumerate(times):
+        pq.write_table(pa.table({"t": [time]}), tmp_path / f"{at}.parquet", flavor="spark", store_schema=False)
+    assert read_table(tmp_path)["t"].to_pylist() == times
 
 
 def test_a_file_is_itself_whatever_its_name(place):

@@ -26,7 +26,8 @@ NOT_READ = {
         b"7z\xbc\xaf",
         b"Rar!\x1a",
     ): "it is compressed, and not by gzip. Unpack it",
-    (b"%PDF-", b"ARROW1\0", b"SQLite format 3\0", b"Obj\x01"): "its format is not read. Save it as CSV or Parquet",
+    (b"%PDF-", b"ARROW1\0", b"Obj\x01"): "its format is not read. Save it as CSV or Parquet",
+    (b"SQLite format 3\0",): "it is a SQLite database. Name it as sqlite:///FILE with --table, or export it",
     (b"<html", b"<!DOCTYPE", b"<!doctype", b"<?xml"): "it is a web page or XML. Save it as CSV or xlsx",
 }
 
@@ -57,12 +58,17 @@ def read_table(
 
 def read_bytes(data: bytes, name: str, **reading: Unpack[ReadKeywords]) -> pa.Table:
     """The contents of a file. Its name serves for messages, and its extension for telling text formats apart."""
+    table = read_part(data, name, reading)
+    if not table.num_rows:
+        raise InvalidInput(f"Cannot read {name}: it has a header and no records.", "EMPTY_FILE")
+    return table
+
+
+def read_part(data: bytes, name: str, reading: ReadKeywords) -> pa.Table:
+    """As `read_bytes`, but it may have no records."""
     how = ReadOptions(**reading).about(name)
     with blaming(name):
-        table = checked(_parse(files.unpack(data), formats.extension(name), how), how)
-        if not table.num_rows:
-            raise InvalidInput("it has a header and no records.", "EMPTY_FILE")
-        return table
+        return checked(_parse(files.unpack(data), formats.extension(name), how), how)
 
 
 def _parse(data: bytes, extension: str, reading: ReadOptions) -> pa.Table:

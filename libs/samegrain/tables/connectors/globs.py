@@ -19,10 +19,14 @@ class Glob(NamedTuple):
         return float("inf") if "**" in self.pattern else len(self.pattern)
 
     def takes(self, path: str) -> bool:
-        """A path below the folder. Names like _SUCCESS, _temporary and .part-0.crc are their writers' own."""
+        """A path below the folder."""
         names = path.split("/")
-        hidden = any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in names)
-        return not hidden and not path.endswith("_$folder$") and _matches(names, self.pattern)
+        return not any(map(is_hidden, names)) and _matches(names, self.pattern)
+
+
+def is_hidden(name: str) -> bool:
+    """Names like _SUCCESS, _temporary, .part-0.crc and ~$book.xlsx are their writers' own."""
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$")
 
 
 def has_wildcard(path: str) -> bool:

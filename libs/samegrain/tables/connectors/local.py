@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from samegrain.tables import files
+from samegrain.tables.connectors.globs import is_hidden
 from samegrain.tables.connectors.interface import Source
 from samegrain.tables.connectors.parts import Parts
 from samegrain.tables.files import FilePath
@@ -30,14 +31,21 @@ class Folder(Parts):
             raise error
 
         root, sizes = Path(self._glob.folder), {}
+        found: list[str] = []
         with files.explaining():
             for folder, inner, names in os.walk(root, onerror=refuse, followlinks=True):
                 below = Path(folder).relative_to(root)
-                if len(below.parts) + 1 >= self._glob.depth:
-                    inner.clear()
-                for path in ((below / name).as_posix() for name in names):
-                    sizes[path] = (root / path).stat().st_size if self._glob.takes(path) else 0
-        return sizes
+                sizes |= {f"{(below / name).as_posix()}/": 0 for name in inner}
+                deepest = len(below.parts) + 1 >= self._glob.depth
+                inner[:] = [] if deepest else [name for name in inner if not is_hidden(name)]
+                found += filter(self._glob.takes, ((below / name).as_posix() for name in names))
+            # A link such as `latest` leads to a file a second time. Its own path is the one to keep.
+            real = root.resolve()
+            once: dict[Path, str] = {}
+            for path in sorted(found):
+                if (target := Path(os.path.realpath(real / path))) not in once or target == real / path:
+                    once[target] = path
+            return sizes | {path: target.stat().st_size for target, path in once.items()}
 
     def _load(self, path: str) -> bytes:
         return files.load(Path(self._glob.folder, path).absolute())

@@ -1,6 +1,7 @@
 """From a path or a URL to its source, and from a source to one table."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import groupby
 
 import pyarrow as pa
@@ -87,6 +88,9 @@ def _widened(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray | None:
     if all(any(is_kind(part.type) for part in parts) for is_kind in (pa.types.is_decimal, pa.types.is_floating)):
         return None  # Arrow would round the decimals
     try:
+        if {part.type for part in parts} == {pa.timestamp("ns"), pa.timestamp("us")}:
+            with suppress(pa.ArrowInvalid):  # INT96 times, of which some are too far off for nanoseconds
+                parts = [part.cast(pa.timestamp("us")) for part in parts]
         return pa.concat_tables([pa.table([part], ["part"]) for part in parts], promote_options="permissive")[0]
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
         return None
