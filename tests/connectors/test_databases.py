@@ -303,6 +303,11 @@ def test_a_failure_in_mid_write_changes_nothing(url):
     assert read_table(url, table="t").equals(TYPED)
 
 
+def test_awkward_names(url):
+    write_table(pa.table({"é" * 40: [1]}), url, out_table="own")
+    assert read_table(url, table="own").to_pydict() == {"é" * (31 if "postgres" in url else 40): [1]}
+
+
 def test_errors_name_their_cause(url):
     write_table(people()[:0], url, out_table="empty")
     for how, cause in (({}, "--table"), ({"table": "absent"}, "absent"), ({"table": "empty"}, "no records")):

@@ -240,7 +240,8 @@ def _fill(cursor: dbapi.Cursor, table: TableName, schema: pa.Schema, batches: It
     cursor.execute(f"CREATE TABLE {table.sql} ({', '.join(f'{quoted(own.name)} {own.sent_as}' for own in columns)})")
     for batch in batches:
         arrays = [converted(array, _arrow_type(own.sent_as)) for array, own in zip(batch.columns, columns, strict=True)]
-        cursor.adbc_ingest(table.table, pa.record_batch(arrays, schema.names), "append", db_schema_name=table.schema)
+        rows = pa.record_batch(arrays, [own.name for own in columns])
+        cursor.adbc_ingest(table.table, rows, "append", db_schema_name=table.schema)
     changes = [
         f"ALTER {quoted(own.name)} TYPE {own.sql_type} USING {quoted(own.name)}::{own.sql_type}"
         for own in columns
@@ -259,7 +260,7 @@ def _column(cursor: dbapi.Cursor, field: pa.Field) -> _Column:
     # These are sent as text is, and refuse a value that is too long, where a cast would cut it.
     if sent_as == "text" and re.fullmatch(r"character( varying)?(\(\d+\))?", sql_type):
         sent_as = sql_type
-    return _Column(field.name, sent_as, sql_type)
+    return _Column(field.name.encode()[:MAX_NAME_BYTES].decode(errors="ignore"), sent_as, sql_type)
 
 
 def _sql_types(kind: pa.DataType) -> tuple[str, str]:

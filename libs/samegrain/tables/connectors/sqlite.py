@@ -27,6 +27,8 @@ from samegrain.tables.connectors.interface import WriteOptions
 from samegrain.tables.text import is_json
 
 BUSY_MS = 10_000
+ROWS = '"samegrain rows"'
+"""It hides any table of the same name."""
 # A name with TEXT in it keeps SQLite from turning a decimal's digits, or a JSON number, into a float.
 JSON, DECIMAL = "JSON_TEXT", "DECIMAL_TEXT"
 PARSED = {name.upper(): kind for name, kind in TIMES.items()} | {"DATETIME": TIMES["timestamp"]}
@@ -43,14 +45,14 @@ class Sqlite(Driver):
             declared, order = _layout(cursor, what, names) if isinstance(what, TableName) else ({}, "")
             aliases = [f"c{at}" for at in range(len(names))]
             # With a LIMIT, SQLite keeps a subquery's order.
-            own = f"WITH own ({', '.join(aliases)}) AS (SELECT * FROM {rows}{order} LIMIT -1)"
-            cursor.execute(f"{own} SELECT {', '.join(map(_survey, aliases))} FROM own")
+            own = f"WITH {ROWS} ({', '.join(aliases)}) AS (SELECT * FROM {rows}{order} LIMIT -1)"
+            cursor.execute(f"{own} SELECT {', '.join(map(_survey, aliases))} FROM {ROWS}")
             classes = [_storage_class(found) for found in cursor.fetchall()[0]]
             # ADBC takes the types from the first rows, so one row of examples goes first.
             examples = ", ".join(EXAMPLES[kind] for kind in classes)
             casts = ", ".join(_cast(alias, kind) for alias, kind in zip(aliases, classes, strict=True))
             cursor.adbc_statement.set_options(**{StatementOptions.BATCH_ROWS.value: str(BATCH_ROWS)})
-            cursor.execute(f"{own} SELECT {examples} UNION ALL SELECT {casts} FROM own")
+            cursor.execute(f"{own} SELECT {examples} UNION ALL SELECT {casts} FROM {ROWS}")
             for number, batch in enumerate(cursor.fetch_record_batch()):
                 columns = batch.slice(0 if number else 1).columns
                 typed = [_typed(array, declared.get(name, "")) for name, array in zip(names, columns, strict=True)]
