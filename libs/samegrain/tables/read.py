@@ -93,7 +93,10 @@ def _parse(data: bytes, extension: str, reading: ReadOptions) -> pa.Table:
 
     text, encoding = files.as_utf8(data, reading.encoding)
     if encoding == "cp1252" and not reading.encoding:
-        reading.note("Read as Windows-1252, since it is not UTF-8; --encoding names another encoding.")
+        reading.note(
+            "Read as Windows-1252, since it is not all UTF-8. Check its accents: another code page (--encoding), or "
+            "parts in UTF-8, come out garbled."
+        )
     form = form or _text_format(text, extension, reading)
     if form in ("json", "jsonl"):
         from samegrain.tables.formats.json_lines import read_json
