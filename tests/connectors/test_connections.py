@@ -90,6 +90,12 @@ def test_a_caller_stays_inside_the_connection(sg, postgres_url, s3_url):
     assert not sg.jobs.list()
 
 
+def test_a_connections_folder_is_no_glob(sg, folder):
+    (folder / "odd").write_text((folder / "lake").read_text().replace("/team?", "/te[a]m?"))
+    with pytest.raises(SamegrainError, match="without wildcards"):
+        sg.dedupe("connection://odd/people/", **EXPLICIT)
+
+
 def test_limits_and_notes_apply(sg, s3_url):
     with pytest.raises(LimitExceeded, match="--max-upload-mb"):
         sg.jobs.submit("connection://warehouse", query="SELECT md5(n::text) FROM generate_series(1, 100000) AS n")

@@ -14,6 +14,7 @@ from samegrain.proto.v1.jobs_pb2 import ConnectionTable, JobOutput, JobSpec
 from samegrain.rpc.auth.rules import Action
 from samegrain.rpc.service import Call
 from samegrain.tables.connectors import urls
+from samegrain.tables.connectors.globs import has_wildcard
 from samegrain.tables.connectors.interface import Sink, WriteOptions
 from samegrain.tables.connectors.sinks import check_apart, open_sink
 
@@ -106,10 +107,12 @@ class Connections:
             url = urls.parse(file.read_text().strip())
         except (OSError, UnicodeError, InvalidInput):
             url = None
-        if not url or url.scheme not in (*urls.POSTGRESQL, *urls.BUCKETS) or url.table or url.query:
+        # With a wildcard, the folder would stand for others too.
+        usable = url and (url.scheme in urls.POSTGRESQL or (url.scheme in urls.BUCKETS and not has_wildcard(url.path)))
+        if not url or not usable or url.table or url.query:
             raise WrongState(
                 f"The file of the connection {name} must be readable, and hold the URL of a PostgreSQL database or of "
-                "a bucket's folder.",
+                "a bucket's folder, without wildcards.",
                 "INVALID_CONNECTION",
             )
         return url
