@@ -30,7 +30,8 @@ class Folder(Parts):
         def refuse(error: OSError) -> None:
             raise error
 
-        root, sizes = Path(self._glob.folder), {}
+        root = Path(self._glob.folder)
+        sizes: dict[str, int] = {}
         found: list[str] = []
         with files.explaining():
             for folder, inner, names in os.walk(root, onerror=refuse, followlinks=True):
