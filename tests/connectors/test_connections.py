@@ -60,6 +60,8 @@ def test_an_existing_table_is_refused_at_submission(sg):
         sg.jobs.submit("connection://warehouse", **keywords)
     with pytest.raises(InvalidInput, match="also an input"):
         sg.jobs.submit("connection://warehouse", **keywords | {"out_table": "people"}, replace=True)
+    with pytest.raises(InvalidInput, match="also an input"):
+        sg.jobs.submit("connection://warehouse?query=SELECT name FROM out", **keywords | {"table": None}, replace=True)
     assert len(sg.jobs.list()) == 1
     sg.dedupe("connection://warehouse", replace=True, **keywords)
 
@@ -86,6 +88,12 @@ def test_a_caller_stays_inside_the_connection(sg, postgres_url, s3_url):
         with pytest.raises(InvalidInput):
             sg.jobs.submit(source)
     assert not sg.jobs.list()
+
+
+def test_a_connections_folder_is_no_glob(sg, folder):
+    (folder / "odd").write_text((folder / "lake").read_text().replace("/team?", "/te[a]m?"))
+    with pytest.raises(SamegrainError, match="without wildcards"):
+        sg.dedupe("connection://odd/people/", **EXPLICIT)
 
 
 def test_limits_and_notes_apply(sg, s3_url):

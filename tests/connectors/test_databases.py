@@ -167,6 +167,22 @@ def test_duckdb_to_duckdb_keeps_column_types(tmp_path):
         assert sql(url, question.format("out")) == sql(url, question.format("t"))
 
 
+@pytest.mark.parametrize("scheme", ["postgresql", "duckdb"])
+def test_a_column_lends_its_type_to_no_other(scheme, postgres_url, tmp_path):
+    url = postgres_url if scheme == "postgresql" else f"duckdb:///{tmp_path}/data.duckdb"
+    sql(
+        url,
+        "CREATE TABLE t (name text, score numeric(3,0), key uuid, input_key text, match_key text)",
+        f"INSERT INTO t VALUES ('Jonathan', 5, '{uuid.uuid4()}', 'a', 'b'), ('Jonathon', 6, NULL, 'a', 'b')",
+    )
+    types = "SELECT lower(data_type) FROM information_schema.columns WHERE table_name = 'out' AND column_name = '{}'"
+    with start() as sg:
+        result = sg.dedupe(url, table="t", out=url, out_table="out", **BY_NAME)
+    assert read_table(url, table="out")["match_score"].to_pylist() == result.table["match_score"].to_pylist()
+    assert sql(url, types.format("key")) == [("uuid",)]
+    assert result.unique.schema.equals(result.table.schema, check_metadata=True)
+
+
 def test_a_type_in_a_files_metadata_is_no_way_into_a_statement(postgres_url):
     field = declaring(pa.field("a", pa.string()), "postgresql", "text); CREATE TABLE planted (a text")
     write_table(pa.table([["x"]], schema=pa.schema([field])), postgres_url, out_table="t")
@@ -241,6 +257,32 @@ def test_a_table_is_replaced_only_on_request(url):
                 sg.dedupe("absent.csv", out=url, out_table=name, replace=True)
 
 
+def test_a_table_that_the_job_reads_is_never_replaced(url):
+    write_table(people(), url, out_table="t")
+    write_table(people(), url, out_table="other")
+    sql(url, "CREATE INDEX names ON t (name)", "CREATE VIEW v AS SELECT name FROM t")
+    schema, alias = ("public", url.replace("ql:", ":")) if "postgres" in url else ("main", url.replace("///", "////."))
+    with start() as sg:
+        for source, what in (
+            (url, {"table": f"{schema}.t"}),
+            (alias, {"table": "t"}),
+            (url, {"table": "v"}),
+            (url, {"query": "SELECT name FROM T WHERE name > 'M'; "}),
+            (url, {"query": "WITH x AS (SELECT name FROM other) SELECT * FROM x WHERE name IN (SELECT name FROM v)"}),
+        ):
+            with pytest.raises(InvalidInput, match="also an input"):
+                sg.dedupe(source, out=url, out_table="t", replace=True, **what, **BY_NAME)
+        sg.dedupe(url, query="SELECT name FROM t AS other", out=url, out_table="other", replace=True, **BY_NAME)
+    assert read_table(url, table="t").equals(people())
+
+
+@pytest.mark.parametrize("scheme", ["sqlite", "duckdb"])
+def test_no_file_is_written_over_the_database_that_is_read(scheme, tmp_path):
+    write_table(people(), url := f"{scheme}:///{tmp_path}/crm", out_table="t")
+    with start() as sg, pytest.raises(InvalidInput, match="also an input"):
+        sg.dedupe(url, table="t", out=tmp_path / "crm", **EXPLICIT)
+
+
 def test_postgresql_refuses_to_replace_what_others_depend_on(postgres_url):
     sql(postgres_url, "CREATE TABLE t (id serial PRIMARY KEY CHECK (id > 0), parent int REFERENCES t)")
     sink = open_sink(f"{postgres_url}?table=t", WriteOptions(replace=True))
@@ -259,6 +301,11 @@ def test_a_failure_in_mid_write_changes_nothing(url):
     with pytest.raises(KeyboardInterrupt):
         open_sink(f"{url}?table=t", WriteOptions(replace=True)).write(people().schema, failing())
     assert read_table(url, table="t").equals(TYPED)
+
+
+def test_awkward_names(url):
+    write_table(pa.table({"é" * 40: [1]}), url, out_table="own")
+    assert read_table(url, table="own").to_pydict() == {"é" * (31 if "postgres" in url else 40): [1]}
 
 
 def test_errors_name_their_cause(url):

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,14 +19,16 @@ from samegrain.tables.connectors.databases import (
     TableName,
     already_exists,
     database_file,
+    from_item,
     not_replaceable,
     quoted,
-    subquery,
 )
 from samegrain.tables.connectors.interface import WriteOptions
 from samegrain.tables.text import is_json
 
 BUSY_MS = 10_000
+ROWS = '"samegrain rows"'
+"""It hides any table of the same name."""
 # A name with TEXT in it keeps SQLite from turning a decimal's digits, or a JSON number, into a float.
 JSON, DECIMAL = "JSON_TEXT", "DECIMAL_TEXT"
 PARSED = {name.upper(): kind for name, kind in TIMES.items()} | {"DATETIME": TIMES["timestamp"]}
@@ -37,30 +39,44 @@ class Sqlite(Driver):
     errors = (dbapi.Error,)
 
     def read(self, what: TableName | str) -> Iterator[pa.RecordBatch]:
-        rows = subquery(what) if isinstance(what, str) else _checked(what).sql
+        with self._reading(what) as (cursor, rows):
+            cursor.execute(f"SELECT * FROM {rows} LIMIT 0")
+            names = [column[0] for column in cursor.description or ()]
+            declared, order = _layout(cursor, what, names) if isinstance(what, TableName) else ({}, "")
+            aliases = [f"c{at}" for at in range(len(names))]
+            # With a LIMIT, SQLite keeps a subquery's order.
+            own = f"WITH {ROWS} ({', '.join(aliases)}) AS (SELECT * FROM {rows}{order} LIMIT -1)"
+            cursor.execute(f"{own} SELECT {', '.join(map(_survey, aliases))} FROM {ROWS}")
+            classes = [_storage_class(found) for found in cursor.fetchall()[0]]
+            # ADBC takes the types from the first rows, so one row of examples goes first.
+            examples = ", ".join(EXAMPLES[kind] for kind in classes)
+            casts = ", ".join(_cast(alias, kind) for alias, kind in zip(aliases, classes, strict=True))
+            cursor.adbc_statement.set_options(**{StatementOptions.BATCH_ROWS.value: str(BATCH_ROWS)})
+            cursor.execute(f"{own} SELECT {examples} UNION ALL SELECT {casts} FROM {ROWS}")
+            for number, batch in enumerate(cursor.fetch_record_batch()):
+                columns = batch.slice(0 if number else 1).columns
+                typed = [_typed(array, declared.get(name, "")) for name, array in zip(names, columns, strict=True)]
+                yield pa.record_batch(typed, names)
+
+    def tables_behind(self, what: TableName | str) -> set[Hashable]:
+        with self._reading(what) as (cursor, rows):
+            cursor.execute("SELECT rootpage, lower(tbl_name) FROM sqlite_master")
+            tables, file = dict(cursor.fetchall()), database_file(self._url).resolve()
+            cursor.execute(f"EXPLAIN SELECT * FROM {rows}")
+            steps = cursor.fetchall()
+        return {(file, tables.get(page)) for _, opcode, _, page, *_ in steps if opcode in ("OpenRead", "ReopenIdx")}
+
+    @contextmanager
+    def _reading(self, what: TableName | str) -> Iterator[tuple[Cursor, str]]:
+        """A transaction that can change nothing, and what to select from."""
+        rows = from_item(what if isinstance(what, str) else _checked(what))
         if any(sqlite3.complete_statement(f"SELECT {rows[: end.end()]}") for end in re.finditer(";", rows)):
             raise InvalidInput("a query is one SELECT.", "INVALID_OPTIONS")
         # Not "ro", which could not undo what a killed writer has left in the journal.
         with _connected(database_file(self._url), "rw") as cursor:
             cursor.execute("PRAGMA query_only = ON")
             cursor.execute("BEGIN")
-            cursor.execute(f"SELECT * FROM {rows} LIMIT 0")
-            names = [column[0] for column in cursor.description or ()]
-            declared, order = _layout(cursor, what, names) if isinstance(what, TableName) else ({}, "")
-            aliases = [f"c{at}" for at in range(len(names))]
-            # With a LIMIT, SQLite keeps a subquery's order.
-            own = f"WITH own ({', '.join(aliases)}) AS (SELECT * FROM {rows}{order} LIMIT -1)"
-            cursor.execute(f"{own} SELECT {', '.join(map(_survey, aliases))} FROM own")
-            classes = [_storage_class(found) for found in cursor.fetchall()[0]]
-            # ADBC takes the types from the first rows, so one row of examples goes first.
-            examples = ", ".join(EXAMPLES[kind] for kind in classes)
-            casts = ", ".join(_cast(alias, kind) for alias, kind in zip(aliases, classes, strict=True))
-            cursor.adbc_statement.set_options(**{StatementOptions.BATCH_ROWS.value: str(BATCH_ROWS)})
-            cursor.execute(f"{own} SELECT {examples} UNION ALL SELECT {casts} FROM own")
-            for number, batch in enumerate(cursor.fetch_record_batch()):
-                columns = batch.slice(0 if number else 1).columns
-                typed = [_typed(array, declared.get(name, "")) for name, array in zip(names, columns, strict=True)]
-                yield pa.record_batch(typed, names)
+            yield cursor, rows
 
     def check(self, name: TableName, options: WriteOptions) -> None:
         _checked(name)

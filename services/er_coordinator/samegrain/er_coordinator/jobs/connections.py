@@ -14,6 +14,7 @@ from samegrain.proto.v1.jobs_pb2 import ConnectionTable, JobOutput, JobSpec
 from samegrain.rpc.auth.rules import Action
 from samegrain.rpc.service import Call
 from samegrain.tables.connectors import urls
+from samegrain.tables.connectors.globs import has_wildcard
 from samegrain.tables.connectors.interface import Sink, WriteOptions
 from samegrain.tables.connectors.sinks import check_apart, open_sink
 
@@ -76,7 +77,7 @@ class Connections:
         if spec.HasField("output"):
             sink = self._sink(spec.output, WriteOptions())
             inputs = (self.locate(given.connection) for given in spec.inputs if given.HasField("connection"))
-            check_apart(self.locate(spec.output.connection), inputs)
+            check_apart(self.locate(spec.output.connection), inputs, spec.output.replace)
             sink.check()
 
     def write(
@@ -88,10 +89,9 @@ class Connections:
         before_commit: Callable[[], object],
     ) -> None:
         """After a failover it may be called again: an object gets the same bytes, and a table is left as it is."""
-        from samegrain.tables.connectors.column_types import with_declared_types
         from samegrain.tables.results import result_table
 
-        table = with_declared_types(result_table(inputs, resolution), inputs)
+        table = result_table(inputs, resolution)
         sink = self._sink(JobOutput(**output), WriteOptions(job=job, before_commit=before_commit))
         sink.write(table.schema, table.to_batches())
 
@@ -107,10 +107,12 @@ class Connections:
             url = urls.parse(file.read_text().strip())
         except (OSError, UnicodeError, InvalidInput):
             url = None
-        if not url or url.scheme not in (*urls.POSTGRESQL, *urls.BUCKETS) or url.table or url.query:
+        # With a wildcard, the folder would stand for others too.
+        usable = url and (url.scheme in urls.POSTGRESQL or (url.scheme in urls.BUCKETS and not has_wildcard(url.path)))
+        if not url or not usable or url.table or url.query:
             raise WrongState(
                 f"The file of the connection {name} must be readable, and hold the URL of a PostgreSQL database or of "
-                "a bucket's folder.",
+                "a bucket's folder, without wildcards.",
                 "INVALID_CONNECTION",
             )
         return url
