@@ -2,8 +2,10 @@
 
 import itertools
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import pyarrow as pa
 import pytest
@@ -13,6 +15,7 @@ from samegrain.matching.explicit import jaro, levenshtein, screen
 from samegrain.matching.explicit.resolve import warm_up
 from samegrain.matching.options import CLUSTERINGS, KERNEL_SCORERS, Options
 from samegrain.matching.pipeline import SerialRunner, resolve
+from tests.support.services import ROOT
 
 MAIN = """
 from samegrain import jit
@@ -93,3 +96,23 @@ resolve.warm_up(SerialRunner())
 assert [len(kernel.signatures) for kernel in kernels] == [1] * 6
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("after_s", [0.5, 0.8, 1.1])
+def test_ctrl_c_during_the_first_compile_ends_cleanly(after_s, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "samegrain.cli",
+        "dedupe",
+        ROOT / "examples/companies.csv",
+        "-o",
+        tmp_path / "o.csv",
+    ]
+    env = os.environ | {"SAMEGRAIN_KERNEL_CACHE": tmp_path, "XDG_CACHE_HOME": tmp_path}
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
+        assert "Compiling" in process.stderr.readline()
+        time.sleep(after_s)
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read().startswith("Interrupted")
+    assert process.returncode == 128 + signal.SIGINT

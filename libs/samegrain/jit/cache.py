@@ -4,6 +4,7 @@ Numba's own cache misses edits in other files, fails on a read-only folder and s
 processes. This one keeps a file for each kernel and signature, named by a hash of all that shaped the code.
 """
 
+import atexit
 import contextlib
 import fcntl
 import functools
@@ -36,6 +37,15 @@ def cache_folders() -> list[Path]:
     return folders
 
 
+def writable_folder() -> Path | None:
+    for folder in cache_folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
+
+
 class DiskCache:
     """What a Numba dispatcher asks of its cache."""
 
@@ -52,6 +62,7 @@ class DiskCache:
             return found
         for listener in list(listeners):
             listener()
+        _stop_compiling_at_exit()
         self._take_turn()
         return self._load(name, context)
 
@@ -65,17 +76,15 @@ class DiskCache:
 
     def _take_turn(self) -> None:
         """So that processes which start together compile each kernel once."""
-        for folder in cache_folders():
+        deadline_s = time.monotonic() + LONGEST_WAIT_S
+        if folder := writable_folder():
             with contextlib.suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
                 lock = self._turn.enter_context((folder / f"{self._name}.lock").open("a"))
-                deadline_s = time.monotonic() + LONGEST_WAIT_S
                 while time.monotonic() < deadline_s:
                     with contextlib.suppress(BlockingIOError):
-                        return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        return
                     time.sleep(0.02)
-                return None
-        return None
 
     def _load(self, name: str, context: Any) -> Any:
         from numba.core.compiler import CompileResult
@@ -100,16 +109,14 @@ class DiskCache:
             raise TypeError(f"{self._name} cannot be cached: pass large arrays and pointers to it as arguments")
         payload = dumps(result._reduce())
         name = self._file_name(signature, result.codegen)
-        for folder in cache_folders():
-            with contextlib.suppress(OSError):  # without a writable folder, each process compiles for itself
-                folder.mkdir(parents=True, exist_ok=True)
+        if folder := writable_folder():  # without one, each process compiles for itself
+            with contextlib.suppress(OSError):
                 with tempfile.TemporaryDirectory(dir=folder) as scratch:
                     Path(scratch, name).write_bytes(hashlib.sha256(payload).digest() + payload)
                     Path(scratch, name).replace(folder / name)
                 by_age = sorted(folder.glob(f"{self._name}-*"), key=lambda path: path.stat().st_mtime)
                 for stale in by_age[:-FILES_PER_KERNEL]:
                     stale.unlink()
-                return
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         import numba
@@ -120,6 +127,14 @@ class DiskCache:
         sources = own, sorted(set(_ingredients(self._function, set())))
         key = repr((str(signature), codegen.magic_tuple(), versions, sources))
         return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+
+
+@functools.cache
+def _stop_compiling_at_exit() -> None:
+    """A daemon thread that is inside LLVM while the process exits, as after Ctrl-C, would crash it."""
+    from llvmlite.binding import ffi
+
+    atexit.register(ffi.lib._lock.__enter__)
 
 
 def _ingredients(value: Any, seen: set[int]) -> Iterator[str]:
