@@ -1,10 +1,8 @@
-"""GenerateStream, as plain stubs, the Python client and `id load` use it."""
+"""GenerateStream, as plain stubs and `id load` use it."""
 
 import json
-import multiprocessing
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import repeat
 from queue import SimpleQueue
@@ -142,50 +140,6 @@ def test_streams_do_not_hold_up_a_shutdown(launch):
         never_read.cancel()
     assert idle.ending() == relayed.ending() == ("UNAVAILABLE", "DRAINING")
     assert '"error"' not in instance.log() + forwarder.log()
-
-
-def test_the_client_streams_frequent_calls_on_a_few_streams_and_then_closes_them(pair):
-    eventually(lambda: metric(pair["metrics"], ID_STREAMS) == 0)
-    with connect(pair["served"]) as sg, ThreadPoolExecutor(8) as threads:
-        drawn = list(threads.map(lambda _: [sg.ids.generate("samegrain", "a")[0] for _ in range(200)], range(8)))
-        assert 1 <= metric(pair["metrics"], ID_STREAMS) <= 4
-        assert all(ids == sorted(ids) for ids in drawn) and len(set().union(*drawn)) == 1600
-        eventually(lambda: metric(pair["metrics"], ID_STREAMS) == 0, 10)
-
-
-def test_a_child_forked_while_streams_are_open_draws_its_own_ids(pair):
-    with connect(pair["served"]) as sg:
-
-        def draw():
-            return [sg.ids.generate("samegrain", "a")[0] for _ in range(50)]
-
-        forks = multiprocessing.get_context("fork")
-        ids, results = [], forks.Queue()
-        for _ in range(3):
-            ids += draw()
-            child = forks.Process(target=lambda: results.put(draw()), daemon=True)
-            child.start()
-            ids += draw() + results.get(timeout=60)
-            child.join()
-    assert len(set(ids)) == 450
-
-
-@pytest.mark.parametrize("fault", ["kill", "freeze", "stop"])
-def test_the_client_fails_over_from_an_open_stream(launch, fault):
-    port = free_port()
-    first, second = launch("idgen"), launch("idgen", metrics_listen=f"127.0.0.1:{port}")
-    with connect(first.address) as sg:
-        ids = []
-
-        def draw():
-            ids.extend(sg.ids.generate("samegrain", "a")[0] for _ in range(50))
-            return True
-
-        assert second.address
-        eventually(lambda: draw() and metric(port, ID_STREAMS))
-        getattr(second, fault)()
-        draw()
-    assert len(set(ids)) == len(ids)
 
 
 def load(address, *options, **expected):

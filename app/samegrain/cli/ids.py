@@ -131,9 +131,10 @@ def load_test(
 
 
 def _instances(sg: "Client", count: int | None) -> list[str]:
-    from samegrain.client.ids import SERVICE
+    from samegrain.proto.v1.ids_pb2 import DESCRIPTOR
 
-    addresses = [member.address for member in sg.members() if SERVICE in member.services]
+    service = DESCRIPTOR.services_by_name["IdService"].full_name
+    addresses = [member.address for member in sg.members() if service in member.services]
     if len(addresses) < (count or 1):
         raise InvalidInput(f"the cluster has {len(addresses)} ID instance(s), not {count or 1}", "INVALID_OPTIONS")
     return addresses[:count]

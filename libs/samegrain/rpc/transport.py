@@ -34,10 +34,6 @@ class Transport(ABC):
         """To one member, with the same credentials and no retries. It closes with this transport."""
         return self
 
-    def locate(self, service: str) -> str:
-        """The address of the member whose turn it is to take a call of this service; empty when embedded."""
-        return ""
-
     def in_process(self, service: str) -> Any | None:
         """The service of this full name, if it runs in the caller's process."""
         return None

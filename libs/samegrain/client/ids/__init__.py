@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
-from typing import Any, cast
 
 from samegrain.client.ids.sequence import MAX_AGE_S, MAX_PREFETCHED, Sequence
 from samegrain.errors import InvalidInput, Unavailable
 from samegrain.ids.layout import Layout, Parts
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
-from samegrain.rpc.client.stream_pool import StreamPool
 from samegrain.rpc.paging import all_pages
 from samegrain.rpc.transport import Transport
 
 FIRST_TRY_S = 2.0
-SERVICE = pb.DESCRIPTOR.services_by_name["IdService"].full_name
 
 
 class Ids:
@@ -26,7 +23,6 @@ class Ids:
     def __init__(self, transport: Transport) -> None:
         self._stub = transport.stub(IdServiceStub)
         self._layout: Layout | None = None
-        self._streams = None if transport.embedded else StreamPool(transport, SERVICE, _generate_stream)
 
     def create_schema(self, name: str, above: int = 0) -> None:
         """Make a group of sequences. Its IDs are all larger than `above`, or it is refused."""
@@ -53,7 +49,7 @@ class Ids:
     def generate(self, schema: str, sequence: str, count: int = 1) -> list[int]:
         """New IDs straight from the service, with nothing prefetched."""
         if count == 1:
-            return self._generate(pb.GenerateRequest(schema=schema, sequence=sequence), self._streams).ids[:]
+            return self._generate(pb.GenerateRequest(schema=schema, sequence=sequence)).ids[:]
         return [id for run in self.sequence(schema, sequence).runs(count) for id in run]
 
     def layout(self) -> Layout:
@@ -71,16 +67,9 @@ class Ids:
         """The instances, their namespaces and the quarantine, as one instance sees them."""
         return self._stub.GetIdStatus(pb.GetIdStatusRequest())
 
-    def close(self) -> None:
-        """Release the streams that `generate` has open. Closing the client does this."""
-        if self._streams:
-            self._streams.close()
-
-    def _generate(self, request: pb.GenerateRequest, streams: StreamPool | None = None) -> pb.GenerateResponse:
+    def _generate(self, request: pb.GenerateRequest) -> pb.GenerateResponse:
         # A frozen instance is silent, and pings take seconds to find it: a short first try moves on sooner.
         try:
-            if streams and (reply := streams.call(pb.GenerateStreamRequest(requests=[request]), FIRST_TRY_S)):
-                return cast(pb.GenerateStreamResponse, reply).responses[0]
             return self._stub.Generate(request, timeout=FIRST_TRY_S)
         except Unavailable:
             return self._stub.Generate(request)
@@ -95,7 +84,3 @@ class Ids:
             runs = [range(run.first, run.first + run.count) for run in self._generate(request).runs]
             after = runs[-1][-1]
             yield from runs
-
-
-def _generate_stream(member: Transport) -> Any:
-    return member.stub(IdServiceStub).GenerateStream

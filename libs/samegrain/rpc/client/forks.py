@@ -7,7 +7,6 @@ call, which is better than the crash or hang that it would risk.
 import os
 import threading
 import time
-from collections.abc import Callable
 
 from samegrain.errors import WrongState
 
@@ -15,13 +14,11 @@ FORK_WAIT_S = 3.0  # longer than discovery waits for a silent member
 
 
 class ForkGate:
-    """Entered around each call into gRPC, or around several."""
+    """Entered around each call into gRPC."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._calling: dict[int, int] = {}  # thread -> how many times it has entered
-        self.before_fork: list[Callable[[], None]] = []
-        """Called once the calls under way have ended."""
+        self._calling: set[int] = set()
         self._forked_mid_call = False
         os.register_at_fork(
             before=self._close, after_in_parent=lambda: self._lock.release(), after_in_child=self._renew
@@ -34,29 +31,21 @@ class ForkGate:
                 "fork before connecting, or use multiprocessing's spawn method",
                 "FORKED",
             )
-        if (thread := threading.get_ident()) in self._calling:
-            self._calling[thread] += 1
-        else:
-            with self._lock:
-                self._calling[thread] = 1
+        with self._lock:
+            self._calling.add(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
-        if self._calling.get(thread := threading.get_ident(), 0) > 1:
-            self._calling[thread] -= 1
-        else:
-            self._calling.pop(thread, None)
+        self._calling.discard(threading.get_ident())
 
     def _close(self) -> None:
         self._lock.acquire()
         deadline_s = time.monotonic() + FORK_WAIT_S
         while self._calling and time.monotonic() < deadline_s:
             time.sleep(0.001)
-        for prepare in self.before_fork:
-            prepare()
 
     def _renew(self) -> None:
         self._forked_mid_call |= bool(self._calling)
-        self._lock, self._calling = threading.RLock(), {}
+        self._lock, self._calling = threading.RLock(), set()
 
 
 FORK_GATE = ForkGate()

@@ -96,9 +96,6 @@ class GrpcTransport(Transport):
     def at(self, address: str) -> Transport:
         return GrpcTransport(self._channels, self._picker, address)
 
-    def locate(self, service: str) -> str:
-        return self._address or self._picker.locate(service)
-
     def close(self) -> None:
         self._picker.close()
         self._channels.close()
@@ -126,7 +123,7 @@ class GrpcTransport(Transport):
                 raise cause(failure, address, upload) from None
 
         def attempt(request: Any, timeout: float | None, metadata: Metadata) -> Any:
-            address, upload = self.locate(service), _Upload(request) if uploads else None
+            address, upload = self._address or self._picker.locate(service), _Upload(request) if uploads else None
             metadata = (*metadata, *self._channels.credentials_for(address))
             try:
                 answer = bound(self._channels.to(address))(upload or request, timeout=timeout, metadata=metadata)
