@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import repeat
 from queue import SimpleQueue
@@ -12,6 +13,7 @@ import pytest
 
 from samegrain.client import connect
 from samegrain.client.ids.load import Load, LoadTest
+from samegrain.errors import WrongState
 from samegrain.idgen.service import IdService
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
@@ -157,6 +159,24 @@ def test_the_load_command_finds_the_peak_and_then_latencies(launch):
     assert steady["offered_per_s"] == pytest.approx(0.7 * peak["per_s"])
     assert 0 < steady["latency_s"]["p50"] <= steady["latency_s"]["p99"] <= steady["latency_s"]["max"]
     assert load(instances[0].address, "--instances", 3, status=1) == []
+
+
+def test_the_load_command_reports_broken_streams_in_its_table_alone(launch):
+    instance = launch("idgen", max_id_streams=1)
+    words = "id", "load", "samegrain", "load", "--server", instance.address
+    done = samegrain(*words, "--streams", 2, "--seconds", 0.5, status=1)
+    assert "OVERLOADED" in done.stdout and len(done.stderr.splitlines()) == 1
+
+
+def test_a_load_test_names_a_server_that_has_no_streams():
+    old = grpc.server(ThreadPoolExecutor(1))
+    address = f"127.0.0.1:{old.add_insecure_port('127.0.0.1:0')}"
+    old.start()
+    try:
+        with LoadTest([address]) as test, pytest.raises(WrongState, match="give --streams 0"):
+            test.run(Load("samegrain", "load", seconds=1))
+    finally:
+        old.stop(0)
 
 
 class Faulty(IdService):

@@ -20,7 +20,7 @@ from typing import Any, Self
 import grpc
 
 from samegrain.client.ids.shared_stream import SharedStream
-from samegrain.errors import Internal
+from samegrain.errors import Internal, WrongState
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
 from samegrain.rpc import status
@@ -32,6 +32,7 @@ WARM_UP_S = 0.3
 GRACE_S = 5.0
 """After the last call was due. Those with no answer by then have failed."""
 START_S = 60.0
+UNIMPLEMENTED = "UNIMPLEMENTED"
 MAX_UNDER_WAY = 1000
 """To one instance, at a set rate. Later calls wait their turn, and that counts in their latency."""
 
@@ -57,7 +58,7 @@ class Outcome:
     """That were answered."""
     per_s: float
     latency_s: dict[str, float]
-    """By percentile, from when each call was due. Empty at full speed, where no call has a time of its own."""
+    """Of answered calls, from when each was due, by percentile. Empty at full speed, where none has a due time."""
     failed: dict[str, int]
     """By reason."""
     repeated: int
@@ -133,6 +134,8 @@ def _drive(load: Load, certs: Path | None, address: str) -> _Sample:
             methods = [stream.generate for stream in streams] or [partial(stub.Generate, metadata=metadata)]
             calls = cycle([partial(method, request) for method in methods])
             warm_up = await _measure(calls, address, replace(load, seconds=WARM_UP_S))
+            if warm_up.failed[UNIMPLEMENTED]:
+                raise WrongState(f"{address} has no GenerateStream: upgrade it, or give --streams 0", UNIMPLEMENTED)
             sample = await _measure(calls, address, load)
             sample.ids += warm_up.ids
             return sample
@@ -155,7 +158,8 @@ async def _measure(calls: Iterator[Call], address: str, load: Load) -> _Sample:
             sample.ids.extend(call.result().ids)
             sample.latencies_s.append(time.monotonic() - due_s)
         except grpc.RpcError as failure:
-            sample.failed[status.translate(failure, address).reason] += 1
+            missing = failure.code() is grpc.StatusCode.UNIMPLEMENTED
+            sample.failed[UNIMPLEMENTED if missing else status.translate(failure, address).reason] += 1
         one_ended.set()
 
     async def until_fewer_than(count: int) -> None:

@@ -13,6 +13,8 @@ MAX_REQUESTS = 50  # in one message; they fit, even with the longest names
 MAX_UNANSWERED_MESSAGES = 2
 """Without a bound each request would leave alone, and the messages would queue at the server."""
 
+_Unsent = asyncio.Queue[pb.GenerateRequest | None]
+
 
 class SharedStream:
     """When the stream ends, every unanswered call raises its error, and the next call opens another."""
@@ -24,7 +26,7 @@ class SharedStream:
 
     def generate(self, request: pb.GenerateRequest) -> asyncio.Future[pb.GenerateResponse]:
         if self._reader is None:
-            self._unsent: asyncio.Queue[pb.GenerateRequest] = asyncio.Queue()
+            self._unsent: _Unsent = asyncio.Queue()
             window = asyncio.Semaphore(MAX_UNANSWERED_MESSAGES)
             self._reader = asyncio.create_task(self._read(self._open(_messages(self._unsent, window)), window))
         self._unsent.put_nowait(request)
@@ -42,14 +44,17 @@ class SharedStream:
             for answer in self._unanswered:
                 if not answer.cancelled():
                     answer.set_exception(failure)
+        # gRPC goes on waiting for the next message of a stream that has ended, until `_messages` returns.
+        self._unsent.put_nowait(None)
+        window.release()
         self._reader, self._unanswered = None, deque()
 
 
-async def _messages(
-    unsent: asyncio.Queue[pb.GenerateRequest], window: asyncio.Semaphore
-) -> AsyncIterator[pb.GenerateStreamRequest]:
+async def _messages(unsent: _Unsent, window: asyncio.Semaphore) -> AsyncIterator[pb.GenerateStreamRequest]:
     while True:
         await window.acquire()
         first = await unsent.get()
-        others = [unsent.get_nowait() for _ in range(min(unsent.qsize(), MAX_REQUESTS - 1))]
-        yield pb.GenerateStreamRequest(requests=[first, *others])
+        waiting = [first, *(unsent.get_nowait() for _ in range(min(unsent.qsize(), MAX_REQUESTS - 1)))]
+        if waiting[-1] is None:
+            return
+        yield pb.GenerateStreamRequest(requests=filter(None, waiting))
