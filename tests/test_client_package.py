@@ -16,6 +16,7 @@ from samegrain.versions import build
 from tests.support.services import ROOT, samegrain
 
 CLIENT, FULL = (tomllib.loads((ROOT / name / "pyproject.toml").read_text())["project"] for name in ("client", ""))
+REQUIREMENTS = [*CLIENT["dependencies"], *CLIENT["optional-dependencies"]["cli"]]
 # -S leaves out this environment's packages.
 PYTHON = [sys.executable, "-S", "-c"]
 
@@ -32,20 +33,23 @@ def link_dependencies(requirements, site):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """A site-packages folder with the wheel installed."""
+    """A site-packages folder with the wheel installed. Its folder `cli` has that extra."""
     site = tmp_path_factory.mktemp("site")
     builder = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", site]
     subprocess.run(builder, cwd=ROOT / "client", check=True, capture_output=True)
     with zipfile.ZipFile(next(site.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     link_dependencies(CLIENT["dependencies"], site)
+    (site / "cli").mkdir()
+    link_dependencies(REQUIREMENTS, site / "cli")
     return site
 
 
 @pytest.fixture
 def python(site):
-    def run(code, *arguments, **options):
+    def run(code, *arguments, cli=True, **options):
         start = f"import site; site.addsitedir({str(site)!r})\n"
+        start += f"site.addsitedir({str(site / 'cli')!r})\n" if cli else ""
         return samegrain(*arguments, command=[*PYTHON, start + code], **options)
 
     return run
@@ -58,7 +62,7 @@ def command(python):
 
 def test_it_has_the_version_and_the_bounds_of_the_full_package():
     assert (CLIENT["version"], CLIENT["requires-python"]) == (FULL["version"], FULL["requires-python"])
-    assert set(CLIENT["dependencies"]) < set(FULL["dependencies"])
+    assert set(REQUIREMENTS) < set(FULL["dependencies"])
 
 
 def test_every_module_that_it_keeps_can_be_imported(site, python):
@@ -76,7 +80,7 @@ def test_it_draws_routes_and_matches(server, python, command, tmp_path):
     with connect(server) as sg:
         sg.datasets.create("light")
         sg.dedupe(ROOT / "examples/companies.csv", id="id", dataset="light", source="crm")
-    python((ROOT / "tests/support/client_only.py").read_text(), server, "light")
+    python((ROOT / "tests/support/client_only.py").read_text(), server, "light", cli=False)
     (keys := tmp_path / "keys.txt").write_text("acme\n42\n")
     env = os.environ | {"SAMEGRAIN_SERVER": server}
     with connect(server) as sg:
@@ -94,6 +98,11 @@ def test_a_command_that_needs_the_full_package_says_so_in_one_line(command, word
     [line] = command(*words.replace("SERVER", server).split(), status=1, env=env).stderr.splitlines()
     assert "needs the full Samegrain package" in line and "pip install" in line
     assert not (tmp_path / "home").exists()
+
+
+def test_the_command_names_the_extra_that_it_needs(command):
+    [line] = command("id", "next", "shop", "orders", cli=False, status=1).stderr.splitlines()
+    assert "client[cli]" in line
 
 
 def test_beside_the_full_package_it_changes_nothing(site):

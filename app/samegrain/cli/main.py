@@ -145,6 +145,8 @@ def _run(wanted: str | None) -> None:
     except ModuleNotFoundError as error:
         if not CLIENT_ONLY:
             raise
+        if error.name == "typer":
+            sys.exit('error: this command needs the extra `cli`: run `pip install "./client[cli]"` in a checkout')
         sys.exit(f"error: {full_package_needed(str(error.name))}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
