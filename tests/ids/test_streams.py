@@ -1,7 +1,6 @@
-"""GenerateStream, as plain stubs, the Python client and `id load` use it."""
+"""GenerateStream, as plain stubs and `id load` use it."""
 
 import json
-import multiprocessing
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ import pytest
 
 from samegrain.client import connect
 from samegrain.client.ids.load import Load, LoadTest
+from samegrain.errors import WrongState
 from samegrain.idgen.service import IdService
 from samegrain.proto.v1 import ids_pb2 as pb
 from samegrain.proto.v1.ids_pb2_grpc import IdServiceStub
@@ -144,50 +144,6 @@ def test_streams_do_not_hold_up_a_shutdown(launch):
     assert '"error"' not in instance.log() + forwarder.log()
 
 
-def test_the_client_streams_frequent_calls_on_a_few_streams_and_then_closes_them(pair):
-    eventually(lambda: metric(pair["metrics"], ID_STREAMS) == 0)
-    with connect(pair["served"]) as sg, ThreadPoolExecutor(8) as threads:
-        drawn = list(threads.map(lambda _: [sg.ids.generate("samegrain", "a")[0] for _ in range(200)], range(8)))
-        assert 1 <= metric(pair["metrics"], ID_STREAMS) <= 4
-        assert all(ids == sorted(ids) for ids in drawn) and len(set().union(*drawn)) == 1600
-        eventually(lambda: metric(pair["metrics"], ID_STREAMS) == 0, 10)
-
-
-def test_a_child_forked_while_streams_are_open_draws_its_own_ids(pair):
-    with connect(pair["served"]) as sg:
-
-        def draw():
-            return [sg.ids.generate("samegrain", "a")[0] for _ in range(50)]
-
-        forks = multiprocessing.get_context("fork")
-        ids, results = [], forks.Queue()
-        for _ in range(3):
-            ids += draw()
-            child = forks.Process(target=lambda: results.put(draw()), daemon=True)
-            child.start()
-            ids += draw() + results.get(timeout=60)
-            child.join()
-    assert len(set(ids)) == 450
-
-
-@pytest.mark.parametrize("fault", ["kill", "freeze", "stop"])
-def test_the_client_fails_over_from_an_open_stream(launch, fault):
-    port = free_port()
-    first, second = launch("idgen"), launch("idgen", metrics_listen=f"127.0.0.1:{port}")
-    with connect(first.address) as sg:
-        ids = []
-
-        def draw():
-            ids.extend(sg.ids.generate("samegrain", "a")[0] for _ in range(50))
-            return True
-
-        assert second.address
-        eventually(lambda: draw() and metric(port, ID_STREAMS))
-        getattr(second, fault)()
-        draw()
-    assert len(set(ids)) == len(ids)
-
-
 def load(address, *options, **expected):
     words = "id", "load", "samegrain", "load", "--server", address, "--json"
     return [json.loads(line) for line in samegrain(*words, *options, **expected).stdout.splitlines()]
@@ -203,6 +159,24 @@ def test_the_load_command_finds_the_peak_and_then_latencies(launch):
     assert steady["offered_per_s"] == pytest.approx(0.7 * peak["per_s"])
     assert 0 < steady["latency_s"]["p50"] <= steady["latency_s"]["p99"] <= steady["latency_s"]["max"]
     assert load(instances[0].address, "--instances", 3, status=1) == []
+
+
+def test_the_load_command_reports_broken_streams_in_its_table_alone(launch):
+    instance = launch("idgen", max_id_streams=1)
+    words = "id", "load", "samegrain", "load", "--server", instance.address
+    done = samegrain(*words, "--streams", 2, "--seconds", 0.5, status=1)
+    assert "OVERLOADED" in done.stdout and len(done.stderr.splitlines()) == 1
+
+
+def test_a_load_test_names_a_server_that_has_no_streams():
+    old = grpc.server(ThreadPoolExecutor(1))
+    address = f"127.0.0.1:{old.add_insecure_port('127.0.0.1:0')}"
+    old.start()
+    try:
+        with LoadTest([address]) as test, pytest.raises(WrongState, match="give --streams 0"):
+            test.run(Load("samegrain", "load", seconds=1))
+    finally:
+        old.stop(0)
 
 
 class Faulty(IdService):
