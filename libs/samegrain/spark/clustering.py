@@ -24,7 +24,7 @@ from samegrain.spark.parts import Held, Parts, distinct, hash_texts, number
 from samegrain.spark.post import Array, Messages, Post, items
 
 EDGE = np.dtype([("left", "i4"), ("right", "i4"), ("score", "f4")])
-"""A pair that must match has an infinite score."""
+"""A pair that must match has an infinite score. One part has all the pairs of a group that must match."""
 LABEL = np.dtype([("row", "i4"), ("label", "i4")])
 PLACED = np.dtype([("row", "i4"), ("part", "i4"), ("shared", "?")])
 """The part that clusters a node, and whether any other has it as a guest."""
@@ -61,8 +61,8 @@ class Level:
     def _matches(self, scores: Array) -> Array:
         return np.asarray(scores >= min(self.model.cut_bits, CERTAIN_BITS))
 
-    def offer_labels(self, post: Post, edges: Array, known: Array | None = None) -> None:
-        """The least label in each component of this part's matches goes to the homes of its nodes."""
+    def offer_labels(self, post: Post, edges: Array, known: Array | None = None) -> Array:
+        """The least label in each component of this part's matches goes to the homes of its nodes, and is returned."""
         matches = edges[self._matches(edges["score"])]
         rows, ends = number(np.concatenate([matches["left"], matches["right"]]))
         labels = rows if known is None else known["label"][self.parts.places(known["row"], rows)]
@@ -70,10 +70,15 @@ class Level:
         left, right = places[ends].reshape(2, -1)
         least = cluster("components", len(names), left, right, np.ones(len(left)), cut=0)[0]
         post.keep("edges", edges)
-        post.send("labels", self.parts.home(rows), items(LABEL, rows, names[least[places]]))
+        post.send("labels", self.parts.home(rows), offered := items(LABEL, rows, names[least[places]]))
+        return offered
 
     def offer_again(self, post: Post) -> None:
-        self.offer_labels(post, post.read("edges", EDGE), post.read("labels", LABEL))
+        """Records that must match are pinned to one task, so that it can refuse the matches that would break a rule."""
+        edges = post.read("edges", EDGE)
+        offered, must = self.offer_labels(post, edges, post.read("labels", LABEL)), edges[np.isinf(edges["score"])]
+        pinned = offered[np.isin(offered["row"], np.append(must["left"], must["right"]))]
+        post.send("pinned", self.parts.home(pinned["row"]), pinned)
 
     def choose_labels(self, post: Post, last: bool = False) -> None:
         """Answers with each node's least label or, the `last` time, with the part that is to cluster it."""
@@ -86,6 +91,8 @@ class Level:
             groups = number(labels)[1]
             most = max(MANY, len(self.parts.rows(post.part)) // len(self.parts))
             labels = np.where(np.bincount(groups)[groups] > most, post.part, self.parts.scatter(labels))
+            pinned = post.read("pinned", LABEL)
+            labels[np.searchsorted(rows, pinned["row"])] = self.parts.scatter(pinned["label"])
             post.keep("chosen", items(LABEL, rows, labels))
         post.send("labels", post.senders("labels", LABEL), items(LABEL, offered["row"], labels[places]))
 
@@ -164,14 +171,15 @@ class Level:
             sent = np.append(np.full(len(clusters), post.part), placed["part"][guests])
             parts.send(post, "firsts", sent, held, parts.places(rows, np.append(clusters, names[labels[guests]])))
 
-    def _listed(self, rows: Array, pairs: Pairs) -> tuple[Array, Array]:
-        """The pairs that must match, and those that never do."""
+    def never_among(self, rows: Array) -> Array:
+        """The pairs that never match, as places among the rows."""
         never = self.parts.places(rows, self.never.ravel()).reshape(-1, 2)
-        return np.column_stack(pairs[:2])[np.isinf(pairs.score)], never[never.min(axis=1) >= 0]
+        return np.asarray(never[never.min(axis=1) >= 0])
 
     def _cluster_records(self, held: Held, pairs: Pairs, cut: Array) -> Array:
         """`cut` marks the records that other tasks have too."""
-        index, (must, never) = self.parts.index(self.model, held), self._listed(held.rows, pairs)
+        index, never = self.parts.index(self.model, held), self.never_among(held.rows)
+        must = np.column_stack(pairs[:2])[np.isinf(pairs.score)]
         matches = pairs.take(self._matches(pairs.score))
         components = cluster("components", len(cut), *matches[:2], np.ones(len(matches.left)), cut=0)[0]
         pieces, labels = np.isin(components, components[cut]), np.arange(len(cut))
@@ -182,15 +190,11 @@ class Level:
         return labels
 
     def _cluster_nodes(self, nodes: Array, pairs: Pairs) -> Array:
-        rows = nodes["row"]
-        must, never = self._listed(rows, pairs)
-        # Pairs that must match outrank those that never do, since the driver found no contradiction between them.
-        joined = cluster("components", len(rows), *np.empty((3, 0)), cut=0, must=must)[0]
-        never, values = never[joined[never[:, 0]] != joined[never[:, 1]]], nodes["exclusive"]
+        rows, values = nodes["row"], nodes["exclusive"]
         exclusive = np.where(values < 0, -1, number(values.ravel())[1].reshape(values.shape))
         method = "components" if self.method == "cohesive" else self.method
         edges = pairs.left, pairs.right, probability(pairs.score)
-        return cluster(method, len(rows), *edges, cut=0, must=must, never=never, exclusive=exclusive)[0]
+        return cluster(method, len(rows), *edges, cut=0, never=self.never_among(rows), exclusive=exclusive)[0]
 
     def _exclusive(self, held: Held, places: Array) -> Array:
         """Values that must agree are compared as text here, which is stricter than their comparison is."""
@@ -258,8 +262,7 @@ def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Me
         edges, clusters = np.sum([(0, 0), *found.objects("left")], axis=0)
         tally = sum(found.objects("tally"), tally)
         renamed = found.read("renamed", LABEL)
-        places = level.parts.places(renamed["row"], level.never.ravel()).reshape(-1, 2)
-        level = replace(level, never=renamed["label"][places[places.min(axis=1) >= 0]], first=False)
+        level = replace(level, never=renamed["label"][level.never_among(renamed["row"])], first=False)
         offered, nodes = linked.only("edges", "labels"), linked.only("nodes")
         if edges + clusters <= level.parts.counts.sum(axis=1).max() or not edges:
             break

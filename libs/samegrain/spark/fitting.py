@@ -34,6 +34,7 @@ class Listed(NamedTuple):
     """The pairs of rows that the user named, each shaped (pairs, 2)."""
 
     must: Array
+    """Each has the first row of a group that must match, then another row of it."""
     never: Array
     labelled: Array
     """Those that are learned from."""
@@ -56,8 +57,9 @@ def find_listed(stored: Messages, parts: Parts, empty: Sequence[pa.Table], optio
     named = [pa.table({own.column_names[headers[at]]: ids.filter(tables == at)}) for at, own in enumerate(empty)]
     rows = np.asarray(rows)[np.argsort(tables, kind="stable")]
     places = [find_rows(named, options.id, pairs, options.sources) for pairs in (must, never, labels)]
-    cluster("components", len(rows), *np.empty((3, 0)), cut=1, must=places[0], never=places[1])  # for contradictions
-    return Listed(rows[places[0]], rows[places[1]], rows[places[2]], labels)
+    firsts = cluster("components", len(rows), *np.empty((3, 0)), cut=1, must=places[0], never=places[1])[0]
+    groups = np.column_stack([rows[firsts], rows])[rows[firsts] != rows]
+    return Listed(groups, rows[places[1]], rows[places[2]], labels)
 
 
 def _find_ids(parts: Parts, names: pa.Array, post: Post) -> None:
