@@ -46,7 +46,8 @@ class LocalMessages:
         return self._of([self.table, other.table])
 
     def to_one(self):
-        return self._of([self.table.set_column(0, SCHEMA.field(0), pa.array(np.zeros(len(self.table), np.int32)))])
+        to, origins = self.table["to"].to_numpy(), self.table["origin"].to_numpy()
+        return self._of([pa.table([to * 0, origins << 16 | to, *self.table.columns[2:]], schema=SCHEMA)])
 
     def kept(self, last=False):
         return self

@@ -64,6 +64,12 @@ def test_a_must_match_pair_does_not_join_what_other_rules_keep_apart(clusters, m
     assert spread(found.tolist(), tags) == 1
 
 
+def test_phones_that_differ_only_in_the_area_code_stay_apart(clusters):
+    phones = ["402 731 8841", "", "212 731 8841"] * (ROWS // 3)
+    options = {"must_agree": ["tag"], "kind": {"tag": "phone"}, "clustering": "components"}
+    assert spread(clusters(random_matches(4, 2 * ROWS), phones, **options).tolist(), phones) == 1
+
+
 def test_spellings_of_one_value_agree(clusters):
     phones = ["+1 402 555 0119", "(402) 555-0119"] * (ROWS // 2)
     chain = np.arange(ROWS - 1)[:, None] + [0, 1]

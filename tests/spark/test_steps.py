@@ -88,6 +88,10 @@ def test_wrong_pairs_are_refused(options, reason):
     assert raised.value.reason == reason
 
 
+def test_a_part_may_be_empty():
+    assert len(set(clusters(*[named(people(20)[0][:1])] * 3, parts=7))) == 1
+
+
 def test_a_repeated_id_is_refused():
     records = named(people(20)[0])
     with pytest.raises(InvalidInput, match="'r3' names several records"):

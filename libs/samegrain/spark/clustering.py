@@ -12,15 +12,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from samegrain.matching.auto.clusters import REACH, recluster
 from samegrain.matching.auto.rules import CERTAIN_BITS
 from samegrain.matching.blocking.search import Pairs, distinct_pairs
 from samegrain.matching.clustering import cluster
+from samegrain.matching.compare.agreement import value_labels
 from samegrain.matching.model.model import Model
 from samegrain.matching.model.weights import probability
-from samegrain.spark.parts import Held, Parts, distinct, hash_texts, number
+from samegrain.spark.parts import Held, Parts, distinct, number, record_topics
 from samegrain.spark.post import Array, Messages, Post, items
 
 EDGE = np.dtype([("left", "i4"), ("right", "i4"), ("score", "f4")])
@@ -49,9 +49,15 @@ class Level:
 
     @property
     def _node(self) -> np.dtype[Any]:
-        """A cluster, named by its first row. Two with different `exclusive` values, neither negative, stay apart."""
-        rules = sum(field.must_agree for field in self.model.fields) + len(self._distinct_tables)
-        return np.dtype([("row", "i4"), ("origin", "i4"), ("exclusive", "i8", (rules,))])
+        """A cluster, named by its first row. It `holds` a row, or -1, of each table without duplicates.
+
+        Its values that must agree travel beside it, as a record under the topic `agreed`.
+        """
+        return np.dtype([("row", "i4"), ("origin", "i4"), ("holds", "i4", (len(self._distinct_tables),))])
+
+    @property
+    def _agreeing(self) -> list[int]:
+        return [at for at, field in enumerate(self.model.fields) if field.must_agree]
 
     @property
     def _distinct_tables(self) -> list[int]:
@@ -120,12 +126,20 @@ class Level:
         placed = items(PLACED, chosen["row"], chosen["label"], np.isin(chosen["row"], guests["row"]))
         sent = np.concatenate([chosen, guests])
         post.send("placed", sent["label"], placed[np.searchsorted(chosen["row"], sent["row"])])
+        if not len(sent):
+            return
         if self.first:
             held = self.parts.stored(post)
             self.parts.send(post, "nodes", sent["label"], held, sent["row"] - held.rows[:1])
         else:
             nodes = post.read("nodes", self._node)
             post.send("nodes", sent["label"], nodes[self.parts.places(nodes["row"], sent["row"])])
+            self._send_agreed(post, sent["label"], sent["row"])
+
+    def _send_agreed(self, post: Post, to: Array, rows: Array) -> None:
+        if self._agreeing:
+            agreed = self.parts.receive(post, "agreed")
+            self.parts.send(post, "agreed", to, agreed, self.parts.places(agreed.rows, rows))
 
     def merge(self, post: Post, whole: bool = False) -> None:
         """With `whole`, this task has all of the level."""
@@ -139,9 +153,11 @@ class Level:
         pairs = pairs.take(np.flatnonzero((pairs.left >= 0) & (pairs.right >= 0)))
         pairs = distinct_pairs(pairs.take(np.argsort(-pairs.score, kind="stable")))
         own = placed["part"] == post.part
-        labels = (
-            self._cluster_records(held, pairs, ~own | placed["shared"]) if held else self._cluster_nodes(nodes, pairs)
-        )
+        values = held or parts.receive(post, "agreed")
+        if held:
+            labels = self._cluster_records(held, pairs, ~own | placed["shared"])
+        else:
+            labels = self._cluster_nodes(nodes, values, pairs)
 
         names = np.full(len(rows), np.iinfo(np.int32).max, np.int32)
         np.minimum.at(names, labels[own], rows[own])
@@ -163,10 +179,12 @@ class Level:
         )
         clusters, places = np.unique(names[labels[linked]], return_inverse=True)
         made = items(self._node, clusters, post.part, -1)
-        exclusive = np.full(made["exclusive"].shape, -1)
-        np.maximum.at(exclusive, places, self._exclusive(held, linked) if held else nodes["exclusive"][linked])
-        made["exclusive"] = exclusive
+        holds = np.where(parts.table(rows[linked])[:, None] == self._distinct_tables, rows[linked, None], -1)
+        np.maximum.at(made["holds"], places, holds if held else nodes["holds"][linked])
         post.keep("clusters", made)
+        if self._agreeing:
+            agreed = values.take(parts.places(values.rows, rows[linked])).longest(self._agreeing, places, clusters)
+            parts.send(post, "agreed", post.part, agreed, np.arange(len(clusters)))
         if held:
             sent = np.append(np.full(len(clusters), post.part), placed["part"][guests])
             parts.send(post, "firsts", sent, held, parts.places(rows, np.append(clusters, names[labels[guests]])))
@@ -189,20 +207,13 @@ class Level:
                 labels[chosen] = recluster(index, own, must, never, self.method, reach=reach).labels[chosen]
         return labels
 
-    def _cluster_nodes(self, nodes: Array, pairs: Pairs) -> Array:
-        rows, values = nodes["row"], nodes["exclusive"]
-        exclusive = np.where(values < 0, -1, number(values.ravel())[1].reshape(values.shape))
+    def _cluster_nodes(self, nodes: Array, agreed: Held, pairs: Pairs) -> Array:
+        rows, places = nodes["row"], self.parts.places(agreed.rows, nodes["row"])
+        values = (value_labels(agreed.records, places, at, self.model.fields[at].kind) for at in self._agreeing)
+        exclusive = np.column_stack([nodes["holds"], *values])
         method = "components" if self.method == "cohesive" else self.method
         edges = pairs.left, pairs.right, probability(pairs.score)
         return cluster(method, len(rows), *edges, cut=0, never=self.never_among(rows), exclusive=exclusive)[0]
-
-    def _exclusive(self, held: Held, places: Array) -> Array:
-        """Values that must agree are compared as text here, which is stricter than their comparison is."""
-        rows, fields = held.rows[places], [at for at, field in enumerate(self.model.fields) if field.must_agree]
-        texts = ([held.records.value(place, at) or None for place in places.tolist()] for at in fields)
-        columns = [hash_texts(pa.array(own, pa.string())) for own in texts]
-        columns += [np.where(self.parts.table(rows) == table, rows, -1) for table in self._distinct_tables]
-        return np.column_stack([np.empty((len(rows), 0), np.int64), *columns])
 
     def link(self, post: Post) -> None:
         """The links to this part's clusters become edges of the next level."""
@@ -223,6 +234,7 @@ class Level:
         post.keep("members", members)
         clusters = post.read("clusters", self._node)
         post.send("nodes", parts.home(clusters["row"]), clusters)
+        self._send_agreed(post, parts.home(clusters["row"]), clusters["row"])
         self.offer_labels(post, links)
         listed = members[np.isin(members["row"], self.never)]
         post.keep("renamed", items(LABEL, listed["row"], listed["label"]))
@@ -263,11 +275,16 @@ def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Me
         tally = sum(found.objects("tally"), tally)
         renamed = found.read("renamed", LABEL)
         level = replace(level, never=renamed["label"][level.never_among(renamed["row"])], first=False)
-        offered, nodes = linked.only("edges", "labels"), linked.only("nodes")
+        offered, nodes = linked.only("edges", "labels"), linked.only("nodes", *record_topics("agreed"))
         if edges + clusters <= level.parts.counts.sum(axis=1).max() or not edges:
             break
     if edges:
-        merged = linked.only("edges", "nodes").to_one().step(partial(level.merge, whole=True)).kept()
+        merged = (
+            linked.only("edges", "nodes", *record_topics("agreed"))
+            .to_one()
+            .step(partial(level.merge, whole=True))
+            .kept()
+        )
         tally = sum(merged.only("tally").collect().objects("tally"), tally)
         done.append((level, merged.only("members")))
     results = None

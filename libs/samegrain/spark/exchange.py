@@ -8,8 +8,9 @@ import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from samegrain.spark.post import Post, Step, run
+from samegrain.spark.post import SCHEMA, Post, Step, run
 
 COLUMNS = "to int, origin long, topic string, data binary"
 
@@ -42,7 +43,8 @@ class SparkMessages:
         return replace(self, frame=self.frame.union(other.frame))
 
     def to_one(self) -> Self:
-        return replace(self, frame=self.frame.withColumn("to", sf.lit(0)))
+        origin = sf.col("origin") * self.parts + sf.col("to")
+        return replace(self, frame=self.frame.withColumn("origin", origin).withColumn("to", sf.lit(0)))
 
     def kept(self, last: bool = False) -> Self:
         """Unlike a local checkpoint, this survives the loss of an executor."""
@@ -56,4 +58,10 @@ class SparkMessages:
 
 def by_part(frame: DataFrame, parts: int, function: Callable[[Any, pa.Table], pa.Table]) -> DataFrame:
     """The function makes messages of the rows with each value of the column `to`."""
-    return frame.repartition(parts, "to").groupBy("to").applyInArrow(function, COLUMNS)
+    large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes") or ""
+    schema = to_arrow_schema(from_arrow_schema(SCHEMA), prefers_large_types=large.lower() == "true")
+
+    def of_group(key: tuple[Any, ...], rows: pa.Table) -> pa.Table:
+        return function(key, rows).cast(schema)
+
+    return frame.repartition(parts, "to").groupBy("to").applyInArrow(of_group, COLUMNS)

@@ -41,6 +41,19 @@ class Held(NamedTuple):
         taken = with_starts(text, starts_of(lengths.ravel()), records.hashes[places])
         return Held(self.rows[places], taken, self.blocks[places])
 
+    def longest(self, fields: Sequence[int], groups: Array, rows: Array) -> "Held":
+        """A record for each group, named by `rows`, with its members' longest value in each of these fields alone."""
+        records, shape = self.records, (len(rows), self.records.hashes.shape[1])
+        starts, lengths = (own.reshape(-1, shape[1]) for own in (records.starts[:-1], np.diff(records.starts)))
+        members, counts = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+        for field in fields:
+            order = np.argsort(-lengths[:, field], kind="stable")
+            members[:, field] = order[np.unique(groups[order], return_index=True)[1]]
+            counts[:, field] = lengths[members[:, field], field]
+        text = gather(records.text, np.take_along_axis(starts, members, 0).ravel(), counts.ravel())
+        hashes = np.take_along_axis(records.hashes, members, 0) * (counts > 0)
+        return Held(rows, with_starts(text, starts_of(counts.ravel()), hashes), self.blocks[members[:, 0]])
+
 
 @dataclass(frozen=True, eq=False)
 class Parts:
@@ -130,6 +143,11 @@ class Parts:
     def _head(self) -> np.dtype[Any]:
         each = [("lengths", "u2", (self.fields,)), ("hashes", "u4", (self.fields,)), ("blocks", "i8", (self.passes,))]
         return np.dtype([("row", "i4"), ("count", "u2"), *each])
+
+
+def record_topics(topic: str) -> list[str]:
+    """All that `Parts.send` uses for one."""
+    return [f"{topic}.{size}{ending}" for size in (1, 2) for ending in ("", ".values")]
 
 
 def count_parts(samples: Sequence[pa.Table], sizes: Sequence[int], design: Design) -> int:

@@ -106,7 +106,7 @@ class Messages(Protocol):
     def __add__(self, other: Self) -> Self: ...
 
     def to_one(self) -> Self:
-        """All addressed to part 0."""
+        """All addressed to part 0. Their origins still give them one order, but no longer tell their senders."""
 
     def kept(self, last: bool = False) -> Self:
         """For several uses. All but the `last` are dropped when the resolution ends."""
