@@ -5,6 +5,7 @@ import sys
 
 import pyarrow as pa
 import pytest
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sf
 
@@ -52,6 +53,42 @@ def test_dedupe_in_several_parts(spark, monkeypatch, tmp_path):
 
     again = samegrain.spark.dedupe(frame.repartition(7, "born"), id="the.id").orderBy(ID).toArrow()
     assert again.to_pylist() == found.to_pylist()
+
+
+def test_columns_of_any_type(spark, request, tmp_path):
+    """Also under a setting that changes how Arrow carries text, and from a file that changes afterwards."""
+    spark.conf.set(large := "spark.sql.execution.arrow.useLargeVarTypes", "true")
+    request.addfinalizer(lambda: spark.conf.unset(large))
+    (path := tmp_path / "ids.csv").write_text("".join(f"{row}\n" for row in range(100, 140)))
+    expressions = {
+        "id": "double(_c0) + 1e7",
+        "to": "map('a', md5(_c0))",
+        "table": "struct(_c0, _c0)",
+        "a`b": "cast(_c0 as decimal(10, 2))",
+        "seen": "timestamp_seconds(int(_c0) * 86400)",
+        "nothing": "null",
+        "bytes": "unhex(md5(_c0))",
+        "age": "make_ym_interval(int(_c0))",
+        "json": "parse_json(_c0)",
+        "имя": "concat('Жанна ', sha1(_c0))",
+    }
+    frame = spark.read.csv(str(path), "_c0 string").select(*map(sf.expr, expressions.values())).toDF(*expressions)
+    result = samegrain.spark.resolve(frame, id="id", must_match=[(10_000_100, 10_000_101)])
+    assert result.frame.dtypes[:-2] == frame.dtypes
+    found = [row.cluster_id for row in result.frame.select("id", "cluster_id").orderBy("id").collect()]
+    assert len(found) == 40
+    assert found[0] == found[1]
+    assert "Жанна" in result.report()
+
+    path.write_text(path.read_text().replace("139", "999"))
+    with pytest.raises(PySparkException, match="an id that it lacked"):
+        result.frame.select("cluster_id").collect()
+
+
+def test_a_repeated_id_of_bytes_is_named(spark):
+    frame = spark.createDataFrame([(b"\xff", "ann"), (b"\xff", "bob")], "id binary, name string")
+    with pytest.raises(InvalidInput, match="'FF' names several"):
+        samegrain.spark.dedupe(frame, id="id")
 
 
 def link_in_halves(spark: SparkSession):

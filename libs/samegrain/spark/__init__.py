@@ -83,7 +83,9 @@ def _checked(count: int, options: Options | None, keywords: JobKeywords) -> Opti
     unfit = [name for name in keywords if name not in vars(options) and name != "names"]
     if unfit := unfit + [name for name in _NOT_ON_SPARK if name in given_fields(options)]:
         raise InvalidInput(f"samegrain.spark takes no {unfit[0]}: see docs/spark.md.", "INVALID_OPTIONS")
-    options = as_options(options).for_inputs([*keywords.get("names", ()), *[""] * count][:count])
+    if len(names := keywords.get("names") or [""] * count) < count:
+        raise InvalidInput(f"names needs one for each of the {count} inputs.", "INVALID_OPTIONS")
+    options = as_options(options).for_inputs(names[:count])
     if not options.id:
         raise InvalidInput('Name a column of unique ids, as in id="id": rows on Spark have no order.', "NO_ID")
     return options

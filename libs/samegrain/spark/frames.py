@@ -7,10 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
-from pyspark.sql.pandas.types import to_arrow_schema
-from pyspark.sql.types import NullType
+from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import BinaryType, DataType, DoubleType, FloatType, NullType, VariantType
 
 from samegrain.errors import InvalidInput
 from samegrain.matching.blocking.expressions import Part, Term
@@ -22,6 +23,7 @@ from samegrain.spark.post import SCHEMA, Post, run
 from samegrain.tables.results import with_free_names
 
 _RANDOM = 1 << 40
+_CHANGED = "The input has an id that it lacked when it was resolved. Write it out first, and resolve that."
 
 
 @dataclass(frozen=True)
@@ -42,16 +44,42 @@ class Source:
         names = frame.columns
         if repeated := [name for name in names if [*map(str.casefold, names)].count(name.casefold()) > 1]:
             raise InvalidInput(f"Several columns{where} are called {repeated[0]!r}; rename one.", "AMBIGUOUS_COLUMN")
-        return cls(frame.toDF(*(f"c{at}" for at in range(len(names)))), to_arrow_schema(frame.schema).empty_table())
+        empty = pa.schema((field.name, _arrow_type(field.dataType) or pa.string()) for field in frame.schema)
+        return cls(frame.toDF(*(f"c{at}" for at in range(len(names)))), empty.empty_table())
+
+    def column(self, at: int) -> Column:
+        """As Arrow can carry it."""
+        column = sf.col(f"c{at}")
+        return column if _arrow_type(self.frame.schema[at].dataType) else column.cast("string").alias(f"c{at}")
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*map(self.column, range(self.empty.num_columns))]
 
     @property
     def id(self) -> Column:
-        return sf.col(f"c{self.id_at}").cast("string")
+        """As text. Listed pairs name a whole number without a point or an exponent, as in the embedded run."""
+        column, kind = sf.col(f"c{self.id_at}"), self.frame.schema[self.id_at].dataType
+        if isinstance(kind, DoubleType | FloatType):
+            whole = column.try_cast("long")
+            return sf.when(whole == column, whole.cast("string")).otherwise(column.cast("string"))
+        if isinstance(kind, BinaryType):
+            return sf.coalesce(sf.try_validate_utf8(column.cast("string")), sf.hex(column))
+        return column.cast("string")
 
     def sample(self, rows: int, most: int) -> pa.Table:
         """About `most` of so many rows, chosen by their ids alone."""
-        chosen = self.frame.where(drawn(self.id, most / max(rows, 1))).withColumn("id", self.id).toArrow()
-        return chosen.sort_by("id").drop_columns("id").rename_columns(self.empty.column_names)
+        chosen = self.frame.where(drawn(self.id, most / max(rows, 1))).select(*self.columns, self.id.alias("id"))
+        return chosen.toArrow().sort_by("id").drop_columns("id").rename_columns(self.empty.column_names)
+
+
+def _arrow_type(kind: DataType) -> pa.DataType | None:
+    """None for a type that is read as text: one that Arrow lacks, or a variant, which it would have as bytes."""
+    try:
+        found = to_arrow_type(kind, timezone="UTC", error_on_duplicated_field_names_in_struct=True)
+    except (PySparkException, ValueError):
+        return None
+    return None if isinstance(kind, VariantType | NullType) else found
 
 
 def drawn(value: Column, share: float) -> Column:
@@ -79,7 +107,7 @@ def into_parts(
         read = {find_column(source.empty, name) for reading in alignment.values() for name in reading.columns}
         used.append(sorted(read | {part[side].column for key in passes for part in key}))
         to = sf.pmod(sf.xxhash64(source.id), count).cast("int").alias("to")
-        columns = (sf.col(f"c{at}").alias(f"t{side}c{at}") for at in used[side])
+        columns = (source.column(at).alias(f"t{side}c{at}") for at in used[side])
         selected.append(source.frame.select(to, sf.lit(side).alias("table"), source.id.alias("id"), *columns))
     names = [[source.empty.column_names[at] for at in own] for source, own in zip(sources, used, strict=True)]
     passes = [
@@ -99,7 +127,10 @@ def into_parts(
 
 
 def with_clusters(sources: Sequence[Source], clusters: DataFrame) -> list[DataFrame]:
-    """Each table's rows, with `cluster_id` and `match_score`. `clusters` has the messages that name them."""
+    """Each table's rows, with `cluster_id` and `match_score`. `clusters` has the messages that name them.
+
+    Both are null for a row that was not there when the table was resolved.
+    """
 
     def unpack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -110,7 +141,8 @@ def with_clusters(sources: Sequence[Source], clusters: DataFrame) -> list[DataFr
     # Spark takes the few rows of the messages for a small table, and would send it whole to every task.
     sides = (found.where(sf.col("table") == side).drop("table").hint("merge") for side in range(len(sources)))
     return [
-        source.frame.withColumn("id", source.id).join(own, "id") for source, own in zip(sources, sides, strict=True)
+        source.frame.withColumn("id", source.id).join(own, "id", "left")
+        for source, own in zip(sources, sides, strict=True)
     ]
 
 
@@ -123,6 +155,7 @@ def result_frame(sources: Sequence[Source], joined: Sequence[DataFrame], names: 
             spellings.setdefault(name.casefold(), name)
             types.setdefault(name.casefold(), set()).update({field.dataType} - {NullType()})
     added, selected = [*(["source"] if names else []), "cluster_id", "match_score"], []
+    found = sf.coalesce("cluster_id", sf.raise_error(_CHANGED).cast("long")), sf.col("match_score")
     for side, (source, frame) in enumerate(zip(sources, joined, strict=True)):
         own = {name.casefold(): sf.col(f"c{at}") for at, name in enumerate(source.empty.column_names)}
         columns = [own.get(name, sf.lit(None)) for name in spellings]
@@ -130,7 +163,7 @@ def result_frame(sources: Sequence[Source], joined: Sequence[DataFrame], names: 
             column.cast("string") if len(types[name]) > 1 else column
             for name, column in zip(spellings, columns, strict=True)
         ]
-        selected.append(frame.select(*columns, *([sf.lit(names[side])] if names else []), "cluster_id", "match_score"))
+        selected.append(frame.select(*columns, *([sf.lit(names[side])] if names else []), *found))
     headers = with_free_names(pa.table({name: [] for name in spellings.values()}), added).column_names
     return functools.reduce(lambda first, second: first.union(second), selected).toDF(*headers, *added)
 

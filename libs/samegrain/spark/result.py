@@ -60,10 +60,11 @@ class Result:
         """One self-contained HTML page, about a random sample of whole clusters."""
         summary, tables = self.summary.copy(), []
         rows = sum(summary["rows"])
-        for frame in self._joined:
-            chosen = frame.where(drawn(sf.col("cluster_id"), REPORTED_ROWS / rows))
+        for source, frame in zip(self._sources, self._joined, strict=True):
+            chosen = frame.where(sf.col("cluster_id").isNotNull() & drawn(sf.col("cluster_id"), REPORTED_ROWS / rows))
             # The limit matters only if a very large cluster was drawn.
-            tables.append(chosen.orderBy(sf.xxhash64("id"), "id").limit(2 * REPORTED_ROWS).toArrow())
+            chosen = chosen.orderBy(sf.xxhash64("id"), "id").limit(2 * REPORTED_ROWS)
+            tables.append(chosen.select(*source.columns, "cluster_id", "match_score").toArrow())
         found = pa.concat_tables(table.select(["cluster_id", "match_score"]) for table in tables)
         clusters = row_table(number(found["cluster_id"].to_numpy())[1], found["match_score"].to_numpy())
         if len(found) < rows:
