@@ -35,6 +35,8 @@ CUT_REACH = 1.0
 """As `REACH`, for a piece of a component. A task lacks the pairs between its guests, so it must expect fewer."""
 MANY = 64
 """A node with more edges in one part, or a label with more nodes there, may have too many in all."""
+NODES = "nodes", *record_topics("agreed")
+"""Past the first level, the steps pass these on. To read the last level's twice would double Spark's plan each time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,7 @@ class Level:
 
     def offer_again(self, post: Post) -> None:
         """Records that must match are pinned to one task, so that it can refuse the matches that would break a rule."""
+        post.forward(*NODES)
         edges = post.read("edges", EDGE)
         offered, must = self.offer_labels(post, edges, post.read("labels", LABEL)), edges[np.isinf(edges["score"])]
         pinned = offered[np.isin(offered["row"], np.append(must["left"], must["right"]))]
@@ -88,7 +91,7 @@ class Level:
 
     def choose_labels(self, post: Post, last: bool = False) -> None:
         """Answers with each node's least label or, the `last` time, with the part that is to cluster it."""
-        post.forward("edges")
+        post.forward("edges", *NODES)
         offered = post.read("labels", LABEL)
         rows, places = np.unique(offered["row"], return_inverse=True)
         labels = np.full(len(rows), np.iinfo(np.int32).max, np.int32)
@@ -104,7 +107,7 @@ class Level:
 
     def send_edges(self, post: Post) -> None:
         """Each goes with the end that found it, which so is judged by all its pairs, but not with an end of many."""
-        post.forward("chosen")
+        post.forward("chosen", *NODES)
         edges, known = post.read("edges", EDGE), post.read("labels", LABEL)
         rows, ends = number(np.concatenate([edges["left"], edges["right"]]))
         chosen = np.append(known["label"], -1)[self.parts.places(known["row"], rows)][ends].reshape(2, -1)
@@ -264,27 +267,23 @@ def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Me
     It counts the `matches`, and the pairs with one identifier in which another rule `outranked` it.
     """
     done: list[tuple[Level, Messages]] = []
-    nodes, tally = stored.only("records"), Counter[str]()
+    tally = Counter[str]()
     while True:
         chosen = offered.step(level.choose_labels).step(level.offer_again)
         chosen = chosen.step(partial(level.choose_labels, last=True)).step(level.send_edges)
-        linked = (chosen + nodes).step(level.send_nodes).step(level.merge).step(level.link).kept()
+        chosen = chosen + stored.only("records") if level.first else chosen
+        linked = chosen.step(level.send_nodes).step(level.merge).step(level.link).kept()
         done.append((level, linked.only("members")))
         found = linked.only("left", "renamed", "tally").collect()
         edges, clusters = np.sum([(0, 0), *found.objects("left")], axis=0)
         tally = sum(found.objects("tally"), tally)
         renamed = found.read("renamed", LABEL)
         level = replace(level, never=renamed["label"][level.never_among(renamed["row"])], first=False)
-        offered, nodes = linked.only("edges", "labels"), linked.only("nodes", *record_topics("agreed"))
+        offered = linked.only("edges", "labels", *NODES)
         if edges + clusters <= level.parts.counts.sum(axis=1).max() or not edges:
             break
     if edges:
-        merged = (
-            linked.only("edges", "nodes", *record_topics("agreed"))
-            .to_one()
-            .step(partial(level.merge, whole=True))
-            .kept()
-        )
+        merged = linked.only("edges", *NODES).to_one().step(partial(level.merge, whole=True)).kept()
         tally = sum(merged.only("tally").collect().objects("tally"), tally)
         done.append((level, merged.only("members")))
     results = None

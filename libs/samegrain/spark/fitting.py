@@ -46,7 +46,7 @@ def find_listed(stored: Messages, parts: Parts, empty: Sequence[pa.Table], optio
     must = [*options.must_match, *(pair for pair in options.labels if pair[2])]
     never = [*options.never_match, *(pair for pair in options.labels if not pair[2])]
     labels = [] if given.learned else [options.labels[at] for at in sample_rows(len(options.labels), MOST_LABELS)]
-    names = {name for pair in (*must, *never) for name in (pair[0], pair[1])}
+    names = {str(name) for pair in (*must, *never) for name in pair[:2]}
     names |= {name.removeprefix(f"{source}:") for name in names for source in options.sources}
     if not names:
         none = np.empty((0, 2), np.int32)
