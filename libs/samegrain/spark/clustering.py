@@ -12,19 +12,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from samegrain.matching.auto.clusters import REACH, recluster
 from samegrain.matching.auto.rules import CERTAIN_BITS
 from samegrain.matching.blocking.search import Pairs, distinct_pairs
 from samegrain.matching.clustering import cluster
+from samegrain.matching.compare.agreement import value_labels
 from samegrain.matching.model.model import Model
 from samegrain.matching.model.weights import probability
-from samegrain.spark.parts import Held, Parts, distinct, hash_texts, number
+from samegrain.spark.parts import Held, Parts, distinct, number, record_topics
 from samegrain.spark.post import Array, Messages, Post, items
 
 EDGE = np.dtype([("left", "i4"), ("right", "i4"), ("score", "f4")])
-"""A pair that must match has an infinite score."""
+"""A pair that must match has an infinite score. One part has all the pairs of a group that must match."""
 LABEL = np.dtype([("row", "i4"), ("label", "i4")])
 PLACED = np.dtype([("row", "i4"), ("part", "i4"), ("shared", "?")])
 """The part that clusters a node, and whether any other has it as a guest."""
@@ -35,6 +35,8 @@ CUT_REACH = 1.0
 """As `REACH`, for a piece of a component. A task lacks the pairs between its guests, so it must expect fewer."""
 MANY = 64
 """A node with more edges in one part, or a label with more nodes there, may have too many in all."""
+NODES = "nodes", *record_topics("agreed")
+"""Past the first level, the steps pass these on. To read the last level's twice would double Spark's plan each time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +51,15 @@ class Level:
 
     @property
     def _node(self) -> np.dtype[Any]:
-        """A cluster, named by its first row. Two with different `exclusive` values, neither negative, stay apart."""
-        rules = sum(field.must_agree for field in self.model.fields) + len(self._distinct_tables)
-        return np.dtype([("row", "i4"), ("origin", "i4"), ("exclusive", "i8", (rules,))])
+        """A cluster, named by its first row. It `holds` a row, or -1, of each table without duplicates.
+
+        Its values that must agree travel beside it, as a record under the topic `agreed`.
+        """
+        return np.dtype([("row", "i4"), ("origin", "i4"), ("holds", "i4", (len(self._distinct_tables),))])
+
+    @property
+    def _agreeing(self) -> list[int]:
+        return [at for at, field in enumerate(self.model.fields) if field.must_agree]
 
     @property
     def _distinct_tables(self) -> list[int]:
@@ -61,8 +69,8 @@ class Level:
     def _matches(self, scores: Array) -> Array:
         return np.asarray(scores >= min(self.model.cut_bits, CERTAIN_BITS))
 
-    def offer_labels(self, post: Post, edges: Array, known: Array | None = None) -> None:
-        """The least label in each component of this part's matches goes to the homes of its nodes."""
+    def offer_labels(self, post: Post, edges: Array, known: Array | None = None) -> Array:
+        """The least label in each component of this part's matches goes to the homes of its nodes, and is returned."""
         matches = edges[self._matches(edges["score"])]
         rows, ends = number(np.concatenate([matches["left"], matches["right"]]))
         labels = rows if known is None else known["label"][self.parts.places(known["row"], rows)]
@@ -70,14 +78,20 @@ class Level:
         left, right = places[ends].reshape(2, -1)
         least = cluster("components", len(names), left, right, np.ones(len(left)), cut=0)[0]
         post.keep("edges", edges)
-        post.send("labels", self.parts.home(rows), items(LABEL, rows, names[least[places]]))
+        post.send("labels", self.parts.home(rows), offered := items(LABEL, rows, names[least[places]]))
+        return offered
 
     def offer_again(self, post: Post) -> None:
-        self.offer_labels(post, post.read("edges", EDGE), post.read("labels", LABEL))
+        """Records that must match are pinned to one task, so that it can refuse the matches that would break a rule."""
+        post.forward(*NODES)
+        edges = post.read("edges", EDGE)
+        offered, must = self.offer_labels(post, edges, post.read("labels", LABEL)), edges[np.isinf(edges["score"])]
+        pinned = offered[np.isin(offered["row"], np.append(must["left"], must["right"]))]
+        post.send("pinned", self.parts.home(pinned["row"]), pinned)
 
     def choose_labels(self, post: Post, last: bool = False) -> None:
         """Answers with each node's least label or, the `last` time, with the part that is to cluster it."""
-        post.forward("edges")
+        post.forward("edges", *NODES)
         offered = post.read("labels", LABEL)
         rows, places = np.unique(offered["row"], return_inverse=True)
         labels = np.full(len(rows), np.iinfo(np.int32).max, np.int32)
@@ -86,12 +100,14 @@ class Level:
             groups = number(labels)[1]
             most = max(MANY, len(self.parts.rows(post.part)) // len(self.parts))
             labels = np.where(np.bincount(groups)[groups] > most, post.part, self.parts.scatter(labels))
+            pinned = post.read("pinned", LABEL)
+            labels[np.searchsorted(rows, pinned["row"])] = self.parts.scatter(pinned["label"])
             post.keep("chosen", items(LABEL, rows, labels))
         post.send("labels", post.senders("labels", LABEL), items(LABEL, offered["row"], labels[places]))
 
     def send_edges(self, post: Post) -> None:
         """Each goes with the end that found it, which so is judged by all its pairs, but not with an end of many."""
-        post.forward("chosen")
+        post.forward("chosen", *NODES)
         edges, known = post.read("edges", EDGE), post.read("labels", LABEL)
         rows, ends = number(np.concatenate([edges["left"], edges["right"]]))
         chosen = np.append(known["label"], -1)[self.parts.places(known["row"], rows)][ends].reshape(2, -1)
@@ -113,12 +129,20 @@ class Level:
         placed = items(PLACED, chosen["row"], chosen["label"], np.isin(chosen["row"], guests["row"]))
         sent = np.concatenate([chosen, guests])
         post.send("placed", sent["label"], placed[np.searchsorted(chosen["row"], sent["row"])])
+        if not len(sent):
+            return
         if self.first:
             held = self.parts.stored(post)
             self.parts.send(post, "nodes", sent["label"], held, sent["row"] - held.rows[:1])
         else:
             nodes = post.read("nodes", self._node)
             post.send("nodes", sent["label"], nodes[self.parts.places(nodes["row"], sent["row"])])
+            self._send_agreed(post, sent["label"], sent["row"])
+
+    def _send_agreed(self, post: Post, to: Array, rows: Array) -> None:
+        if self._agreeing:
+            agreed = self.parts.receive(post, "agreed")
+            self.parts.send(post, "agreed", to, agreed, self.parts.places(agreed.rows, rows))
 
     def merge(self, post: Post, whole: bool = False) -> None:
         """With `whole`, this task has all of the level."""
@@ -132,9 +156,11 @@ class Level:
         pairs = pairs.take(np.flatnonzero((pairs.left >= 0) & (pairs.right >= 0)))
         pairs = distinct_pairs(pairs.take(np.argsort(-pairs.score, kind="stable")))
         own = placed["part"] == post.part
-        labels = (
-            self._cluster_records(held, pairs, ~own | placed["shared"]) if held else self._cluster_nodes(nodes, pairs)
-        )
+        values = held or parts.receive(post, "agreed")
+        if held:
+            labels = self._cluster_records(held, pairs, ~own | placed["shared"])
+        else:
+            labels = self._cluster_nodes(nodes, values, pairs)
 
         names = np.full(len(rows), np.iinfo(np.int32).max, np.int32)
         np.minimum.at(names, labels[own], rows[own])
@@ -156,22 +182,25 @@ class Level:
         )
         clusters, places = np.unique(names[labels[linked]], return_inverse=True)
         made = items(self._node, clusters, post.part, -1)
-        exclusive = np.full(made["exclusive"].shape, -1)
-        np.maximum.at(exclusive, places, self._exclusive(held, linked) if held else nodes["exclusive"][linked])
-        made["exclusive"] = exclusive
+        holds = np.where(parts.table(rows[linked])[:, None] == self._distinct_tables, rows[linked, None], -1)
+        np.maximum.at(made["holds"], places, holds if held else nodes["holds"][linked])
         post.keep("clusters", made)
+        if self._agreeing:
+            agreed = values.take(parts.places(values.rows, rows[linked])).longest(self._agreeing, places, clusters)
+            parts.send(post, "agreed", post.part, agreed, np.arange(len(clusters)))
         if held:
             sent = np.append(np.full(len(clusters), post.part), placed["part"][guests])
             parts.send(post, "firsts", sent, held, parts.places(rows, np.append(clusters, names[labels[guests]])))
 
-    def _listed(self, rows: Array, pairs: Pairs) -> tuple[Array, Array]:
-        """The pairs that must match, and those that never do."""
+    def never_among(self, rows: Array) -> Array:
+        """The pairs that never match, as places among the rows."""
         never = self.parts.places(rows, self.never.ravel()).reshape(-1, 2)
-        return np.column_stack(pairs[:2])[np.isinf(pairs.score)], never[never.min(axis=1) >= 0]
+        return np.asarray(never[never.min(axis=1) >= 0])
 
     def _cluster_records(self, held: Held, pairs: Pairs, cut: Array) -> Array:
         """`cut` marks the records that other tasks have too."""
-        index, (must, never) = self.parts.index(self.model, held), self._listed(held.rows, pairs)
+        index, never = self.parts.index(self.model, held), self.never_among(held.rows)
+        must = np.column_stack(pairs[:2])[np.isinf(pairs.score)]
         matches = pairs.take(self._matches(pairs.score))
         components = cluster("components", len(cut), *matches[:2], np.ones(len(matches.left)), cut=0)[0]
         pieces, labels = np.isin(components, components[cut]), np.arange(len(cut))
@@ -181,24 +210,13 @@ class Level:
                 labels[chosen] = recluster(index, own, must, never, self.method, reach=reach).labels[chosen]
         return labels
 
-    def _cluster_nodes(self, nodes: Array, pairs: Pairs) -> Array:
-        rows = nodes["row"]
-        must, never = self._listed(rows, pairs)
-        # Pairs that must match outrank those that never do, since the driver found no contradiction between them.
-        joined = cluster("components", len(rows), *np.empty((3, 0)), cut=0, must=must)[0]
-        never, values = never[joined[never[:, 0]] != joined[never[:, 1]]], nodes["exclusive"]
-        exclusive = np.where(values < 0, -1, number(values.ravel())[1].reshape(values.shape))
+    def _cluster_nodes(self, nodes: Array, agreed: Held, pairs: Pairs) -> Array:
+        rows, places = nodes["row"], self.parts.places(agreed.rows, nodes["row"])
+        values = (value_labels(agreed.records, places, at, self.model.fields[at].kind) for at in self._agreeing)
+        exclusive = np.column_stack([nodes["holds"], *values])
         method = "components" if self.method == "cohesive" else self.method
         edges = pairs.left, pairs.right, probability(pairs.score)
-        return cluster(method, len(rows), *edges, cut=0, must=must, never=never, exclusive=exclusive)[0]
-
-    def _exclusive(self, held: Held, places: Array) -> Array:
-        """Values that must agree are compared as text here, which is stricter than their comparison is."""
-        rows, fields = held.rows[places], [at for at, field in enumerate(self.model.fields) if field.must_agree]
-        texts = ([held.records.value(place, at) or None for place in places.tolist()] for at in fields)
-        columns = [hash_texts(pa.array(own, pa.string())) for own in texts]
-        columns += [np.where(self.parts.table(rows) == table, rows, -1) for table in self._distinct_tables]
-        return np.column_stack([np.empty((len(rows), 0), np.int64), *columns])
+        return cluster(method, len(rows), *edges, cut=0, never=self.never_among(rows), exclusive=exclusive)[0]
 
     def link(self, post: Post) -> None:
         """The links to this part's clusters become edges of the next level."""
@@ -219,6 +237,7 @@ class Level:
         post.keep("members", members)
         clusters = post.read("clusters", self._node)
         post.send("nodes", parts.home(clusters["row"]), clusters)
+        self._send_agreed(post, parts.home(clusters["row"]), clusters["row"])
         self.offer_labels(post, links)
         listed = members[np.isin(members["row"], self.never)]
         post.keep("renamed", items(LABEL, listed["row"], listed["label"]))
@@ -248,23 +267,23 @@ def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Me
     It counts the `matches`, and the pairs with one identifier in which another rule `outranked` it.
     """
     done: list[tuple[Level, Messages]] = []
-    nodes, tally = stored.only("records"), Counter[str]()
+    tally = Counter[str]()
     while True:
         chosen = offered.step(level.choose_labels).step(level.offer_again)
         chosen = chosen.step(partial(level.choose_labels, last=True)).step(level.send_edges)
-        linked = (chosen + nodes).step(level.send_nodes).step(level.merge).step(level.link).kept()
+        chosen = chosen + stored.only("records") if level.first else chosen
+        linked = chosen.step(level.send_nodes).step(level.merge).step(level.link).kept()
         done.append((level, linked.only("members")))
         found = linked.only("left", "renamed", "tally").collect()
         edges, clusters = np.sum([(0, 0), *found.objects("left")], axis=0)
         tally = sum(found.objects("tally"), tally)
         renamed = found.read("renamed", LABEL)
-        places = level.parts.places(renamed["row"], level.never.ravel()).reshape(-1, 2)
-        level = replace(level, never=renamed["label"][places[places.min(axis=1) >= 0]], first=False)
-        offered, nodes = linked.only("edges", "labels"), linked.only("nodes")
+        level = replace(level, never=renamed["label"][level.never_among(renamed["row"])], first=False)
+        offered = linked.only("edges", "labels", *NODES)
         if edges + clusters <= level.parts.counts.sum(axis=1).max() or not edges:
             break
     if edges:
-        merged = linked.only("edges", "nodes").to_one().step(partial(level.merge, whole=True)).kept()
+        merged = linked.only("edges", *NODES).to_one().step(partial(level.merge, whole=True)).kept()
         tally = sum(merged.only("tally").collect().objects("tally"), tally)
         done.append((level, merged.only("members")))
     results = None
