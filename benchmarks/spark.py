@@ -24,9 +24,14 @@ from tests.support.services import SHARED
 from tests.support.spark import session, standalone
 
 HEAP = "768m"
-SETTINGS = {"spark.executor.cores": 1, "spark.executor.memory": HEAP, "spark.driver.memory": HEAP}
+SETTINGS = {
+    "spark.executor.cores": 1,
+    "spark.executor.memory": HEAP,
+    "spark.driver.memory": HEAP,
+    "spark.io.compression.codec": "zstd",
+}
 MOST_MB = 2500
-"""For the driver and for each executor: the JVM and its Python processes."""
+"""For the driver and for each executor: the JVM and its Python processes. One that passes it is killed, as YARN would."""
 
 
 def people(rows: int) -> Path:
@@ -77,6 +82,9 @@ def on_spark(cluster, source: Path, scratch: Path, kill_after_s: float | None = 
             executors = psutil.Process(worker.pid).children()
             found["driver_mb"] = max(found["driver_mb"], resident_mb(driver))
             found["executor_mb"] = max([found["executor_mb"], *map(resident_mb, executors)])
+            for process in (driver, *executors):
+                if resident_mb(process) > MOST_MB:
+                    process.kill()
             if kill_after_s and not found["killed"] and time.perf_counter() - began_s > kill_after_s:
                 executors[0].kill()
                 found["killed"] = 1
@@ -130,7 +138,7 @@ def sets(table: Table, scratch: Path, cluster) -> None:
 def scale(table: Table, scratch: Path, cluster) -> None:
     small = on_spark(cluster, people(2 * MILLION), scratch)
     table.row(f"{2 * MILLION:,} people", described(small))
-    large = on_spark(cluster, people(20 * MILLION), scratch, kill_after_s=small["seconds"] * (0.5 if SMALL else 1.5))
+    large = on_spark(cluster, people(20 * MILLION), scratch, kill_after_s=small["seconds"] * (0.5 if SMALL else 1.2))
     table.row(f"{20 * MILLION:,} people, one executor killed", described(large), "", "it ends", bool(large["killed"]))
     for name in ("seconds", "bytes"):
         growth = large[name] / small[name]

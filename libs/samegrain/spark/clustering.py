@@ -70,14 +70,20 @@ class Level:
         return np.asarray(scores >= min(self.model.cut_bits, CERTAIN_BITS))
 
     def offer_labels(self, post: Post, edges: Array, known: Array | None = None) -> Array:
-        """The least label in each component of this part's matches goes to the homes of its nodes, and is returned."""
+        """The least label in each component of this part's matches goes to the homes of its nodes, and is returned.
+
+        Edges between nodes that match nothing here are dropped.
+        """
         matches = edges[self._matches(edges["score"])]
         rows, ends = number(np.concatenate([matches["left"], matches["right"]]))
         labels = rows if known is None else known["label"][self.parts.places(known["row"], rows)]
         names, places = np.unique(labels, return_inverse=True)
         left, right = places[ends].reshape(2, -1)
         least = cluster("components", len(names), left, right, np.ones(len(left)), cut=0)[0]
-        post.keep("edges", edges)
+        post.keep(
+            "edges",
+            edges[(self.parts.places(rows, edges["left"]) >= 0) | (self.parts.places(rows, edges["right"]) >= 0)],
+        )
         post.send("labels", self.parts.home(rows), offered := items(LABEL, rows, names[least[places]]))
         return offered
 
