@@ -10,6 +10,7 @@ from samegrain.idgen.service import IdService
 from samegrain.router.service import RouterService
 from samegrain.rpc.auth.rules import ACTIONS, Rule, Rules
 from samegrain.rpc.auth.service import AccessService
+from samegrain.rpc.server.call_streams import unary_of
 from tests.support.services import ROOT, samegrain
 
 
@@ -92,7 +93,8 @@ def test_the_handlers_and_the_manual_agree_with_the_table_of_actions():
 
     request = SimpleNamespace(name="S", schema="S", sequence="Q", map="M", dataset="D")
     services = AccessService, IdService, RouterService, JobService, DatasetService, MatchService
-    needs = [getattr(service, method.name).needs for service in services for method in service.descriptor.methods]
+    methods = [(service, unary_of(method) or method) for service in services for method in service.descriptor.methods]
+    needs = [getattr(service, method.name).needs for service, method in methods]
     asked = {(n.action, n.resource(request) if callable(n.resource) else n.resource) for n in needs if n.action}
     # The rest are asked for inside handlers: by a list, or once a job's owner is known.
     assert asked == {(action, form) for action, form in table if form not in ("jobs/J", "connections/C")} - {
