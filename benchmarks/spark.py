@@ -23,7 +23,7 @@ from samegrain.matching.evaluation import compare
 from tests.support.services import SHARED
 from tests.support.spark import session, standalone
 
-HEAP = "768m"
+HEAP = "1g"  # Spark's default
 SETTINGS = {
     "spark.executor.cores": 1,
     "spark.executor.memory": HEAP,
@@ -94,6 +94,8 @@ def on_spark(cluster, source: Path, scratch: Path, kill_after_s: float | None = 
     done.set()
     if driver.returncode:
         sys.exit((scratch / "job.log").read_text()[-5000:])
+    if (lost := (scratch / "job.log").read_text().count("Lost executor")) != found["killed"]:
+        sys.exit(f"{lost} executors were lost:\n{(scratch / 'job.log').read_text()[-5000:]}")
     found |= {"seconds": time.perf_counter() - began_s, "bytes": json.loads(printed.splitlines()[-1])}
     return found | {"f1": scored(scratch / "out", source)}
 

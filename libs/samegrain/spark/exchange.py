@@ -64,4 +64,5 @@ def by_part(frame: DataFrame, parts: int, function: Callable[[Any, pa.Table], pa
     def of_group(key: tuple[Any, ...], rows: pa.Table) -> pa.Table:
         return function(key, rows).cast(schema)
 
-    return frame.repartition(parts, "to").groupBy("to").applyInArrow(of_group, COLUMNS)
+    # Hashing would give some tasks several parts, whose messages Spark holds in its heap together when it caches them.
+    return frame.repartitionById(parts, "to").groupBy("to").applyInArrow(of_group, COLUMNS)

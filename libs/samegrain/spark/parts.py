@@ -101,15 +101,14 @@ class Parts:
         return np.concatenate(found)
 
     def stored(self, post: Post) -> Held:
-        [(records, blocks)] = post.objects("records")
-        return Held(self.rows(post.part), with_starts(*records), blocks)
+        [(text, lengths, hashes, blocks)] = post.objects("records")
+        return Held(
+            self.rows(post.part), with_starts(text.astype(np.uint16), starts_of(lengths.ravel()), hashes), blocks
+        )
 
     def send(self, post: Post, topic: str, to: Array | int, held: Held, places: Array) -> None:
-        """Text with no character past Latin-1 travels at half the size."""
-        records = held.records
-        lengths = np.diff(records.starts).astype(np.uint16).reshape(-1, self.fields)
+        records, (text, lengths) = held.records, _compact(held.records)
         heads = items(self._head, held.rows, lengths.sum(axis=1), lengths, records.hashes, held.blocks)
-        text = records.text if records.text.max(initial=0) > 255 else records.text.astype(np.uint8)
         starts = records.starts[places.astype(np.int64) * self.fields]
         post.send_lists(f"{topic}.{text.itemsize}", to, np.take(heads, places), text, starts)
 
@@ -168,10 +167,17 @@ def store(
     blocks = np.empty((sum(map(len, tables)), len(passes)), np.int64)
     for at, key in enumerate(passes):
         blocks[:, at] = np.concatenate([_block(key, side, table, design.raw) for side, table in enumerate(tables)])
-    post.put("records", (tuple(encode_tables(design.fields, tables, design.alignments, design.raw)), blocks))
+    records = encode_tables(design.fields, tables, design.alignments, design.raw)
+    post.put("records", (*_compact(records), records.hashes, blocks))
     post.put("ids", ids)
     repeated = [own[1:].filter(pc.equal(own[1:], own[:-1]))[:1].to_pylist() for own in ids]
     post.put("sizes", (post.part, [*map(len, tables)], repeated))
+
+
+def _compact(records: Records) -> tuple[Array, Array]:
+    """The text, at half the size if no character is past Latin-1, and the length of each value."""
+    text = records.text if records.text.max(initial=0) > 255 else records.text.astype(np.uint8)
+    return text, np.diff(records.starts).astype(np.uint16).reshape(records.hashes.shape)
 
 
 def _block(key: Sequence[Part], side: int, table: pa.Table, raw: bool) -> Array:
