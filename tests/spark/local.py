@@ -35,9 +35,8 @@ class LocalMessages:
         return self._of(sent)
 
     def each(self, function):
-        return self._of(
-            run(function, part, self.table[at : at + 1]) for at, part in enumerate(self.table["to"].to_pylist())
-        )
+        parts = pc.unique(self.table["to"]).to_pylist()
+        return self._of(run(function, part, self.table.filter(pc.equal(self.table["to"], part))) for part in parts)
 
     def only(self, *topics):
         return self._of([self.table.filter(pc.is_in(self.table["topic"], pa.array(topics)))])

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from samegrain.errors import InvalidInput
+from samegrain.spark import post
 from tests.auto import samples
 from tests.auto.samples import PERSON, dirty, f1, from_rows, mistype, people, population, products
 from tests.auto.test_rules import cut_up, spread, tagged
@@ -35,6 +36,15 @@ def test_the_order_of_rows_and_of_messages_does_not_matter():
     records = named(people(copies=(1, 2, 3, 30))[0])
     order = np.random.default_rng(0).permutation(len(records))
     assert resolve([records.take(order)], 6, seed=1)[0] == resolve([records], 6, seed=2)[0].take(order)
+
+
+def test_no_kept_message_is_larger_than_a_piece(monkeypatch):
+    records = named(people()[0])
+    whole = resolve([records], 2)[0]
+    monkeypatch.setattr(post, "PIECE_BYTES", 1000)
+    rows, resolved = resolve([records], 2)
+    assert rows == whole
+    assert max(map(len, resolved.clusters.table["data"].to_pylist())) == 1000
 
 
 def test_only_a_row_that_is_alone_has_no_score():

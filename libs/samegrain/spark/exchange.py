@@ -1,5 +1,6 @@
 """Messages as a Spark DataFrame. Only the DataFrame API is used, so that it also works through Spark Connect."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -30,9 +31,8 @@ class SparkMessages:
 
     def each(self, function: Step) -> Self:
         def of_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                for at, part in enumerate(batch["to"].to_pylist()):
-                    yield from run(function, part, pa.table(batch.slice(at, 1))).to_batches()
+            for part, kept in in_place(batches):
+                yield from run(function, part, kept).to_batches()
 
         return replace(self, frame=self.frame.mapInArrow(of_batches, COLUMNS))
 
@@ -54,6 +54,13 @@ class SparkMessages:
 
     def collect(self) -> Post:
         return Post(0, self.frame.toArrow())
+
+
+def in_place(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
+    """Each part's messages in a partition of a step's output, where they still follow one another."""
+    messages = (batch.slice(at, 1) for batch in batches for at in range(len(batch)))
+    for part, own in itertools.groupby(messages, lambda message: message["to"][0].as_py()):
+        yield part, pa.Table.from_batches(own)
 
 
 def by_part(frame: DataFrame, parts: int, function: Callable[[Any, pa.Table], pa.Table]) -> DataFrame:

@@ -17,7 +17,7 @@ from samegrain.errors import InvalidInput
 from samegrain.matching.blocking.expressions import Part, Term
 from samegrain.matching.columns.names import find_column, table_phrases
 from samegrain.matching.model.model import Design
-from samegrain.spark.exchange import SparkMessages, by_part
+from samegrain.spark.exchange import SparkMessages, by_part, in_place
 from samegrain.spark.parts import store
 from samegrain.spark.post import SCHEMA, Post, run
 from samegrain.tables.results import with_free_names
@@ -133,8 +133,8 @@ def with_clusters(sources: Sequence[Source], clusters: DataFrame) -> list[DataFr
     """
 
     def unpack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            for table in Post(0, pa.table(batch)).objects("clusters"):
+        for part, kept in in_place(batches):
+            for table in Post(part, kept).objects("clusters"):
                 yield from table.to_batches()
 
     found = clusters.mapInArrow(unpack, "table int, id string, cluster_id long, match_score double")

@@ -1,5 +1,6 @@
 """What a task receives and sends. Arrays for one destination travel as one row, so Spark shuffles few, large rows."""
 
+import io
 import pickle
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, Self
@@ -18,6 +19,9 @@ Array = NDArray[Any]
 SCHEMA = pa.schema([("to", pa.int32()), ("origin", pa.int64()), ("topic", pa.string()), ("data", pa.binary())])
 _TURN_BITS = 16
 """`origin` is the sender's part, then the number of its sends so far. Messages are read in that order."""
+PIECE_BYTES = 1 << 20
+"""What a part keeps is cut into messages of this size. Spark holds buffers as large as a task's largest row for a
+while after the task, and with quick tasks those would fill its heap."""
 
 
 class Post:
@@ -43,7 +47,9 @@ class Post:
         return heads, self.read(f"{topic}.values", value), starts_of(heads["count"])
 
     def objects(self, topic: str) -> Iterator[Any]:
-        return map(pickle.loads, self._buffers(topic))
+        stream = io.BytesIO(data := b"".join(self._buffers(topic)))
+        while stream.tell() < len(data):
+            yield pickle.load(stream)
 
     def send(self, topic: str, to: Array | int, items: Array) -> None:
         """`to` is a part for each item, or one for all."""
@@ -61,11 +67,13 @@ class Post:
 
     def keep(self, topic: str, items: Array) -> None:
         """For this part's next step."""
-        self._send(topic, np.array([self.part]), np.ascontiguousarray(items), np.array([0, len(items)]))
+        step = PIECE_BYTES // items.itemsize
+        for start in range(0, max(len(items), 1), step):
+            piece = np.ascontiguousarray(items[start : start + step])
+            self._send(topic, np.array([self.part]), piece, np.array([0, len(piece)]))
 
-    def put(self, topic: str, value: object, to: int | None = None) -> None:
-        data = np.frombuffer(pickle.dumps(value, protocol=5), np.uint8)
-        self._send(topic, np.array([self.part if to is None else to]), data, np.array([0, len(data)]))
+    def put(self, topic: str, value: object) -> None:
+        self.keep(topic, np.frombuffer(pickle.dumps(value, protocol=5), np.uint8))
 
     def forward(self, *topics: str) -> None:
         """Keep what was received."""
@@ -99,7 +107,7 @@ class Messages(Protocol):
         """Bring each part its messages, and call the function for each that has any."""
 
     def each(self, function: Step) -> Self:
-        """Call the function for each message alone, where it lies."""
+        """Call the function for each part, on messages that it kept, where they lie."""
 
     def only(self, *topics: str) -> Self: ...
 
