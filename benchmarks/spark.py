@@ -31,7 +31,7 @@ SETTINGS = {
     "spark.io.compression.codec": "zstd",
 }
 MOST_MB = 2500
-"""For the driver and for each executor: the JVM and its Python processes. One that passes it is killed, as YARN would."""
+"""For the driver and each executor, with their Python processes. One that passes it is killed, as YARN would."""
 
 
 def people(rows: int) -> Path:
