@@ -143,16 +143,23 @@ def skewed(kind, rows):
     return from_rows(PERSON, tenth + others)
 
 
+def largest_task(resolved):
+    """But for counting, whose sample has a fixed size."""
+    return max(size for step, size in resolved.clusters.largest.items() if step != "count")
+
+
+@pytest.fixture(scope="module")
+def largest_without_skew():
+    records = from_rows(PERSON, population(36_000, random.Random(3)))
+    return largest_task(resolve([named(records)], 36, recipe=fixed_search())[1])
+
+
 @pytest.mark.parametrize("kind", ["key", "copies", "variants"])
-def test_no_task_grows_with_a_skewed_table(kind):
-    largest = []
-    for parts in (12, 36):
-        rows, resolved = resolve([named(skewed(kind, 1000 * parts))], parts, recipe=fixed_search())
-        tenth = rows["cluster_id"].to_numpy()[: 100 * parts]
-        assert len(set(tenth)) > 90 * parts if kind == "key" else np.bincount(tenth).max() > 99 * parts
-        largest.append(resolved.clusters.largest)
-    del largest[0]["count"]  # which is bounded by a constant, and the largest
-    assert {step for step, size in largest[1].items() if size > 2 * max(largest[0].values())} <= {"count"}
+def test_skew_makes_no_task_much_larger(kind, largest_without_skew):
+    rows, resolved = resolve([named(skewed(kind, 36_000))], 36, recipe=fixed_search())
+    tenth = rows["cluster_id"].to_numpy()[:3600]
+    assert len(set(tenth)) > 3240 if kind == "key" else np.bincount(tenth).max() > 3564
+    assert largest_task(resolved) < 1.5 * largest_without_skew
 
 
 def fixed_search():
