@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from samegrain.matching.auto.fitting import given_recipe
 from samegrain.matching.blocking.expressions import parse_block
 from samegrain.matching.columns.names import record_ids
 from samegrain.matching.model.recipe import as_options
 from samegrain.matching.options import Options
-from samegrain.spark.parts import hash_texts, store
-from samegrain.spark.pipeline import resolve_parts
+from samegrain.spark.auto import pipeline as automatic
+from samegrain.spark.explicit import pipeline as explicit
+from samegrain.spark.parts import hash_texts, store, stored_counts
 from samegrain.spark.post import SCHEMA, Post, run
 
 
@@ -26,7 +26,7 @@ class LocalMessages:
     largest: Counter
     """For each step, the most bytes that one task received."""
 
-    def step(self, function):
+    def step(self, function, extra=0):
         name, sent = getattr(function, "func", function).__name__, []
         for part in pc.unique(self.table["to"]).to_pylist():
             received = self.table.filter(pc.equal(self.table["to"], part))
@@ -61,18 +61,19 @@ class LocalMessages:
 def resolve(tables, parts, seed=0, **keywords):
     """Each row's cluster and score, in the order of the tables, and the `Resolved`."""
     options = as_options(Options(id="id", **keywords)).for_inputs([""] * len(tables))
-    given, ids = given_recipe(tables, options), [own.cast(pa.string()) for own in record_ids(tables, "id")]
+    ids = [own.cast(pa.string()) for own in record_ids(tables, "id")]
     passes, homes = [parse_block(block, tables) for block in options.block], [hash_texts(own) % parts for own in ids]
+    plan = (explicit if options.scorer else automatic).plan(tables, [*map(len, tables)], options, passes)
 
     def first_step(post):
         own = (
             [table.filter(home == post.part) for table, home in zip(held, homes, strict=True)] for held in (ids, tables)
         )
-        store(post, *own, given.design, passes)
+        store(post, *own, plan.encode)
 
     sent = [run(first_step, part, SCHEMA.empty_table()) for part in np.unique(np.concatenate(homes)).tolist()]
     stored = LocalMessages(pa.concat_tables(sent), random.Random(seed), Counter())
-    resolved = resolve_parts(stored, parts, [table[:0] for table in tables], options, given)
+    resolved = plan.resolve(stored, stored_counts(stored, parts, len(tables)))
     found = pa.concat_tables(resolved.clusters.collect().objects("clusters"))
     sides = [found.filter(pc.equal(found["table"], side)) for side in range(len(tables))]
     rows = pa.concat_tables(

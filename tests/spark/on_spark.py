@@ -5,13 +5,14 @@ import sys
 
 import pyarrow as pa
 import pytest
+from pyspark import TaskContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sf
 
 import samegrain.spark
 from samegrain.errors import InvalidInput
-from samegrain.spark import parts
+from samegrain.spark import exchange, parts
 from tests.auto.samples import clusters, f1, people, run
 from tests.support.services import free_port
 from tests.support.spark import session
@@ -34,14 +35,14 @@ def spark(tmp_path_factory):
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": free_port(),
     }
-    with session(tmp_path_factory.mktemp("spark"), **connect) as started:
+    with session(tmp_path_factory.mktemp("spark"), "local[2, 2]", **connect) as started:  # two attempts at a task
         yield started
 
 
 def test_dedupe_in_several_parts(spark, monkeypatch, tmp_path):
     monkeypatch.setattr(parts, "PART_CHARACTERS", 40_000)
     frame = spark.createDataFrame(RECORDS).withColumn("cluster_id", sf.lit(7))
-    result = samegrain.spark.resolve(frame, id="the.id")
+    result = samegrain.spark.resolve(frame, id="the.id", keep_pairs=True, review=5)
     result.frame.write.parquet(str(tmp_path / "out"))
     found = spark.read.parquet(str(tmp_path / "out")).orderBy(ID).toArrow()
     assert found.column_names == [*RECORDS.column_names, "input_cluster_id", "cluster_id", "match_score"]
@@ -50,9 +51,43 @@ def test_dedupe_in_several_parts(spark, monkeypatch, tmp_path):
     assert f1(run(RECORDS, recipe=result.recipe).rows["cluster_id"], found["cluster_id"].to_numpy()) > 0.98
     assert f"{result.summary['clusters']:,}" in result.report()
     assert result.summary["clusters"] == len(set(found["cluster_id"].to_pylist()))
+    pairs, expected = (
+        [frozenset(own[:2]) for own in rows]
+        for rows in (
+            result.pairs.collect(),
+            zip(*run(RECORDS, keep_pairs=True).pairs.to_pydict().values(), strict=True),
+        )
+    )
+    assert len({*pairs}) == len(pairs)
+    assert len({*pairs} & {*expected}) > 0.95 * len({*pairs} | {*expected})
+    assert len(result.review) == 5
+    assert result.review["right.born"].to_pylist() == RECORDS["born"].take(result.review["right_id"]).to_pylist()
 
+    def failing_once(function, part, received, run=exchange.run):
+        sent = run(function, part, received)
+        if part == 1 and not TaskContext.get().attemptNumber():
+            (tmp_path / f"failed in {TaskContext.get().stageId()}").touch()
+            raise OSError("the first attempt fails")
+        return sent
+
+    monkeypatch.setattr(exchange, "run", failing_once)
     again = samegrain.spark.dedupe(frame.repartition(7, "born"), id="the.id").orderBy(ID).toArrow()
     assert again.to_pylist() == found.to_pylist()
+    assert len([*tmp_path.glob("failed in *")]) > 15
+
+
+@pytest.mark.parametrize("tables", [1, 2])
+def test_a_scorer_gives_the_embedded_clusters_and_pairs(spark, tables):
+    inputs = [RECORDS] if tables == 1 else [RECORDS[:500], RECORDS[500:]]
+    options = {"id": "the.id", "on": ["given", "family"], "scorer": "ratio", "threshold": 0.9}
+    options |= {"clustering": "components", "keep_pairs": True, "review": 3}
+    result, expected = samegrain.spark.resolve(*map(spark.createDataFrame, inputs), **options), run(*inputs, **options)
+    assert f1(result.frame.orderBy(ID).toArrow()["cluster_id"], expected.rows["cluster_id"].to_numpy()) == 1
+    assert result.pairs.columns == ["left_id", "right_id", "score"]
+    pairs = sorted(tuple(sorted(own[:2]) if tables == 1 else own[:2]) for own in result.pairs.collect())
+    assert pairs == [*zip(*expected.pairs.select([0, 1]).to_pydict().values(), strict=True)]
+    assert result.review["score"].to_pylist() == pytest.approx(expected.review["score"].to_pylist())
+    assert f"{expected.summary['clusters']:,}" in result.report()
 
 
 def test_columns_of_any_type(spark, request, tmp_path):
@@ -115,7 +150,8 @@ def test_link_through_spark_connect(spark):
         ({"kind": {"born": "birthday"}}, "Unknown kind"),
         ({"block": "prefix(town)"}, "takes a column and a length"),
         ({"treshold": 0.9}, "Did you mean 'threshold'"),
-        ({"scorer": "jaro", "threshold": 0.9}, "takes no scorer"),
+        ({"scorer": "jaro", "threshold": 0.9}, "which columns to compare"),
+        ({"dataset": "people"}, "takes no dataset"),
         ({"recipe": "version = 99"}, "version|format"),
     ],
 )

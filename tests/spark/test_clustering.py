@@ -6,7 +6,7 @@ import pytest
 
 from samegrain.matching.blocking.search import Pairs
 from samegrain.matching.clustering import cluster
-from samegrain.spark import scoring
+from samegrain.spark.auto import scoring
 from samegrain.spark.parts import hash_texts
 from tests.auto.test_rules import spread
 from tests.spark.local import resolve
@@ -44,6 +44,15 @@ def random_matches(seed, count):
 def test_components_are_exact(clusters, matches):
     found = clusters(matches, clustering="components")
     expected = cluster("components", ROWS, *matches.T, np.ones(len(matches)), cut=0)[0]
+    assert len(set(found)) == len(set(expected)) == len(set(zip(found, expected, strict=True)))
+
+
+def test_keep_first_is_exact_along_chains(clusters):
+    order = np.lexsort((IDS.to_pylist(), hash_texts(IDS) % PARTS))
+    starts = np.arange(ROWS)[np.arange(ROWS) % 30 < 29]
+    matches = np.c_[starts, starts + 1]
+    found = clusters(matches, clustering="keep-first")[order]
+    expected = cluster("keep-first", ROWS, *order.argsort()[matches].T, np.ones(len(matches)), cut=0)[0]
     assert len(set(found)) == len(set(expected)) == len(set(zip(found, expected, strict=True)))
 
 

@@ -85,6 +85,20 @@ def test_listed_pairs_and_labels_are_obeyed(seed):
     assert all(found[left] != found[right] for left, right in never)
 
 
+def test_review_asks_no_pair_again():
+    records = named(products()[0])
+
+    def asked(**options):
+        rows, resolved = resolve([records], 3, review=12, **options)
+        ids = dict(zip(rows["row"].to_pylist(), rows["id"].to_pylist(), strict=True))
+        return [(ids[left], ids[right]) for left, right, _ in zip(*resolved.review, strict=True)]
+
+    first = asked()
+    second = asked(must_match=first[:1], never_match=first[1:2], not_sure=[*first[2:], ("gone", "r1")])
+    assert len({*first}) == len({*second}) == 12
+    assert not {*first} & {*second}
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [

@@ -1,4 +1,4 @@
-"""The automatic mode on Spark, for tables that no single machine holds. It needs the extra `spark`."""
+"""Deduplicating and linking on Spark, for tables that no single machine holds. It needs the extra `spark`."""
 
 import time
 from dataclasses import replace
@@ -13,15 +13,15 @@ from pyspark.sql import DataFrame
 from samegrain.client.jobs.options import JobKeywords
 from samegrain.client.jobs.request import job_options
 from samegrain.errors import InvalidInput, LimitExceeded
-from samegrain.matching.auto.fitting import given_recipe
 from samegrain.matching.blocking.expressions import parse_block
 from samegrain.matching.columns.names import find_columns, table_phrases
 from samegrain.matching.model.recipe import as_options
 from samegrain.matching.options import Options
+from samegrain.spark.auto import pipeline as automatic
 from samegrain.spark.exchange import SparkMessages
-from samegrain.spark.frames import Source, count_rows, into_parts, with_clusters
-from samegrain.spark.parts import MAX_ROWS, count_parts
-from samegrain.spark.pipeline import resolve_parts
+from samegrain.spark.explicit import pipeline as explicit
+from samegrain.spark.frames import Source, count_rows, into_parts
+from samegrain.spark.parts import MAX_ROWS, stored_counts
 from samegrain.spark.result import Result
 from samegrain.validation import given_fields
 
@@ -30,7 +30,7 @@ __all__ = ["Result", "dedupe", "link", "resolve"]
 SAMPLED_ROWS = 20_000
 """Of each table, to choose how its columns are read."""
 _NOT_ON_SPARK = (
-    *("scorer", "keep_pairs", "top", "review", "review_sample", "sample", "keep_pool"),
+    *("top", "review_sample", "sample", "keep_pool"),
     *("dataset", "source", "snapshot", "dry_run", "yes", "with_erased", "shard_by"),
 )
 
@@ -53,29 +53,27 @@ def link(
 
 
 def resolve(*frames: DataFrame, options: Options | None = None, **keywords: Unpack[JobKeywords]) -> Result:
-    """As `dedupe` for one frame and `link` for more, but with the recipe, the summary and the report."""
+    """As `dedupe` for one frame and `link` for more, but with the summary, the report, the recipe and pairs."""
     began_s, options = time.monotonic(), _checked(len(frames), options, keywords)
     sources = [*map(Source.of, frames, table_phrases(len(frames)))]
     empty = [source.empty for source in sources]
     sources = [replace(own, id_at=at) for own, at in zip(sources, find_columns(empty, options.id or ""), strict=True)]
-    given_recipe(empty, options)  # so that a wrong column fails before any stage starts
     passes = [parse_block(expression, empty) for expression in options.block]
+    mode = explicit if options.scorer else automatic
+    mode.check(empty, options, passes)
 
     if sum(sizes := count_rows(sources)) > MAX_ROWS:
         raise LimitExceeded(f"At most {MAX_ROWS:,} records are taken, not {sum(sizes):,}.", "TOO_MANY_RECORDS")
     samples = [source.sample(size, SAMPLED_ROWS) for source, size in zip(sources, sizes, strict=True)]
-    given = given_recipe(samples, options, sizes)
-    count = count_parts(samples, sizes, given.design)
-    stored = into_parts(sources, count, given.design, passes)
+    plan = mode.plan(samples, sizes, options, passes)
+    stored = into_parts(sources, plan, passes)
     try:
-        resolved = resolve_parts(stored, count, empty, options, given)
+        resolved = plan.resolve(stored, stored_counts(stored, plan.parts, len(sources)))
     finally:
         for frame in reversed(stored.temporary):
             frame.unpersist()
     assert isinstance(resolved.clusters, SparkMessages)
-    clusters = resolved.clusters.frame
-    joined = with_clusters(sources, resolved.clusters.only("clusters").frame)
-    return Result(sources, joined, clusters, resolved, options, time.monotonic() - began_s)
+    return Result(sources, resolved.clusters, resolved, options, time.monotonic() - began_s)
 
 
 def _checked(count: int, options: Options | None, keywords: JobKeywords) -> Options:

@@ -7,19 +7,18 @@ which each cluster is one node. Once that graph is small, one task takes all of 
 """
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from samegrain.matching.auto.clusters import REACH, recluster
 from samegrain.matching.auto.rules import CERTAIN_BITS
 from samegrain.matching.blocking.search import Pairs, distinct_pairs
 from samegrain.matching.clustering import cluster
 from samegrain.matching.compare.agreement import value_labels
-from samegrain.matching.model.model import Model
-from samegrain.matching.model.weights import probability
+from samegrain.matching.resolution import SIDES
 from samegrain.spark.parts import Held, Parts, distinct, number, record_topics
 from samegrain.spark.post import Array, Messages, Post, items
 
@@ -31,8 +30,6 @@ PLACED = np.dtype([("row", "i4"), ("part", "i4"), ("shared", "?")])
 MEMBER = np.dtype([("row", "i4"), ("label", "i4"), ("origin", "i4"), ("alone", "?"), ("best", "f4"), ("cut", "f4")])
 """`origin` waits for the node's final label. Its `best` score is within its cluster, and `cut` across a link."""
 RESULT = np.dtype([("row", "i4"), ("label", "i4"), ("score", "f4")])
-CUT_REACH = 1.0
-"""As `REACH`, for a piece of a component. A task lacks the pairs between its guests, so it must expect fewer."""
 MANY = 64
 """A node with more edges in one part, or a label with more nodes there, may have too many in all."""
 NODES = "nodes", *record_topics("agreed")
@@ -41,11 +38,17 @@ NODES = "nodes", *record_topics("agreed")
 
 @dataclass(frozen=True, eq=False)
 class Level:
+    """It joins nodes best match first. Each mode has a subclass for the first level, which clusters in its way."""
+
     parts: Parts
-    model: Model
     method: str
+    cut: float
+    """The least score of a match."""
     never: Array
     """Pairs of this level's nodes."""
+    distinct_tables: Sequence[int]
+    agreeing: Mapping[int, int]
+    """The kind of each field that must agree."""
     first: bool = True
     """Whether the nodes are records."""
 
@@ -55,19 +58,10 @@ class Level:
 
         Its values that must agree travel beside it, as a record under the topic `agreed`.
         """
-        return np.dtype([("row", "i4"), ("origin", "i4"), ("holds", "i4", (len(self._distinct_tables),))])
-
-    @property
-    def _agreeing(self) -> list[int]:
-        return [at for at, field in enumerate(self.model.fields) if field.must_agree]
-
-    @property
-    def _distinct_tables(self) -> list[int]:
-        sides = enumerate(("left", "right") if len(self.parts.sizes) == 2 else ())
-        return [*self.model.distinct_tables, *(at for at, side in sides if self.model.duplicates not in ("both", side))]
+        return np.dtype([("row", "i4"), ("origin", "i4"), ("holds", "i4", (len(self.distinct_tables),))])
 
     def _matches(self, scores: Array) -> Array:
-        return np.asarray(scores >= min(self.model.cut_bits, CERTAIN_BITS))
+        return np.asarray(scores >= self.cut)
 
     def offer_labels(self, post: Post, edges: Array, known: Array | None = None) -> Array:
         """The least label in each component of this part's matches goes to the homes of its nodes, and is returned.
@@ -86,6 +80,13 @@ class Level:
         )
         post.send("labels", self.parts.home(rows), offered := items(LABEL, rows, names[least[places]]))
         return offered
+
+    def offer_first(self, post: Post, edges: Array, must: Array, listing: bool) -> None:
+        """For a part's scored pairs, and all that `must` match. With `listing`, it keeps its `matches`."""
+        if listing:
+            post.keep("matches", edges[self._matches(edges["score"])])
+        must = must[self.parts.home(must[:, 0]) == post.part]
+        self.offer_labels(post, np.concatenate([edges, items(EDGE, *must.T, np.inf)]))
 
     def offer_again(self, post: Post) -> None:
         """Records that must match are pinned to one task, so that it can refuse the matches that would break a rule."""
@@ -135,38 +136,44 @@ class Level:
         placed = items(PLACED, chosen["row"], chosen["label"], np.isin(chosen["row"], guests["row"]))
         sent = np.concatenate([chosen, guests])
         post.send("placed", sent["label"], placed[np.searchsorted(chosen["row"], sent["row"])])
-        if not len(sent):
-            return
-        if self.first:
-            held = self.parts.stored(post)
-            self.parts.send(post, "nodes", sent["label"], held, sent["row"] - held.rows[:1])
-        else:
+        if len(sent):
+            self._send_nodes(post, sent["label"], sent["row"])
+
+    def _send_nodes(self, post: Post, to: Array, rows: Array) -> None:
+        if not self.first:
             nodes = post.read("nodes", self._node)
-            post.send("nodes", sent["label"], nodes[self.parts.places(nodes["row"], sent["row"])])
-            self._send_agreed(post, sent["label"], sent["row"])
+            post.send("nodes", to, nodes[self.parts.places(nodes["row"], rows)])
+            self._send_agreed(post, to, rows)
+
+    def _receive_nodes(self, post: Post) -> Array:
+        """Table after table. At the first level, a node follows from its row."""
+        nodes = post.read("nodes", self._node)
+        if self.first:
+            rows = post.read("placed", PLACED)["row"]
+            holds = np.where(self.parts.table(rows)[:, None] == self.distinct_tables, rows[:, None], -1)
+            nodes = items(self._node, rows, self.parts.home(rows), holds)
+        return np.take(nodes, np.argsort(self.parts.rank(nodes["row"])))
+
+    def _receive_values(self, post: Post) -> Held | None:
+        return self.parts.receive(post, "agreed") if self.agreeing else None
 
     def _send_agreed(self, post: Post, to: Array, rows: Array) -> None:
-        if self._agreeing:
+        if self.agreeing:
             agreed = self.parts.receive(post, "agreed")
             self.parts.send(post, "agreed", to, agreed, self.parts.places(agreed.rows, rows))
 
     def merge(self, post: Post, whole: bool = False) -> None:
         """With `whole`, this task has all of the level."""
         parts, edges = self.parts, post.read("edges", EDGE)
-        held = parts.receive(post, "nodes") if self.first else None
-        nodes = np.sort(post.read("nodes", self._node), order="row")
-        rows = held.rows if held else nodes["row"]
+        nodes, values = self._receive_nodes(post), self._receive_values(post)
+        rows = nodes["row"].copy()
         placed = items(PLACED, rows, post.part, False) if whole else post.read("placed", PLACED)
         placed = placed[parts.places(placed["row"], rows)]
         pairs = Pairs(parts.places(rows, edges["left"]), parts.places(rows, edges["right"]), edges["score"])
         pairs = pairs.take(np.flatnonzero((pairs.left >= 0) & (pairs.right >= 0)))
         pairs = distinct_pairs(pairs.take(np.argsort(-pairs.score, kind="stable")))
         own = placed["part"] == post.part
-        values = held or parts.receive(post, "agreed")
-        if held:
-            labels = self._cluster_records(held, pairs, ~own | placed["shared"])
-        else:
-            labels = self._cluster_nodes(nodes, values, pairs)
+        labels = self._cluster(post, nodes, values, pairs, ~own | placed["shared"])
 
         names = np.full(len(rows), np.iinfo(np.int32).max, np.int32)
         np.minimum.at(names, labels[own], rows[own])
@@ -175,10 +182,9 @@ class Level:
         best, cut = (
             _best(len(rows), inside.take((own[inside.left] & own[inside.right]) == both)) for both in (True, False)
         )
-        origins = parts.home(rows) if held else nodes["origin"]
-        post.keep("members", items(MEMBER, rows, names[labels], origins, sizes[labels] == 1, best, cut)[own])
+        post.keep("members", items(MEMBER, rows, names[labels], nodes["origin"], sizes[labels] == 1, best, cut)[own])
         outranked = (pairs.score == CERTAIN_BITS) & (labels[pairs.left] != labels[pairs.right])
-        matches = (pairs.score >= self.model.cut_bits).sum() if held else 0
+        matches = self._matches(pairs.score).sum() if self.first else 0
         post.put("tally", Counter(matches=int(matches), outranked=int(outranked.sum())))
 
         guests = np.flatnonzero(~own & (sizes[labels] > 0))
@@ -188,54 +194,43 @@ class Level:
         )
         clusters, places = np.unique(names[labels[linked]], return_inverse=True)
         made = items(self._node, clusters, post.part, -1)
-        holds = np.where(parts.table(rows[linked])[:, None] == self._distinct_tables, rows[linked, None], -1)
-        np.maximum.at(made["holds"], places, holds if held else nodes["holds"][linked])
+        np.maximum.at(made["holds"], places, nodes["holds"][linked])
         post.keep("clusters", made)
-        if self._agreeing:
-            agreed = values.take(parts.places(values.rows, rows[linked])).longest(self._agreeing, places, clusters)
+        if values and self.agreeing:
+            agreed = values.take(parts.places(values.rows, rows[linked])).longest([*self.agreeing], places, clusters)
             parts.send(post, "agreed", post.part, agreed, np.arange(len(clusters)))
-        if held:
+        if values and self._checks_links:
             sent = np.append(np.full(len(clusters), post.part), placed["part"][guests])
-            parts.send(post, "firsts", sent, held, parts.places(rows, np.append(clusters, names[labels[guests]])))
+            parts.send(post, "firsts", sent, values, parts.places(rows, np.append(clusters, names[labels[guests]])))
 
-    def never_among(self, rows: Array) -> Array:
-        """The pairs that never match, as places among the rows."""
-        never = self.parts.places(rows, self.never.ravel()).reshape(-1, 2)
-        return np.asarray(never[never.min(axis=1) >= 0])
-
-    def _cluster_records(self, held: Held, pairs: Pairs, cut: Array) -> Array:
-        """`cut` marks the records that other tasks have too."""
-        index, never = self.parts.index(self.model, held), self.never_among(held.rows)
-        must = np.column_stack(pairs[:2])[np.isinf(pairs.score)]
+    def _cluster(self, post: Post, nodes: Array, values: Held | None, pairs: Pairs, shared: Array) -> Array:
+        """A label for each node. `shared` marks those that other tasks have too."""
+        rows, exclusive = nodes["row"], [nodes["holds"]]
+        if values:
+            places = self.parts.places(values.rows, rows)
+            exclusive += [value_labels(values.records, places, at, kind) for at, kind in self.agreeing.items()]
+        method, never = (
+            "components" if self.method == "cohesive" else self.method,
+            self.parts.pairs_among(rows, self.never),
+        )
         matches = pairs.take(self._matches(pairs.score))
-        components = cluster("components", len(cut), *matches[:2], np.ones(len(matches.left)), cut=0)[0]
-        pieces, labels = np.isin(components, components[cut]), np.arange(len(cut))
-        for chosen, reach in ((~pieces, REACH), (pieces, CUT_REACH)):
-            if chosen.any():
-                own = pairs.take(np.flatnonzero(chosen[pairs.left] & np.isfinite(pairs.score)))
-                labels[chosen] = recluster(index, own, must, never, self.method, reach=reach).labels[chosen]
-        return labels
+        return cluster(method, len(rows), *matches, cut=0, never=never, exclusive=np.column_stack(exclusive))[0]
 
-    def _cluster_nodes(self, nodes: Array, agreed: Held, pairs: Pairs) -> Array:
-        rows, places = nodes["row"], self.parts.places(agreed.rows, nodes["row"])
-        values = (value_labels(agreed.records, places, at, self.model.fields[at].kind) for at in self._agreeing)
-        exclusive = np.column_stack([nodes["holds"], *values])
-        method = "components" if self.method == "cohesive" else self.method
-        edges = pairs.left, pairs.right, probability(pairs.score)
-        return cluster(method, len(rows), *edges, cut=0, never=self.never_among(rows), exclusive=exclusive)[0]
+    @property
+    def _checks_links(self) -> bool:
+        """Whether `_confirmed` is asked. It gets each linked cluster's first record, under the topic `firsts`."""
+        return False
+
+    def _confirmed(self, post: Post, links: Array) -> Array:
+        raise NotImplementedError
 
     def link(self, post: Post) -> None:
         """The links to this part's clusters become edges of the next level."""
         parts, members, links = self.parts, post.read("members", MEMBER), post.read("links", EDGE)
         guests = parts.places(members["row"], links["right"])
         links["right"] = members["label"][guests]
-        if self.first and self.method == "cohesive" and len(parts.sizes) == 1:
-            # One record may match two clusters that are not one thing, so their first records have an equal say.
-            held = parts.receive(post, "firsts")
-            left, right = (parts.places(held.rows, links[end]) for end in ("left", "right"))
-            scores = self.model.score(held.records, left, held.records, right).scores
-            alike = probability(scores) + probability(links["score"]) >= 2 * self.model.cut
-            kept = alike | members["alone"][guests] | (links["score"] >= CERTAIN_BITS)
+        if self._checks_links:
+            kept = self._confirmed(post, links) | members["alone"][guests]
             links, guests = links[kept], guests[kept]
         cut = members["cut"].copy()
         np.maximum.at(cut, guests, links["score"])
@@ -267,9 +262,27 @@ def _best(count: int, pairs: Pairs) -> Array:
     return best
 
 
-def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Messages, Counter[str]]:
+def distinct_sides(parts: Parts, duplicates: str | None) -> list[int]:
+    """Of two linked tables, those that list each thing once."""
+    sides = enumerate(SIDES if len(parts.sizes) == 2 else ())
+    return [at for at, side in sides if duplicates not in (None, "both", side)]
+
+
+def with_components(level: Level, offered: Messages) -> Messages:
+    """The output of `offer_labels`, with labels that bring each component whole to one task, unless it is too large."""
+    joining = Level(level.parts, "components", level.cut, level.never[:0], (), {})
+    return offered + find_clusters(joining, offered)[0].step(_offer_components)
+
+
+def _offer_components(post: Post) -> None:
+    found = post.read("results", RESULT)
+    post.keep("labels", items(LABEL, found["row"], found["label"]))
+
+
+def find_clusters(level: Level, offered: Messages, records: Messages | None = None) -> tuple[Messages, Counter[str]]:
     """From the output of `offer_labels`: a RESULT at its home for each row that is not alone.
 
+    The first level's `_send_nodes` also gets the `records`.
     It counts the `matches`, and the pairs with one identifier in which another rule `outranked` it.
     """
     done: list[tuple[Level, Messages]] = []
@@ -277,16 +290,17 @@ def find_clusters(level: Level, offered: Messages, stored: Messages) -> tuple[Me
     while True:
         chosen = offered.step(level.choose_labels).step(level.offer_again)
         chosen = chosen.step(partial(level.choose_labels, last=True)).step(level.send_edges)
-        chosen = chosen + stored.only("records") if level.first else chosen
+        chosen = chosen + records if records and level.first else chosen
         linked = chosen.step(level.send_nodes).step(level.merge).step(level.link).kept()
         done.append((level, linked.only("members")))
         found = linked.only("left", "renamed", "tally").collect()
         edges, clusters = np.sum([(0, 0), *found.objects("left")], axis=0)
         tally = sum(found.objects("tally"), tally)
         renamed = found.read("renamed", LABEL)
-        level = replace(level, never=renamed["label"][level.never_among(renamed["row"])], first=False)
+        never = renamed["label"][level.parts.pairs_among(renamed["row"], level.never)]
+        level = Level(level.parts, level.method, level.cut, never, level.distinct_tables, level.agreeing, first=False)
         offered = linked.only("edges", "labels", *NODES)
-        if edges + clusters <= level.parts.counts.sum(axis=1).max() or not edges:
+        if edges + clusters <= level.parts.largest or not edges:
             break
     if edges:
         merged = linked.only("edges", *NODES).to_one().step(partial(level.merge, whole=True)).kept()

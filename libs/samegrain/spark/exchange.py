@@ -23,11 +23,11 @@ class SparkMessages:
     temporary: list[DataFrame]
     """The persisted frames that the result will not need. All messages of a resolution share this list."""
 
-    def step(self, function: Step) -> Self:
+    def step(self, function: Step, extra: int = 0) -> Self:
         def of_part(key: tuple[Any, ...], received: pa.Table) -> pa.Table:
             return run(function, key[0].as_py(), received)
 
-        return replace(self, frame=by_part(self.frame, self.parts, of_part))
+        return replace(self, frame=by_part(self.frame, self.parts + extra, of_part))
 
     def each(self, function: Step) -> Self:
         def of_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -54,6 +54,16 @@ class SparkMessages:
 
     def collect(self) -> Post:
         return Post(0, self.frame.toArrow())
+
+    def tables(self, topic: str, columns: str) -> DataFrame:
+        """The rows of the Arrow tables that the parts kept."""
+
+        def unpack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for part, kept in in_place(batches):
+                for table in Post(part, kept).objects(topic):
+                    yield from table.to_batches()
+
+        return self.only(topic).frame.mapInArrow(unpack, columns)
 
 
 def in_place(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:

@@ -1,7 +1,7 @@
 """The users' frames: their sizes and samples, their way into parts, and their way back with a cluster for each row."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +14,12 @@ from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import BinaryType, DataType, DoubleType, FloatType, NullType, VariantType
 
 from samegrain.errors import InvalidInput
-from samegrain.matching.blocking.expressions import Part, Term
-from samegrain.matching.columns.names import find_column, table_phrases
-from samegrain.matching.model.model import Design
-from samegrain.spark.exchange import SparkMessages, by_part, in_place
+from samegrain.matching.blocking.expressions import Part
+from samegrain.matching.columns.names import table_phrases
+from samegrain.spark.exchange import SparkMessages, by_part
 from samegrain.spark.parts import store
-from samegrain.spark.post import SCHEMA, Post, run
+from samegrain.spark.post import SCHEMA, run
+from samegrain.spark.resolved import Plan
 from samegrain.tables.results import with_free_names
 
 _RANDOM = 1 << 40
@@ -98,46 +98,33 @@ def count_rows(sources: Sequence[Source]) -> list[int]:
     return sizes
 
 
-def into_parts(
-    sources: Sequence[Source], count: int, design: Design, passes: Sequence[Sequence[Part]]
-) -> SparkMessages:
-    """Only the columns that are compared or blocked by are shuffled."""
+def into_parts(sources: Sequence[Source], plan: Plan, passes: Sequence[Sequence[Part]]) -> SparkMessages:
+    """Only the columns that are compared or blocked by are shuffled. In a part's tables, the others are null."""
     used, selected = [], []
-    for side, (source, alignment) in enumerate(zip(sources, design.alignments, strict=True)):
-        read = {find_column(source.empty, name) for reading in alignment.values() for name in reading.columns}
-        used.append(sorted(read | {part[side].column for key in passes for part in key}))
-        to = sf.pmod(sf.xxhash64(source.id), count).cast("int").alias("to")
-        columns = (source.column(at).alias(f"t{side}c{at}") for at in used[side])
+    for side, source in enumerate(sources):
+        used.append(plan.columns[side] | {part[side].column for key in passes for part in key})
+        to = sf.pmod(sf.xxhash64(source.id), plan.parts).cast("int").alias("to")
+        columns = (source.column(at).alias(f"t{side}c{at}") for at in sorted(used[side]))
         selected.append(source.frame.select(to, sf.lit(side).alias("table"), source.id.alias("id"), *columns))
-    names = [[source.empty.column_names[at] for at in own] for source, own in zip(sources, used, strict=True)]
-    passes = [
-        [[Term(own.index(term.column), term.steps) for term, own in zip(part, used, strict=True)] for part in key]
-        for key in passes
-    ]
+    headers, encode = [source.empty.column_names for source in sources], plan.encode
 
     def of_part(key: tuple[Any, ...], rows: pa.Table) -> pa.Table:
         ids, tables = [], []
-        for side, places in enumerate(used):
+        for side, names in enumerate(headers):
             own = rows.filter(pc.equal(rows["table"], side))
             ids.append(own["id"].combine_chunks())
-            tables.append(own.select([f"t{side}c{at}" for at in places]).rename_columns(names[side]))
-        return run(lambda post: store(post, ids, tables, design, passes), key[0].as_py(), SCHEMA.empty_table())
+            columns = [own[f"t{side}c{at}"] if at in used[side] else pa.nulls(len(own)) for at in range(len(names))]
+            tables.append(pa.table(columns, names))
+        return run(lambda post: store(post, ids, tables, encode), key[0].as_py(), SCHEMA.empty_table())
 
-    return SparkMessages(by_part(_stacked(selected), count, of_part), count, []).kept()
+    return SparkMessages(by_part(_stacked(selected), plan.parts, of_part), plan.parts, []).kept()
 
 
-def with_clusters(sources: Sequence[Source], clusters: DataFrame) -> list[DataFrame]:
-    """Each table's rows, with `cluster_id` and `match_score`. `clusters` has the messages that name them.
-
-    Both are null for a row that was not there when the table was resolved.
-    """
-
-    def unpack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for part, kept in in_place(batches):
-            for table in Post(part, kept).objects("clusters"):
-                yield from table.to_batches()
-
-    found = clusters.mapInArrow(unpack, "table int, id string, cluster_id long, match_score double")
+def with_clusters(sources: Sequence[Source], clusters: SparkMessages) -> list[DataFrame]:
+    """Each table's rows, with the columns of `Resolved.clusters`. Those are null for a row that is new since then."""
+    found = clusters.tables(
+        "clusters", "table int, id string, row int, record int, cluster_id long, match_score double"
+    )
     # Spark takes the few rows of the messages for a small table, and would send it whole to every task.
     sides = (found.where(sf.col("table") == side).drop("table").hint("merge") for side in range(len(sources)))
     return [
@@ -166,6 +153,37 @@ def result_frame(sources: Sequence[Source], joined: Sequence[DataFrame], names: 
         selected.append(frame.select(*columns, *([sf.lit(names[side])] if names else []), *found))
     headers = with_free_names(pa.table({name: [] for name in spellings.values()}), added).column_names
     return functools.reduce(lambda first, second: first.union(second), selected).toDF(*headers, *added)
+
+
+def pairs_frame(
+    sources: Sequence[Source], joined: Sequence[DataFrame], clusters: SparkMessages, names: Sequence[str], merged: bool
+) -> DataFrame:
+    """With the columns of `tables.results.pairs.pairs_table`. With `merged`, only the pairs within a cluster."""
+    alike = len({source.frame.schema[source.id_at].dataType for source in sources}) == 1
+    rows = _stacked(
+        [
+            frame.select(
+                "record",
+                sf.struct(
+                    sf.col(f"c{source.id_at}" if alike else "id").alias("id"),
+                    sf.lit(name).alias("source"),
+                    "row",
+                    "cluster_id",
+                ).alias("end"),
+            )
+            for source, frame, name in zip(sources, joined, names or [""], strict=True)
+        ]
+    )
+    pairs = clusters.tables("pairs", "left int, right int, score double")
+    pairs = pairs.groupBy("left", "right").agg(sf.max("score").alias("score")).hint("merge")
+    pairs = pairs.join(rows.toDF("left", "l"), "left").hint("merge").join(rows.toDF("right", "r"), "right")
+    pairs = pairs.where((sf.col("left") != sf.col("right")) | (sf.col("l.row") < sf.col("r.row")))
+    pairs = pairs.where(sf.col("l.cluster_id") == sf.col("r.cluster_id")) if merged else pairs
+    pairs = pairs.select("l.id", "r.id", "score", "l.source", "r.source")
+    pairs = pairs.toDF("left_id", "right_id", "score", "left_source", "right_source")
+    # Only an identifier of the automatic mode joins two rows of one linked table.
+    within = merged and not pairs.where(sf.col("left_source") == sf.col("right_source")).isEmpty()
+    return pairs if len(sources) > 2 or within else pairs.drop("left_source", "right_source")
 
 
 def _stacked(frames: Sequence[DataFrame]) -> DataFrame:

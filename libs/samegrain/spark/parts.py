@@ -1,7 +1,7 @@
 """The tables, cut into parts of a bounded size. Rows are numbered part after part, and in a part table after table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,15 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from samegrain.errors import InvalidInput
 from samegrain.matching.auto.index import Index
 from samegrain.matching.blocking.expressions import NO_KEY, Part
 from samegrain.matching.blocking.keys import key_plan
 from samegrain.matching.blocking.search import build_postings
+from samegrain.matching.columns.names import table_phrases
 from samegrain.matching.compare.fields import sample_rows
 from samegrain.matching.compare.records import Records, encode_tables, with_starts
 from samegrain.matching.model.model import Design, Model
 from samegrain.matching.threads import stable_order
-from samegrain.spark.post import Array, Post, gather, items, starts_of
+from samegrain.spark.post import Array, Messages, Post, gather, items, starts_of
 
 MAX_ROWS = np.iinfo(np.int32).max
 PART_CHARACTERS, LEAST_ROW_CHARACTERS = 8 << 20, 64
@@ -59,8 +61,8 @@ class Held(NamedTuple):
 class Parts:
     counts: Array
     """(parts, tables): the rows of each."""
-    fields: int
-    passes: int
+    fields: int = 0
+    passes: int = 0
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -69,6 +71,11 @@ class Parts:
     def sizes(self) -> list[int]:
         """Of the tables."""
         return [int(size) for size in self.counts.sum(axis=0)]
+
+    @property
+    def largest(self) -> int:
+        """The most rows of a part."""
+        return int(self.counts.sum(axis=1).max())
 
     @cached_property
     def _starts(self) -> Array:
@@ -117,12 +124,19 @@ class Parts:
         found = [post.read_lists(f"{topic}.{size}", self._head, f"u{size}")[:2] for size in (1, 2)]
         heads, text = (np.concatenate(own) for own in zip(*found, strict=True))
         records = with_starts(text, starts_of(heads["lengths"].ravel()), heads["hashes"])
-        held, order = Held(heads["row"].copy(), records, heads["blocks"].copy()), self._rank(heads["row"])
+        held, order = Held(heads["row"].copy(), records, heads["blocks"].copy()), self.rank(heads["row"])
         return held if (np.diff(order) > 0).all() else held.take(np.unique(order, return_index=True)[1])
 
-    def places(self, held: Array, rows: Array) -> Array:
+    @staticmethod
+    def places(held: Array, rows: Array) -> Array:
         """Of rows among those of received records, or -1."""
         return np.asarray(pc.index_in(pa.array(rows, pa.int32()), pa.array(held, pa.int32())).fill_null(-1), np.int32)
+
+    @classmethod
+    def pairs_among(cls, held: Array, pairs: Array) -> Array:
+        """The places of those pairs whose rows are both held."""
+        places = cls.places(held, pairs.ravel()).astype(np.int64).reshape(-1, 2)
+        return np.asarray(places[places.min(axis=1) >= 0])
 
     def index(self, model: Model, held: Held) -> Index:
         """Of received records, to score them, cluster them or check their rules. It cannot be searched."""
@@ -135,7 +149,8 @@ class Parts:
         tables = len(self.sizes)
         return tuple(np.bincount(self.table(rows), minlength=tables).tolist()) if tables > 1 else ()
 
-    def _rank(self, rows: Array) -> Array:
+    def rank(self, rows: Array) -> Array:
+        """Numbers that put rows in order table after table."""
         return np.asarray(self.table(rows) << 32 | rows)
 
     @property
@@ -149,29 +164,39 @@ def record_topics(topic: str) -> list[str]:
     return [f"{topic}.{size}{ending}" for size in (1, 2) for ending in ("", ".values")]
 
 
-def count_parts(samples: Sequence[pa.Table], sizes: Sequence[int], design: Design) -> int:
-    """It depends on the tables alone, and so does the result."""
-    total = 0.0
-    for sample, size, alignment in zip(samples, sizes, design.alignments, strict=True):
-        records = encode_tables(design.fields, [sample], [alignment], design.raw)
-        total += size * max(len(records.text) / len(sample) + 2 * len(design.fields), LEAST_ROW_CHARACTERS)
-    return math.ceil(total / PART_CHARACTERS)
+def count_parts(sizes: Sequence[int], characters: Sequence[float]) -> int:
+    """Given the mean length of each table's records. It depends on the tables alone, and so does the result."""
+    return math.ceil(float(np.maximum(characters, LEAST_ROW_CHARACTERS) @ sizes) / PART_CHARACTERS)
 
 
 def store(
-    post: Post, ids: Sequence[pa.Array], tables: Sequence[pa.Table], design: Design, passes: Sequence[Sequence[Part]]
+    post: Post, ids: Sequence[pa.Array], tables: Sequence[pa.Table], encode: Callable[[Sequence[pa.Table]], object]
 ) -> None:
     """The first step. It has the part's rows of each table, with their ids as text, in any order."""
     orders = [pc.sort_indices(own) for own in ids]
     ids, tables = ([own.take(order) for own, order in zip(held, orders, strict=True)] for held in (ids, tables))
-    blocks = np.empty((sum(map(len, tables)), len(passes)), np.int64)
-    for at, key in enumerate(passes):
-        blocks[:, at] = np.concatenate([_block(key, side, table, design.raw) for side, table in enumerate(tables)])
-    records = encode_tables(design.fields, tables, design.alignments, design.raw)
-    post.put("records", (*_compact(records), records.hashes, blocks))
+    post.put("records", encode(tables))
     post.put("ids", ids)
     repeated = [own[1:].filter(pc.equal(own[1:], own[:-1]))[:1].to_pylist() for own in ids]
     post.put("sizes", (post.part, [*map(len, tables)], repeated))
+
+
+def stored_counts(stored: Messages, parts: int, tables: int) -> Array:
+    """As `Parts.counts`, from what `store` sent. A repeated id is refused."""
+    counts = np.zeros((parts, tables), np.int64)
+    for part, sizes, repeated in stored.only("sizes").collect().objects("sizes"):
+        counts[part] = sizes
+        for ids, where in zip(repeated, table_phrases(tables), strict=True):
+            if ids:
+                message = f"The id {ids[0]!r:.60} names several records{where}. On Spark, each needs its own."
+                raise InvalidInput(message, "AMBIGUOUS_RECORD")
+    return counts
+
+
+def encode_records(design: Design, passes: Sequence[Sequence[Part]], tables: Sequence[pa.Table]) -> object:
+    """What `Parts.stored` reads."""
+    records = encode_tables(design.fields, tables, design.alignments, design.raw)
+    return *_compact(records), records.hashes, hash_blocks(passes, tables, design.raw)
 
 
 def _compact(records: Records) -> tuple[Array, Array]:
@@ -180,9 +205,13 @@ def _compact(records: Records) -> tuple[Array, Array]:
     return text, np.diff(records.starts).astype(np.uint16).reshape(records.hashes.shape)
 
 
-def _block(key: Sequence[Part], side: int, table: pa.Table, raw: bool) -> Array:
-    values = [part[side].values(table, raw) for part in key]
-    return hash_texts(pc.binary_join_element_wise(*values, pa.scalar("\0", pa.large_string())))
+def hash_blocks(passes: Sequence[Sequence[Part]], tables: Sequence[pa.Table], raw: bool) -> Array:
+    """Shaped (rows, passes)."""
+    blocks, separator = np.empty((sum(map(len, tables)), len(passes)), np.int64), pa.scalar("\0", pa.large_string())
+    for at, key in enumerate(passes):
+        values = ([part[side].values(table, raw) for part in key] for side, table in enumerate(tables))
+        blocks[:, at] = hash_texts(pa.concat_arrays([pc.binary_join_element_wise(*own, separator) for own in values]))
+    return blocks
 
 
 def hash_texts(texts: pa.Array) -> Array:

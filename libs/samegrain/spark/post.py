@@ -46,6 +46,10 @@ class Post:
         heads = self.read(topic, head)
         return heads, self.read(f"{topic}.values", value), starts_of(heads["count"])
 
+    def read_texts(self, topic: str, head: DTypeLike) -> tuple[Array, pa.Array]:
+        heads, values, starts = self.read_lists(topic, head, np.uint8)
+        return heads, pa.LargeStringArray.from_buffers(len(heads), pa.py_buffer(starts), pa.py_buffer(values))
+
     def objects(self, topic: str) -> Iterator[Any]:
         stream = io.BytesIO(data := b"".join(self._buffers(topic)))
         while stream.tell() < len(data):
@@ -64,6 +68,13 @@ class Post:
         to, heads = to[order], np.take(heads, order)
         self._send(topic, to, heads, np.arange(len(heads) + 1))
         self._send(f"{topic}.values", to, gather(values, starts[order], heads["count"]), starts_of(heads["count"]))
+
+    def send_texts(self, topic: str, to: Array, heads: Array, texts: pa.Array, places: Array) -> None:
+        """Each head with the `large_string` at its place. This fills in their `count`."""
+        _, offsets, values = texts.buffers()
+        starts = np.frombuffer(offsets, np.int64)[texts.offset :]
+        heads["count"] = np.diff(starts)[places]
+        self.send_lists(topic, to, heads, np.frombuffer(values, np.uint8), starts[places])
 
     def keep(self, topic: str, items: Array) -> None:
         """For this part's next step."""
@@ -103,8 +114,11 @@ Step = Callable[[Post], object]
 class Messages(Protocol):
     """All that one step sent. Steps are pure, so whatever holds the messages may run them again."""
 
-    def step(self, function: Step) -> Self:
-        """Bring each part its messages, and call the function for each that has any."""
+    def step(self, function: Step, extra: int = 0) -> Self:
+        """Bring each part its messages, and call the function for each that has any.
+
+        For this step alone, there are so many `extra` parts after the last.
+        """
 
     def each(self, function: Step) -> Self:
         """Call the function for each part, on messages that it kept, where they lie."""

@@ -9,18 +9,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
 
-from samegrain.matching.auto.clusters import recluster
-from samegrain.matching.auto.pairs import scored_pairs
-from samegrain.matching.auto.summary import doubts
-from samegrain.matching.model import recipe
 from samegrain.matching.options import Options
-from samegrain.matching.pipeline import SerialRunner
-from samegrain.matching.resolution import SIDES, Resolution, Summary, row_table
+from samegrain.matching.resolution import SIDES, Resolution, Summary, pair_table, row_table
 from samegrain.report.job import FinishedJob
 from samegrain.report.page import render
-from samegrain.spark.frames import Source, drawn, result_frame
-from samegrain.spark.parts import number
-from samegrain.spark.pipeline import Resolved
+from samegrain.spark.exchange import SparkMessages
+from samegrain.spark.frames import Source, drawn, pairs_frame, result_frame, with_clusters
+from samegrain.spark.parts import Parts, number
+from samegrain.spark.resolved import Resolved
+from samegrain.tables.results.pairs import not_kept, review_table
 
 REPORTED_ROWS = 50_000
 
@@ -30,30 +27,59 @@ class Result:
     """What `samegrain.spark.resolve` returns."""
 
     _sources: Sequence[Source]
-    _joined: Sequence[DataFrame]
-    _stored: DataFrame
+    _clusters: SparkMessages
     _resolved: Resolved
     options: Options
     elapsed_s: float
 
     @cached_property
-    def frame(self) -> DataFrame:
-        """Every input row, in no order, with `cluster_id`, `match_score` and a link's `source`."""
-        names = self.options.sources or (SIDES if len(self._sources) == 2 else ())
-        return result_frame(self._sources, self._joined, names)
+    def _joined(self) -> list[DataFrame]:
+        return with_clusters(self._sources, self._clusters)
 
     @property
-    def recipe(self) -> str:
-        """TOML that replays the model, on Spark or embedded."""
-        return recipe.dumps(self._resolved.sample.model)
+    def _names(self) -> Sequence[str]:
+        return self.options.sources or (SIDES if len(self._sources) == 2 else ())
+
+    @cached_property
+    def frame(self) -> DataFrame:
+        """Every input row, in no order, with `cluster_id`, `match_score` and a link's `source`."""
+        return result_frame(self._sources, self._joined, self._names)
+
+    @cached_property
+    def pairs(self) -> DataFrame:
+        """With `keep_pairs`: `left_id`, `right_id` and `score` of each matching pair, in no order."""
+        if not self.options.keep_pairs:
+            raise not_kept("keep_pairs=True")
+        merged = len(self._sources) == 2 and not self.options.scorer  # a pair that lost to a rival is no match
+        return pairs_frame(self._sources, self._joined, self._clusters, self._names, merged)
+
+    @cached_property
+    def review(self) -> pa.Table:
+        """With `review`: the pairs that would teach most, as an Arrow table to fill in and give back as `labels`."""
+        if self._resolved.review is None:
+            raise not_kept("review=N")
+        left, right, scores = self._resolved.review
+        wanted = sf.col("row").isin(np.union1d(left, right).tolist())
+        tables = [
+            frame.where(wanted).select(*source.columns, "row").toArrow()
+            for source, frame in zip(self._sources, self._joined, strict=True)
+        ]
+        rows = np.concatenate([table["row"].to_numpy() for table in tables])
+        left, right = Parts.places(rows, left), Parts.places(rows, right)
+        found = pair_table(left, right, scores).filter((left >= 0) & (right >= 0))
+        resolution = Resolution(pa.table({}), self._resolved.summary, review=found)
+        return review_table(self._as_given(tables), resolution, self.options.id)
+
+    @property
+    def recipe(self) -> str | None:
+        """TOML that replays an automatic run, on Spark or embedded."""
+        return self._resolved.recipe
 
     @cached_property
     def summary(self) -> Summary:
         """What was counted and chosen, as plain JSON values. Whether it is unsure is judged on the model's sample."""
-        sample, summary = self._resolved.sample, self._resolved.summary.copy()
-        pairs = scored_pairs(sample, SerialRunner()).pairs
-        labels = recluster(sample, pairs, method=self.options.clustering).labels
-        summary["notes"] = [*doubts(sample.model, pairs, labels), *summary["notes"]]
+        summary = self._resolved.summary.copy()
+        summary["notes"] = [*self._resolved.doubts(), *summary["notes"]]
         return summary
 
     def report(self) -> str:
@@ -72,17 +98,20 @@ class Result:
             summary["notes"] = [f"This page shows a random sample of the clusters. {whole}", *summary["notes"]]
             summary["rows"] = [*map(len, tables)]
             summary["clusters"] = int(np.max(clusters["cluster_id"].to_numpy(), initial=0))
-        inputs = [
+        names = self.options.sources or ["a table"] * len(tables)
+        resolution = Resolution(clusters, summary, recipe=self.recipe)
+        return render(FinishedJob(names, self._as_given(tables), self.options, resolution, self.elapsed_s, []))
+
+    def _as_given(self, tables: Sequence[pa.Table]) -> list[pa.Table]:
+        """With the inputs' columns alone, under their own names."""
+        return [
             table.select(source.frame.columns).rename_columns(source.empty.column_names)
             for source, table in zip(self._sources, tables, strict=True)
         ]
-        names = self.options.sources or ["a table"] * len(inputs)
-        resolution = Resolution(clusters, summary, recipe=self.recipe)
-        return render(FinishedJob(names, inputs, self.options, resolution, self.elapsed_s, []))
 
     def unpersist(self) -> None:
         """Free the executors' disks of the clusters. Using `frame` afterwards would compute them again."""
-        self._stored.unpersist()
+        self._clusters.frame.unpersist()
 
     def __repr__(self) -> str:
         summary = self._resolved.summary

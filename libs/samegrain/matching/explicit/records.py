@@ -37,25 +37,20 @@ class DistinctRecords:
 def read_records(tables: Sequence[pa.Table], options: Options, singled_out: Array) -> DistinctRecords:
     """The rows in `singled_out` are never collapsed."""
     passes = [parse_block(expression, tables) for expression in options.block]
-    compared = _compared_columns(tables, options, passes)
-    clean = as_text if options.raw else fold
-    text = pa.concat_arrays([join([clean(table[at[side]]) for at in compared]) for side, table in enumerate(tables)])
+    compared = compared_columns(tables, options, passes)
+    text = compared_text(tables, compared, options.raw)
     values, rows = number_values(text), np.arange(len(text))
     on_right = rows >= len(tables[0])
     keys = [block_keys(parts, tables, options.raw) for parts in passes] or [np.zeros(len(text), np.int64)]
-    keys = [_shared(np.where(values == NO_KEY, NO_KEY, key), on_right if len(tables) == 2 else None) for key in keys]
+    sides = on_right if len(tables) == 2 else None
+    keys = [shared_keys(np.where(values == NO_KEY, NO_KEY, key), sides) for key in keys]
 
-    apart = np.max(keys, axis=0) == NO_KEY
+    apart = (np.max(keys, axis=0) == NO_KEY) | ~may_collapse(options, sides)
     apart[singled_out] = True
-    # Copies may share a fate only where a cluster can hold them all. Under keep-first, every left row is kept.
-    if len(tables) == 2 and (options.duplicates in ("none", "right") or options.clustering == "keep-first"):
-        apart |= ~on_right
-    if options.duplicates in ("none", "left"):
-        apart |= on_right
     of_row = number_rows([np.where(apart, 2 * len(rows) + rows, 2 * values + on_right), *keys])
     first_row = np.flatnonzero(np.diff(np.maximum.accumulate(of_row), prepend=-1))
     return DistinctRecords(
-        names=[_name(tables, positions) for positions in compared],
+        names=column_names(tables, compared),
         text=text.take(first_row),
         keys=[key[first_row] for key in keys],
         n_left=int(np.searchsorted(first_row, len(tables[0]))) if len(tables) == 2 else None,
@@ -65,9 +60,21 @@ def read_records(tables: Sequence[pa.Table], options: Options, singled_out: Arra
     )
 
 
-def _compared_columns(
-    tables: Sequence[pa.Table], options: Options, passes: Sequence[Sequence[Part]]
-) -> list[list[int]]:
+def compared_text(tables: Sequence[pa.Table], compared: Sequence[Sequence[int]], raw: bool) -> pa.Array:
+    """For each row of the tables in turn."""
+    clean = as_text if raw else fold
+    return pa.concat_arrays([join([clean(table[at[side]]) for at in compared]) for side, table in enumerate(tables)])
+
+
+def may_collapse(options: Options, on_right: Array | None) -> Array:
+    """Copies may share a fate only where a cluster can hold them all. Under keep-first, every left row is kept."""
+    if on_right is None:
+        return np.array(True)
+    left = options.duplicates not in ("none", "right") and options.clustering != "keep-first"
+    return np.where(on_right, options.duplicates not in ("none", "left"), left)
+
+
+def compared_columns(tables: Sequence[pa.Table], options: Options, passes: Sequence[Sequence[Part]]) -> list[list[int]]:
     """Each compared column's position in each table. With none named, the only one that has no other use."""
     ids = find_columns(tables, options.id) if options.id else [None] * len(tables)
     if options.on:
@@ -84,11 +91,12 @@ def _compared_columns(
     return [positions]
 
 
-def _name(tables: Sequence[pa.Table], positions: Sequence[int]) -> str:
-    return "=".join(dict.fromkeys(table.column_names[at] for table, at in zip(tables, positions, strict=True)))
+def column_names(tables: Sequence[pa.Table], compared: Sequence[Sequence[int]]) -> list[str]:
+    headers = ([table.column_names[at] for table, at in zip(tables, own, strict=True)] for own in compared)
+    return ["=".join(dict.fromkeys(own)) for own in headers]
 
 
-def _shared(keys: Array, on_right: Array | None) -> Array:
+def shared_keys(keys: Array, on_right: Array | None) -> Array:
     """The keys, without those that make no pair."""
     counts = np.bincount(keys + 1)
     lefts = 1 if on_right is None else np.bincount(keys[~on_right] + 1, minlength=len(counts))

@@ -61,24 +61,38 @@ def resolve(tables: Sequence[pa.Table], options: Options, runner: Runner) -> Res
 
     counts = histogram(matches.scores, row_pairs)
     counts[-1] += copy_pairs
-    summary = Summary(
-        mode="explicit",
-        rows=[len(table) for table in tables],
-        clusters=int(rows["cluster_id"].to_numpy().max(initial=0)),
-        compared=matches.compared,
-        matches=copy_pairs + int(row_pairs.sum()),
-        cut=options.threshold,
-        clustering=options.clustering,
-        fields=[{"name": name, "kind": options.scorer, "weight": 1 / len(records.names)} for name in records.names],
-        blocking=list(options.block) or ["all pairs"],
-        histogram=counts,
-        notes=_notes(records, options),
-    )
+    summary = summarise(options, records.names, [*map(len, tables)], matches.compared, counts, records.text.null_count)
+    summary["clusters"] = int(rows["cluster_id"].to_numpy().max(initial=0))
+    alone = int((np.max(records.keys, axis=0) == NO_KEY).sum()) - records.text.null_count
+    if alone and options.block:
+        summary["notes"].append(
+            f"{alone:,} of the rows had an empty block key or nothing else in their block to be compared with."
+        )
     return Resolution(
         rows,
         summary,
         pairs=_row_pairs(records, matches) if options.keep_pairs else None,
         review=_weakest(records, matches, options.review) if options.review else None,
+    )
+
+
+def summarise(
+    options: Options, names: Sequence[str], rows: list[int], compared: int, counts: list[int], empty: int
+) -> Summary:
+    """With each row as a cluster of its own. `counts` is the histogram, and `empty` rows had no text."""
+    assert options.scorer and options.threshold is not None
+    return Summary(
+        mode="explicit",
+        rows=rows,
+        clusters=sum(rows),
+        compared=compared,
+        matches=sum(counts),
+        cut=options.threshold,
+        clustering=options.clustering,
+        fields=[{"name": name, "kind": options.scorer, "weight": 1 / len(names)} for name in names],
+        blocking=list(options.block) or ["all pairs"],
+        histogram=counts,
+        notes=[f"{empty:,} of the rows had nothing in {' or '.join(names)}, and matched nothing."] if empty else [],
     )
 
 
@@ -121,15 +135,3 @@ def _weakest(records: DistinctRecords, matches: Matches, count: int) -> pa.Table
     rows = np.sort(records.first_row[matches.pairs], axis=1)
     order = np.lexsort((rows[:, 1], rows[:, 0], matches.scores))[:count]
     return pair_table(rows[order, 0], rows[order, 1], matches.scores[order])
-
-
-def _notes(records: DistinctRecords, options: Options) -> list[str]:
-    notes = []
-    if empty := records.text.null_count:
-        notes.append(f"{empty:,} of the rows had nothing in {' or '.join(records.names)}, and matched nothing.")
-    alone = int((np.max(records.keys, axis=0) == NO_KEY).sum()) - empty
-    if alone and options.block:
-        notes.append(
-            f"{alone:,} of the rows had an empty block key or nothing else in their block to be compared with."
-        )
-    return notes

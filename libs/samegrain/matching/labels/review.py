@@ -62,7 +62,7 @@ def with_review(
     if not options.keeps_questions:
         return resolution
 
-    pool, review, skipped = draw_pool(), None, np.concatenate([sampled, _not_sure(tables, options)])
+    pool, review, skipped = draw_pool(), None, np.concatenate([sampled, not_sure_rows(tables, options)])
     if options.review:
         chosen = questions(pool, pairs, cut_bits, answered, skipped, options.review)
         review = pair_table(chosen.left, chosen.right, probability(chosen.score))
@@ -75,7 +75,7 @@ def with_review(
     return replace(resolution, review=review, pool=pool.to_table() if options.keep_pool else None)
 
 
-def _not_sure(tables: Sequence[pa.Table], options: Options) -> NDArray[np.int64]:
+def not_sure_rows(tables: Sequence[pa.Table], options: Options) -> NDArray[np.int64]:
     """They decide nothing, so those that name a record which is gone are passed over."""
     pairs = options.not_sure
     ids = record_ids(tables, options.id) if pairs else []

@@ -40,9 +40,13 @@ def review_table(inputs: Sequence[pa.Table], resolution: Resolution, id_column: 
     return pa.table(_named(pairs, names) | weights | shown).add_column(2, "match", pa.nulls(len(pairs), pa.string()))
 
 
+def not_kept(option: str) -> InvalidInput:
+    return InvalidInput(f"This job did not keep those pairs: run it with {option}.", "NOT_KEPT")
+
+
 def _kept(pairs: pa.Table | None, option: str) -> pa.Table:
     if pairs is None:
-        raise InvalidInput(f"This job did not keep those pairs: run it with {option}.", "NOT_KEPT")
+        raise not_kept(option)
     return pairs
 
 

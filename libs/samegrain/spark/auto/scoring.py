@@ -20,7 +20,7 @@ from samegrain.matching.model.model import Model
 from samegrain.matching.model.network import FACTS
 from samegrain.matching.model.scoring import judge
 from samegrain.matching.model.weights import compare
-from samegrain.spark.candidates import CANDIDATE
+from samegrain.spark.auto.candidates import CANDIDATE
 from samegrain.spark.parts import Parts, number
 from samegrain.spark.post import Array, Post, items
 
