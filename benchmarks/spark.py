@@ -4,7 +4,6 @@ Name some of its parts to run only those: million, splink, sets, scale.
 """
 
 import json
-import subprocess
 import sys
 import threading
 import time
@@ -52,13 +51,25 @@ def scored(result: Path, source: Path) -> float:
 
 
 def job(master: str, source: str, out: str, scratch: str) -> None:
-    """In a process of its own. It prints the bytes that were shuffled."""
+    """In a process of its own."""
     import samegrain.spark
 
-    with session(Path(scratch), master, **SETTINGS) as spark:
+    events = {"enabled": "true", "dir": f"{scratch}/events", "compress": "false", "rolling.enabled": "false"}
+    settings = SETTINGS | {f"spark.eventLog.{name}": value for name, value in events.items()}
+    with session(Path(scratch), master, **settings) as spark:
         samegrain.spark.dedupe(spark.read.parquet(source), id="id").write.mode("overwrite").parquet(out)
-        executors = spark.sparkContext._jsc.sc().statusStore().executorList(False)
-        print(json.dumps(sum(executors.apply(at).totalShuffleWrite() for at in range(executors.size()))))
+
+
+def shuffled(events: Path) -> dict[str, int]:
+    """From Spark's event log: the bytes that all tasks wrote, and the most that one read."""
+    with events.open() as lines:
+        ended = (json.loads(line) for line in lines if line.startswith('{"Event":"SparkListenerTaskEnd"'))
+        tasks = [event["Task Metrics"] for event in ended if "Task Metrics" in event]
+    reads = [task["Shuffle Read Metrics"] for task in tasks]
+    return {
+        "bytes": sum(task["Shuffle Write Metrics"]["Shuffle Bytes Written"] for task in tasks),
+        "task_mb": max(read["Local Bytes Read"] + read["Remote Bytes Read"] for read in reads) / 2**20,
+    }
 
 
 def resident_mb(process: psutil.Process) -> float:
@@ -72,10 +83,8 @@ def on_spark(cluster, source: Path, scratch: Path, kill_after_s: float | None = 
     master, worker = cluster
     command = [sys.executable, "-m", "benchmarks.spark", "job", master, source, scratch / "out", scratch]
     began_s, found = time.perf_counter(), {"driver_mb": 0, "executor_mb": 0, "killed": 0}
-    driver, done = (
-        psutil.Popen(command, stdout=subprocess.PIPE, stderr=(scratch / "job.log").open("w")),
-        threading.Event(),
-    )
+    (scratch / "events").mkdir(exist_ok=True)
+    driver, done = psutil.Popen(command, stderr=(scratch / "job.log").open("w")), threading.Event()
 
     def watch() -> None:
         while not done.wait(1):
@@ -90,13 +99,13 @@ def on_spark(cluster, source: Path, scratch: Path, kill_after_s: float | None = 
                 found["killed"] = 1
 
     threading.Thread(target=watch, daemon=True).start()
-    printed = driver.communicate()[0]
+    driver.wait()
     done.set()
     if driver.returncode:
         sys.exit((scratch / "job.log").read_text()[-5000:])
     if (lost := (scratch / "job.log").read_text().count("Lost executor")) != found["killed"]:
         sys.exit(f"{lost} executors were lost:\n{(scratch / 'job.log').read_text()[-5000:]}")
-    found |= {"seconds": time.perf_counter() - began_s, "bytes": json.loads(printed.splitlines()[-1])}
+    found |= {"seconds": time.perf_counter() - began_s} | shuffled(max((scratch / "events").glob("app-*")))
     return found | {"f1": scored(scratch / "out", source)}
 
 
@@ -145,6 +154,7 @@ def scale(table: Table, scratch: Path, cluster) -> None:
     for name in ("seconds", "bytes"):
         growth = large[name] / small[name]
         table.row(f"{name} for ten times the rows", f"{growth:.1f}x", "", "at most 15x", growth <= 15)
+    table.row("the most that a task read", f"{small['task_mb']:.0f} and {large['task_mb']:.0f} MB")
     for name in ("driver", "executor"):
         peaks = small[f"{name}_mb"], large[f"{name}_mb"]
         table.row(
