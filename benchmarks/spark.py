@@ -28,6 +28,7 @@ SETTINGS = {
     "spark.executor.memory": HEAP,
     "spark.driver.memory": HEAP,
     "spark.io.compression.codec": "zstd",
+    "spark.executorEnv.MALLOC_ARENA_MAX": 2,  # or each of glibc's arenas keeps the buffers of a shuffle's compressors
 }
 MOST_MB = 2500
 """For the driver and each executor, with their Python processes. One that passes it is killed, as YARN would."""
@@ -88,7 +89,7 @@ def on_spark(cluster, source: Path, scratch: Path, kill_after_s: float | None = 
 
     def watch() -> None:
         while not done.wait(1):
-            executors = psutil.Process(worker.pid).children()
+            executors = [own for own in psutil.Process(worker.pid).children() if resident_mb(own)]
             found["driver_mb"] = max(found["driver_mb"], resident_mb(driver))
             found["executor_mb"] = max([found["executor_mb"], *map(resident_mb, executors)])
             for process in (driver, *executors):
@@ -113,13 +114,17 @@ def described(found: dict[str, float]) -> str:
     return f"{duration(found['seconds'])}, {found['bytes'] / 1e9:.1f} GB shuffled, F1 {found['f1']:.3f}"
 
 
+def beside_embedded(table: Table, what: str, ours: dict[str, float], source: Path, scratch: Path) -> None:
+    cost = run(SAMEGRAIN, "dedupe", source, "--id", "id", "-o", scratch / "embedded.parquet")
+    embedded = scored(scratch / "embedded.parquet", source)
+    peer = f"embedded {duration(cost.seconds)}, {cost.peak_mb:,.0f} MB, F1 {embedded:.3f}"
+    table.row(what, described(ours), peer, "F1 within 0.01", ours["f1"] >= embedded - 0.01)
+
+
 def million(table: Table, scratch: Path, cluster, with_splink: bool) -> None:
     source = people(MILLION)
     ours = on_spark(cluster, source, scratch)
-    cost = run(SAMEGRAIN, "dedupe", source, "--id", "id", "-o", scratch / "embedded.parquet")
-    embedded = scored(scratch / "embedded.parquet", source)
-    peer = f"embedded {duration(cost.seconds)}, F1 {embedded:.3f}"
-    table.row(f"{MILLION:,} people", described(ours), peer, "F1 within 0.01", ours["f1"] >= embedded - 0.01)
+    beside_embedded(table, f"{MILLION:,} people", ours, source, scratch)
     if with_splink:
         cost = run(PEER_PYTHON, "-m", "benchmarks.splink_on_spark", cluster[0], source, scratch / "peer", scratch)
         table.versus(f"{MILLION:,} people, on the same Spark", ours["seconds"], "Splink", cost.seconds, 2)
@@ -148,9 +153,8 @@ def sets(table: Table, scratch: Path, cluster) -> None:
 
 def scale(table: Table, scratch: Path, cluster) -> None:
     small = on_spark(cluster, people(2 * MILLION), scratch)
-    table.row(f"{2 * MILLION:,} people", described(small))
     large = on_spark(cluster, people(20 * MILLION), scratch, kill_after_s=small["seconds"] * (0.5 if SMALL else 1.2))
-    table.row(f"{20 * MILLION:,} people, one executor killed", described(large), "", "it ends", bool(large["killed"]))
+    assert large["killed"]
     for name in ("seconds", "bytes"):
         growth = large[name] / small[name]
         table.row(f"{name} for ten times the rows", f"{growth:.1f}x", "", "at most 15x", growth <= 15)
@@ -164,6 +168,8 @@ def scale(table: Table, scratch: Path, cluster) -> None:
             f"{MOST_MB:,} MB",
             peaks[1] <= MOST_MB,
         )
+    beside_embedded(table, f"{2 * MILLION:,} people", small, people(2 * MILLION), scratch)
+    beside_embedded(table, f"{20 * MILLION:,} people, one executor killed", large, people(20 * MILLION), scratch)
 
 
 def main() -> None:
