@@ -3,11 +3,11 @@
 import atexit
 import contextlib
 import functools
-import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
+from samegrain.cores import usable_cores
 from samegrain.jit.cache import DiskCache, listeners, writable_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,7 +68,7 @@ def compiling_ahead(module: str) -> Iterator[None]:
 def _start(module: str) -> None:
     from subprocess import DEVNULL, Popen
 
-    if (os.cpu_count() or 1) > 1 and writable_folder():
+    if usable_cores() > 1 and writable_folder():
         with contextlib.suppress(OSError):
             process = Popen([sys.executable, "-P", "-m", module], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
             atexit.register(process.wait)

@@ -1,4 +1,4 @@
-"""Numba's compiler, without the work that our kernels have no use for. It takes a third less time."""
+"""Numba's compiler, without the work that our kernels have no use for."""
 
 from collections.abc import Callable
 from types import SimpleNamespace

@@ -1,6 +1,5 @@
 """`samegrain up`: a cluster of processes on loopback."""
 
-import os
 import select
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from typing import Annotated
 import typer
 
 from samegrain.cli.admin.serve import Config
+from samegrain.cores import usable_cores
 from samegrain.errors import Unavailable
 from samegrain.local.process import Stop, read_config
 from samegrain.rpc.server.settings import ServerSettings, gather
@@ -27,7 +27,7 @@ def up(
     config: Config = None,
 ) -> None:
     """Run every service as its own process, print the address to give as --server, and stop on Ctrl-C."""
-    cores = os.cpu_count() or 1
+    cores = usable_cores()
     workers = workers or cores
     on_etcd = bool(
         gather(ServerSettings, {"listen": "127.0.0.1:0"}, read_config(config, "idgen") if config else {}).etcd

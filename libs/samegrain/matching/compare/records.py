@@ -66,8 +66,8 @@ class Records(NamedTuple):
         return with_starts(text, starts, self.hashes[rows])
 
 
-def no_records(fields: int = 0) -> Records:
-    return concatenate([], fields)
+def no_records() -> Records:
+    return concatenate([], 0)
 
 
 def encode(fields: Sequence[Field], table: pa.Table, alignment: Alignment, raw: bool) -> Records:

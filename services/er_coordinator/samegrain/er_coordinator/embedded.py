@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import suppress
 
+from samegrain.cores import usable_cores
 from samegrain.er_coordinator.coordinator import Coordinator
 from samegrain.er_coordinator.jobs.handler import JobHandler
 from samegrain.er_coordinator.jobs.memory import MemoryBudget
@@ -15,7 +16,6 @@ from samegrain.er_coordinator.jobs.store.records import JobStore
 from samegrain.er_coordinator.workers.dispatcher import Dispatcher
 from samegrain.er_coordinator.workers.threads import ThreadWorker
 from samegrain.errors import LimitExceeded, SamegrainError
-from samegrain.jobs.cores import usable_cores
 from samegrain.rpc.service import Host
 
 MAX_THREADS = 256

@@ -4,10 +4,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
+from samegrain.cores import usable_cores
 from samegrain.er_worker.session import WorkerSession
 from samegrain.er_worker.settings import Settings
 from samegrain.errors import Cancelled, InvalidInput, SamegrainError
-from samegrain.jobs.cores import usable_cores
 from samegrain.jobs.warm_up import load_kernels
 from samegrain.logs import log
 from samegrain.proto.v1.workers_pb2 import FindLeaderRequest, WorkerRegistration

@@ -5,9 +5,9 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
+from samegrain.cores import usable_cores
 from samegrain.errors import Cancelled
 from samegrain.jobs.bundles import size_of
-from samegrain.jobs.cores import usable_cores
 from samegrain.matching.pipeline import run_stage
 from samegrain.matching.work import Arrays, Runner, Stage
 from samegrain.rpc.service import Call

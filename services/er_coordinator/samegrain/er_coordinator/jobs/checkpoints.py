@@ -69,16 +69,15 @@ class StoredCheckpoints(Checkpoints):
 
     def begin(self, stage: Stage) -> SavedStage:
         packed = dict(zip(stage.inputs, in_threads(self._pack, [*stage.inputs.values()]), strict=True))
-        self._previous = [(stage.inputs[name], own) for name, own in packed.items()]
+        frozen = (name for name, own in stage.inputs.items() if not any(part.flags.writeable for part in own.values()))
+        self._previous = [(stage.inputs[name], packed[name]) for name in frozen]
         saved_as = fingerprint(stage, packed)
         return SavedStage(saved_as, packed, self._restore(saved_as))
 
     def _pack(self, bundle: Arrays) -> PackedBundle:
         """Hashing is slow, and stages share their largest arrays."""
         for earlier, packed in self._previous:
-            if earlier.keys() == bundle.keys() and all(
-                array is earlier[name] and not array.flags.writeable for name, array in bundle.items()
-            ):
+            if earlier.keys() == bundle.keys() and all(array is earlier[name] for name, array in bundle.items()):
                 return packed
         return PackedBundle(content_hash(parts := pack(bundle)), parts)
 
