@@ -1,6 +1,6 @@
 """`samegrain.spark` on a standalone cluster of two executors, each with one core: beside the embedded run and Splink.
 
-Name some of its parts to run only those: million, splink, sets, scale.
+Name some of its parts to run only those: million, splink, scorer, sets, scale.
 """
 
 import json
@@ -51,14 +51,15 @@ def scored(result: Path, source: Path) -> float:
     return compare(both["cluster_id"].to_numpy(), both["entity"].to_numpy(), None).pairwise.f1
 
 
-def job(master: str, source: str, out: str, scratch: str) -> None:
+def job(master: str, source: str, out: str, scratch: str, options: str) -> None:
     """In a process of its own."""
     import samegrain.spark
 
     events = {"enabled": "true", "dir": f"{scratch}/events", "compress": "false", "rolling.enabled": "false"}
     settings = SETTINGS | {f"spark.eventLog.{name}": value for name, value in events.items()}
     with session(Path(scratch), master, **settings) as spark:
-        samegrain.spark.dedupe(spark.read.parquet(source), id="id").write.mode("overwrite").parquet(out)
+        resolved = samegrain.spark.dedupe(spark.read.parquet(source), id="id", **json.loads(options))
+        resolved.write.mode("overwrite").parquet(out)
 
 
 def shuffled(events: Path) -> dict[str, int]:
@@ -79,10 +80,11 @@ def resident_mb(process: psutil.Process) -> float:
     return 0
 
 
-def on_spark(cluster, source: Path, scratch: Path, kill_after_s: float | None = None) -> dict[str, float]:
+def on_spark(cluster, source: Path, scratch: Path, kill_after_s: float | None = None, **options) -> dict[str, float]:
     """The whole driver process. The executors are children of the worker that this benchmark started."""
     master, worker = cluster
     command = [sys.executable, "-m", "benchmarks.spark", "job", master, source, scratch / "out", scratch]
+    command.append(json.dumps(options))
     began_s, found = time.perf_counter(), {"driver_mb": 0, "executor_mb": 0, "killed": 0}
     (scratch / "events").mkdir(exist_ok=True)
     driver, done = psutil.Popen(command, stderr=(scratch / "job.log").open("w")), threading.Event()
@@ -132,6 +134,23 @@ def million(table: Table, scratch: Path, cluster, with_splink: bool) -> None:
         table.row("their F1", f"{ours['f1']:.3f}", f"Splink {peer_f1:.3f}", "no lower", ours["f1"] >= peer_f1)
 
 
+def scorer(table: Table, scratch: Path, cluster) -> None:
+    """Components do not depend on the order of the rows, so they must be the embedded run's."""
+    options = {"scorer": "jaro_winkler", "threshold": 0.92, "clustering": "components"}
+    options |= {"on": ["first_name", "surname"], "block": ["postcode", "dob"]}
+    lists = {name: value if isinstance(value, list) else [value] for name, value in options.items()}
+    flags = [f"--{name}={value}" for name, values in lists.items() for value in values]
+    for rows in (MILLION, 10 * MILLION):
+        ours = on_spark(cluster, source := people(rows), scratch, **options)
+        cost = run(SAMEGRAIN, "dedupe", source, "--id", "id", *flags, "-o", scratch / "embedded.parquet")
+        both = pl.scan_parquet(scratch / "out/*.parquet").join(pl.scan_parquet(scratch / "embedded.parquet"), "id")
+        clusters = "cluster_id", "cluster_id_right"
+        counts = both.select(pl.col(*clusters).n_unique(), both=pl.struct(*clusters).n_unique()).collect().row(0)
+        peer = f"embedded {duration(cost.seconds)}, {cost.peak_mb:,.0f} MB"
+        what = f"{duration(ours['seconds'])}, {ours['bytes'] / 1e9:.1f} GB shuffled, {ours['executor_mb']:,.0f} MB"
+        table.row(f"{rows:,} people by a scorer, in two passes", what, peer, "the same clusters", len({*counts}) == 1)
+
+
 def sets(table: Table, scratch: Path, cluster) -> None:
     import samegrain.spark
 
@@ -173,12 +192,14 @@ def scale(table: Table, scratch: Path, cluster) -> None:
 
 
 def main() -> None:
-    wanted = {*sys.argv[1:]} - {"--small"} or {"million", "splink", "sets", "scale"}
+    wanted = {*sys.argv[1:]} - {"--small"} or {"million", "splink", "scorer", "sets", "scale"}
     with benchmark("Spark") as (table, scratch), ExitStack() as stack:
         run(sys.executable, "-m", "samegrain.matching.pipeline")  # compiles the kernels
         cluster = standalone(scratch, stack)
         if wanted & {"million", "splink"}:
             million(table, scratch, cluster, "splink" in wanted)
+        if "scorer" in wanted:
+            scorer(table, scratch, cluster)
         if "sets" in wanted:
             sets(table, scratch, cluster)
         if "scale" in wanted:
