@@ -9,6 +9,7 @@ import pytest
 from samegrain.errors import LimitExceeded
 from samegrain.matching.explicit import search
 from samegrain.spark.explicit import tiles
+from samegrain.spark.explicit.pipeline import IN_PIECES
 from samegrain.spark.parts import hash_texts
 from tests.auto.samples import run
 from tests.spark.local import resolve
@@ -73,6 +74,26 @@ def test_it_gives_the_embedded_result(seed):
     assert resolved.review[2] == pytest.approx(expected.review["score"].to_numpy(), abs=1e-6)
     for name in expected.summary.keys() - {"compared", "notes"}:
         assert resolved.summary[name] == expected.summary[name]
+    assert IN_PIECES not in resolved.summary["notes"]
+
+
+@pytest.mark.parametrize("tables", [1, 2])
+def test_a_loose_component_that_no_task_holds_is_not_chained_into_one_cluster(tables):
+    rng = random.Random(0)
+    words = sorted({"".join(rng.choices("abcde", k=6)) for _ in range(4000)})
+    table = pa.table({"id": [*map(str, range(len(words)))], "name": words})
+    inputs = [table.take(np.arange(at, len(table), tables)) for at in range(tables)]
+    never = [(str(row), str(row + 1)) for row in range(0, 2000, 2)]
+
+    def sizes_and_notes(**options):
+        rows, resolved = resolve(inputs, 5, scorer="levenshtein", threshold=0.8, **options)
+        found = dict(zip(rows["id"].to_pylist(), rows["cluster_id"].to_pylist(), strict=True))
+        assert all(found[left] != found[right] for left, right in options.get("never_match", ()))
+        return np.bincount(rows["cluster_id"]).max() / len(words), resolved.summary["notes"]
+
+    assert sizes_and_notes(clustering="components") == (pytest.approx(1, abs=0.1), [])
+    for options in ({}, {"never_match": never}):
+        assert sizes_and_notes(**options) == (pytest.approx(0, abs=0.05), [IN_PIECES])
 
 
 def distinct_names(count):

@@ -32,6 +32,8 @@ MEMBER = np.dtype([("row", "i4"), ("label", "i4"), ("origin", "i4"), ("alone", "
 RESULT = np.dtype([("row", "i4"), ("label", "i4"), ("score", "f4")])
 MANY = 64
 """A node with more edges in one part, or a label with more nodes there, may have too many in all."""
+STARS = "stars"
+"""A method for the later levels: the nodes with the most edges take their neighbours, and nothing beyond those."""
 NODES = "nodes", *record_topics("agreed")
 """Past the first level, the steps pass these on. To read the last level's twice would double Spark's plan each time."""
 
@@ -59,6 +61,10 @@ class Level:
         Its values that must agree travel beside it, as a record under the topic `agreed`.
         """
         return np.dtype([("row", "i4"), ("origin", "i4"), ("holds", "i4", (len(self.distinct_tables),))])
+
+    @property
+    def next_method(self) -> str:
+        return self.method
 
     def _matches(self, scores: Array) -> Array:
         return np.asarray(scores >= self.cut)
@@ -185,7 +191,7 @@ class Level:
         post.keep("members", items(MEMBER, rows, names[labels], nodes["origin"], sizes[labels] == 1, best, cut)[own])
         outranked = (pairs.score == CERTAIN_BITS) & (labels[pairs.left] != labels[pairs.right])
         matches = self._matches(pairs.score).sum() if self.first else 0
-        post.put("tally", Counter(matches=int(matches), outranked=int(outranked.sum())))
+        post.put("tally", Counter(matches=int(matches), outranked=int(outranked.sum()), guests=int((~own).sum())))
 
         guests = np.flatnonzero(~own & (sizes[labels] > 0))
         post.send("links", placed["part"][guests], items(EDGE, names[labels[guests]], rows[guests], cut[guests]))
@@ -213,8 +219,14 @@ class Level:
             "components" if self.method == "cohesive" else self.method,
             self.parts.pairs_among(rows, self.never),
         )
-        matches = pairs.take(self._matches(pairs.score))
-        return cluster(method, len(rows), *matches, cut=0, never=never, exclusive=np.column_stack(exclusive))[0]
+        matches, rules = pairs.take(self._matches(pairs.score)), np.column_stack(exclusive)
+        if method != STARS:
+            return cluster(method, len(rows), *matches, cut=0, never=never, exclusive=rules)[0]
+        order = np.argsort(-np.bincount(np.append(matches.left, matches.right), minlength=len(rows)), kind="stable")
+        at = np.argsort(order)
+        edges = at[matches.left], at[matches.right], matches.score
+        labels = cluster("keep-first", len(rows), *edges, cut=0, never=at[never], exclusive=rules[order])[0]
+        return np.asarray(labels[at])
 
     @property
     def _checks_links(self) -> bool:
@@ -283,7 +295,7 @@ def find_clusters(level: Level, offered: Messages, records: Messages | None = No
     """From the output of `offer_labels`: a RESULT at its home for each row that is not alone.
 
     The first level's `_send_nodes` also gets the `records`.
-    It counts the `matches`, and the pairs with one identifier in which another rule `outranked` it.
+    It counts the `matches`, the `guests`, and the pairs with one identifier in which another rule `outranked` it.
     """
     done: list[tuple[Level, Messages]] = []
     tally = Counter[str]()
@@ -298,7 +310,8 @@ def find_clusters(level: Level, offered: Messages, records: Messages | None = No
         tally = sum(found.objects("tally"), tally)
         renamed = found.read("renamed", LABEL)
         never = renamed["label"][level.parts.pairs_among(renamed["row"], level.never)]
-        level = Level(level.parts, level.method, level.cut, never, level.distinct_tables, level.agreeing, first=False)
+        rules = never, level.distinct_tables, level.agreeing
+        level = Level(level.parts, level.next_method, level.cut, *rules, first=False)
         offered = linked.only("edges", "labels", *NODES)
         if edges + clusters <= level.parts.largest or not edges:
             break

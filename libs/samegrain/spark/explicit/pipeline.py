@@ -16,7 +16,7 @@ from samegrain.matching.explicit.records import column_names, compared_columns, 
 from samegrain.matching.explicit.resolve import TOLERANCE, summarise
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import HISTOGRAM_BINS
-from samegrain.spark.clustering import EDGE, Level, distinct_sides, find_clusters, with_components
+from samegrain.spark.clustering import EDGE, STARS, Level, distinct_sides, find_clusters, with_components
 from samegrain.spark.explicit.copies import COPIES, Copies, encode_texts
 from samegrain.spark.explicit.tiles import SIZE, Tiles, keep_large, send_sizes
 from samegrain.spark.listed import find_listed
@@ -26,6 +26,10 @@ from samegrain.spark.resolved import Plan, Resolved, name_rows
 
 SCORE_DIGITS = 7
 """Scores travel as 32-bit numbers."""
+IN_PIECES = (
+    "Matches join more rows than one task holds, so those rows were clustered in pieces, which is approximate. "
+    "A higher threshold or a finer block key would avoid that."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,11 @@ class ScorerLevel(Level):
 
     threshold: float = field(kw_only=True)
     duplicates: str | None = field(kw_only=True)
+
+    @property
+    def next_method(self) -> str:
+        """To follow every link between pieces would make one cluster of a loose component."""
+        return STARS if self.method == "cohesive" and not self.distinct_tables else self.method
 
     def _send_nodes(self, post: Post, to: Array, rows: Array) -> None:
         several = post.read("copies", COPIES)
@@ -102,7 +111,7 @@ def _resolve(
     offered = compared.only("scored") + collapsed.only("near copies", "far copies", "copies") + stored.only("sizes")
     offered = offered.step(partial(_offer, level, copies, listed.groups, options.keep_pairs, options.review)).kept()
     edges = with_components(level, offered.only("edges", "labels"))
-    results = find_clusters(level, edges, offered.only("copies"))[0]
+    results, tally = find_clusters(level, edges, offered.only("copies"))
     results = (results + offered.only("asked", "copies")).step(copies.send_results)
     clusters, count = name_rows(parts, results + offered.only("record", "matches"), stored, _shown)
 
@@ -115,6 +124,8 @@ def _resolve(
     summary = summarise(options, names, parts.sizes, pairs, histogram.tolist(), blank)
     summary["clusters"] = count
     summary["notes"] += [f"{keyless:,} of the rows had an empty block key."] if keyless else []
+    exact = options.clustering == "components" and not (distinct or len(listed.never))
+    summary["notes"] += [IN_PIECES] if tally["guests"] and not exact else []
     weakest = _weakest(found.read("weakest", EDGE), options.review)
     review = (weakest["left"], weakest["right"], _shown(weakest["score"])) if options.review else None
     return Resolved(clusters, summary, None, list, review)
