@@ -137,6 +137,11 @@ def test_a_table_without_duplicates_has_one_row_in_a_cluster(tables, options):
     assert len({*found[0]} & {*found[1]}) > 20
 
 
+def test_a_pair_that_lost_to_a_rival_is_not_counted_as_a_match():
+    rows, resolved = resolve(cut_up(named(people(60, copies=(3, 4))[0]), 2), 3, duplicates="none")
+    assert resolved.summary["matches"] == len(rows) - resolved.summary["clusters"] > 0
+
+
 def test_an_identifier_that_unlike_records_share_is_not_obeyed():
     records, entities = people(1500)
     cards = pa.array(["4417 1234" if row % 2 else "" for row in range(len(records))])

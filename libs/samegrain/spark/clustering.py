@@ -190,7 +190,8 @@ class Level:
         )
         post.keep("members", items(MEMBER, rows, names[labels], nodes["origin"], sizes[labels] == 1, best, cut)[own])
         outranked = (pairs.score == CERTAIN_BITS) & (labels[pairs.left] != labels[pairs.right])
-        matches = self._matches(pairs.score).sum() if self.first else 0
+        listed = inside if len(parts.sizes) == 2 else pairs  # in a link, a pair that lost to a rival is no match
+        matches = self._matches(listed.score).sum() if self.first else 0
         post.put("tally", Counter(matches=int(matches), outranked=int(outranked.sum()), guests=int((~own).sum())))
 
         guests = np.flatnonzero(~own & (sizes[labels] > 0))
