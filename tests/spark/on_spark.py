@@ -84,6 +84,8 @@ def test_a_scorer_gives_the_embedded_clusters_and_pairs(spark, tables):
     result, expected = samegrain.spark.resolve(*map(spark.createDataFrame, inputs), **options), run(*inputs, **options)
     assert f1(result.frame.orderBy(ID).toArrow()["cluster_id"], expected.rows["cluster_id"].to_numpy()) == 1
     assert result.pairs.columns == ["left_id", "right_id", "score"]
+    assert len(result.pairs._jdf.queryExecution().executedPlan().toString()) < 2_000_000
+    assert spark.conf.get(exchange.ADAPTIVE) == "true"
     pairs = sorted(tuple(sorted(own[:2]) if tables == 1 else own[:2]) for own in result.pairs.collect())
     assert pairs == [*zip(*expected.pairs.select([0, 1]).to_pydict().values(), strict=True)]
     assert result.review["score"].to_pylist() == pytest.approx(expected.review["score"].to_pylist())

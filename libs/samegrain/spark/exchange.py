@@ -1,19 +1,23 @@
 """Messages as a Spark DataFrame. Only the DataFrame API is used, so that it also works through Spark Connect."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import pyarrow as pa
 from pyspark import StorageLevel
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from samegrain.spark.post import SCHEMA, Post, Step, run
 
 COLUMNS = "to int, origin long, topic string, data binary"
+ADAPTIVE = "spark.sql.adaptive.enabled"
+_SETTING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class SparkMessages:
 
     def kept(self, last: bool = False) -> Self:
         """Unlike a local checkpoint, this survives the loss of an executor."""
-        frame = self.frame.persist(StorageLevel.DISK_ONLY)
+        # The first one holds the user's own query, which is planned as they chose.
+        with _not_adaptive(self.frame.sparkSession) if self.temporary else nullcontext():
+            frame = self.frame.persist(StorageLevel.DISK_ONLY)
         self.temporary.extend([] if last else [frame])
         return replace(self, frame=frame)
 
@@ -64,6 +70,19 @@ class SparkMessages:
                     yield from table.to_batches()
 
         return self.only(topic).frame.mapInArrow(unpack, columns)
+
+
+@contextmanager
+def _not_adaptive(session: SparkSession) -> Iterator[None]:
+    """Spark describes an adaptive plan twice, as planned and as run, so the text would double with each persisted frame
+    that it rests on, until it filled the driver's heap. A step has fixed partitions, and nothing to adapt."""
+    with _SETTING:
+        before = session.conf.get(ADAPTIVE) or "true"
+        session.conf.set(ADAPTIVE, "false")
+        try:
+            yield
+        finally:
+            session.conf.set(ADAPTIVE, before)
 
 
 def in_place(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
