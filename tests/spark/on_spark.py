@@ -131,7 +131,10 @@ def test_a_repeated_id_of_bytes_is_named(spark):
 def link_in_halves(spark: SparkSession):
     left = spark.createDataFrame(RECORDS[:500])
     right = spark.createDataFrame(RECORDS[500:].rename_columns({"family": "surname"})).withColumn("rank", sf.lit(1))
-    found = samegrain.spark.link(left, right, id="the.id").orderBy(ID).toArrow()
+    linked = samegrain.spark.link(left, right, id="the.id")
+    assert linked._plan.to_proto(spark.client).ByteSize() < 1_000_000
+    assert len(spark.catalog.listTables()) == 1
+    found = linked.orderBy(ID).toArrow()
     assert found.column_names == [*RECORDS.column_names, "surname", "rank", "source", "cluster_id", "match_score"]
     assert found["source"].to_pylist() == ["left"] * 500 + ["right"] * (len(RECORDS) - 500)
     assert f1(found["cluster_id"], ENTITIES, 500) > 0.95

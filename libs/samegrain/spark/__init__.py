@@ -70,8 +70,8 @@ def resolve(*frames: DataFrame, options: Options | None = None, **keywords: Unpa
     try:
         resolved = plan.resolve(stored, stored_counts(stored, plan.parts, len(sources)))
     finally:
-        for frame in reversed(stored.temporary):
-            frame.unpersist()
+        for drop in reversed(stored.temporary):
+            drop()
     assert isinstance(resolved.clusters, SparkMessages)
     return Result(sources, resolved.clusters, resolved, options, time.monotonic() - began_s)
 

@@ -2,9 +2,11 @@
 
 import itertools
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import pyarrow as pa
@@ -24,8 +26,8 @@ _SETTING = threading.Lock()
 class SparkMessages:
     frame: DataFrame
     parts: int
-    temporary: list[DataFrame]
-    """The persisted frames that the result will not need. All messages of a resolution share this list."""
+    temporary: list[Callable[[], object]]
+    """Each drops a persisted frame that the result will not need. All messages of a resolution share this list."""
 
     def step(self, function: Step, extra: int = 0) -> Self:
         def of_part(key: tuple[Any, ...], received: pa.Table) -> pa.Table:
@@ -52,10 +54,16 @@ class SparkMessages:
 
     def kept(self, last: bool = False) -> Self:
         """Unlike a local checkpoint, this survives the loss of an executor."""
+        session = self.frame.sparkSession
         # The first one holds the user's own query, which is planned as they chose.
-        with _not_adaptive(self.frame.sparkSession) if self.temporary else nullcontext():
+        with _not_adaptive(session) if self.temporary else nullcontext():
             frame = self.frame.persist(StorageLevel.DISK_ONLY)
-        self.temporary.extend([] if last else [frame])
+        drop: Callable[[], object] = frame.unpersist
+        if type(frame).__module__.startswith("pyspark.sql.connect"):
+            # Without a name, each use would send the server another copy of every step so far, models included.
+            frame.createTempView(name := f"samegrain_{uuid.uuid4().hex}")
+            frame, drop = session.table(name), partial(session.catalog.dropTempView, name)
+        self.temporary.extend([] if last else [drop])
         return replace(self, frame=frame)
 
     def collect(self) -> Post:
