@@ -131,7 +131,8 @@ def test_a_repeated_id_of_bytes_is_named(spark):
 def link_in_halves(spark: SparkSession):
     left = spark.createDataFrame(RECORDS[:500])
     right = spark.createDataFrame(RECORDS[500:].rename_columns({"family": "surname"})).withColumn("rank", sf.lit(1))
-    linked = samegrain.spark.link(left, right, id="the.id")
+    never = spark.createDataFrame([(0, 500)], "left_id int, right_id int")
+    linked = samegrain.spark.link(left, right, id="the.id", never_match=never)
     assert linked._plan.to_proto(spark.client).ByteSize() < 1_000_000
     assert len(spark.catalog.listTables()) == 1
     found = linked.orderBy(ID).toArrow()

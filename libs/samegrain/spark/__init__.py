@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Unpack
+from typing import Any, Unpack, cast
 
 if not find_spec("pyspark"):
     raise ModuleNotFoundError('samegrain.spark needs PySpark: pip install ".[spark]"', name="pyspark")
@@ -76,8 +76,15 @@ def resolve(*frames: DataFrame, options: Options | None = None, **keywords: Unpa
     return Result(sources, resolved.clusters, resolved, options, time.monotonic() - began_s)
 
 
+def _collected(given: Any) -> Any:
+    """With Arrow tables in place of DataFrames of pairs. One of Spark Connect claims every attribute, as a column."""
+    if isinstance(given, list | tuple) and any(isinstance(own, DataFrame) for own in given):
+        return [*map(_collected, given)]
+    return given.toArrow() if isinstance(given, DataFrame) else given
+
+
 def _checked(count: int, options: Options | None, keywords: JobKeywords) -> Options:
-    options = job_options(options, keywords)
+    options = job_options(options, cast(JobKeywords, {name: _collected(own) for name, own in keywords.items()}))
     unfit = [name for name in keywords if name not in vars(options) and name != "names"]
     if unfit := unfit + [name for name in _NOT_ON_SPARK if name in given_fields(options)]:
         raise InvalidInput(f"samegrain.spark takes no {unfit[0]}: see docs/spark.md.", "INVALID_OPTIONS")
