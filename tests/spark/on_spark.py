@@ -84,6 +84,8 @@ def test_a_scorer_gives_the_embedded_clusters_and_pairs(spark, tables):
     result, expected = samegrain.spark.resolve(*map(spark.createDataFrame, inputs), **options), run(*inputs, **options)
     assert f1(result.frame.orderBy(ID).toArrow()["cluster_id"], expected.rows["cluster_id"].to_numpy()) == 1
     assert result.pairs.columns == ["left_id", "right_id", "score"]
+    assert len(result.pairs._jdf.queryExecution().executedPlan().toString()) < 2_000_000
+    assert spark.conf.get(exchange.ADAPTIVE) == "true"
     pairs = sorted(tuple(sorted(own[:2]) if tables == 1 else own[:2]) for own in result.pairs.collect())
     assert pairs == [*zip(*expected.pairs.select([0, 1]).to_pydict().values(), strict=True)]
     assert result.review["score"].to_pylist() == pytest.approx(expected.review["score"].to_pylist())
@@ -129,7 +131,11 @@ def test_a_repeated_id_of_bytes_is_named(spark):
 def link_in_halves(spark: SparkSession):
     left = spark.createDataFrame(RECORDS[:500])
     right = spark.createDataFrame(RECORDS[500:].rename_columns({"family": "surname"})).withColumn("rank", sf.lit(1))
-    found = samegrain.spark.link(left, right, id="the.id").orderBy(ID).toArrow()
+    never = spark.createDataFrame([(0, 500)], "left_id int, right_id int")
+    linked = samegrain.spark.link(left, right, id="the.id", never_match=never)
+    assert linked._plan.to_proto(spark.client).ByteSize() < 1_000_000
+    assert len(spark.catalog.listTables()) == 1
+    found = linked.orderBy(ID).toArrow()
     assert found.column_names == [*RECORDS.column_names, "surname", "rank", "source", "cluster_id", "match_score"]
     assert found["source"].to_pylist() == ["left"] * 500 + ["right"] * (len(RECORDS) - 500)
     assert f1(found["cluster_id"], ENTITIES, 500) > 0.95
