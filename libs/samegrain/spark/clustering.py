@@ -216,10 +216,8 @@ class Level:
         if values:
             places = self.parts.places(values.rows, rows)
             exclusive += [value_labels(values.records, places, at, kind) for at, kind in self.agreeing.items()]
-        method, never = (
-            "components" if self.method == "cohesive" else self.method,
-            self.parts.pairs_among(rows, self.never),
-        )
+        method = "components" if self.method == "cohesive" else self.method
+        never = self.parts.pairs_among(rows, self.never)
         matches, rules = pairs.take(self._matches(pairs.score)), np.column_stack(exclusive)
         if method != STARS:
             return cluster(method, len(rows), *matches, cut=0, never=never, exclusive=rules)[0]

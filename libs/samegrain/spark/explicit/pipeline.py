@@ -72,11 +72,9 @@ def check(empty: Sequence[pa.Table], options: Options, passes: Sequence[Sequence
 def plan(samples: Sequence[pa.Table], sizes: Sequence[int], options: Options, passes: Sequence[Sequence[Part]]) -> Plan:
     compared = compared_columns(samples, options, passes)
     lengths = np.asarray(pc.binary_length(compared_text(samples, compared, options.raw)).fill_null(0))
+    tables = np.split(lengths, np.cumsum([*map(len, samples)])[:-1])
     # A record is sent once for each pass, with its block in each.
-    each = [
-        (own.mean() + 8 * len(passes)) * max(len(passes), 1)
-        for own in np.split(lengths, [len(samples[0])][: len(samples) - 1])
-    ]
+    each = [(own.mean() + 8 * len(passes)) * max(len(passes), 1) for own in tables]
     resolve = partial(_resolve, [sample[:0] for sample in samples], options, column_names(samples, compared))
     columns = [{*own} for own in zip(*compared, strict=True)]
     return Plan(columns, count_parts(sizes, each), partial(encode_texts, compared, passes, options.raw), resolve)
@@ -110,7 +108,9 @@ def _resolve(
     )
     offered = compared.only("scored") + collapsed.only("near copies", "far copies", "copies") + stored.only("sizes")
     offered = offered.step(partial(_offer, level, copies, listed.groups, options.keep_pairs, options.review)).kept()
-    edges = with_components(level, offered.only("edges", "labels"))
+    exact_in_pieces = options.clustering == "components" and not (distinct or len(listed.never))
+    edges = offered.only("edges", "labels")
+    edges = edges if exact_in_pieces else with_components(level, edges)
     results, tally = find_clusters(level, edges, offered.only("copies"))
     results = (results + offered.only("asked", "copies")).step(copies.send_results)
     clusters, count = name_rows(parts, results + offered.only("record", "matches"), stored, _shown)
@@ -124,8 +124,7 @@ def _resolve(
     summary = summarise(options, names, parts.sizes, pairs, histogram.tolist(), blank)
     summary["clusters"] = count
     summary["notes"] += [f"{keyless:,} of the rows had an empty block key."] if keyless else []
-    exact = options.clustering == "components" and not (distinct or len(listed.never))
-    summary["notes"] += [IN_PIECES] if tally["guests"] and not exact else []
+    summary["notes"] += [IN_PIECES] if tally["guests"] and not exact_in_pieces else []
     weakest = _weakest(found.read("weakest", EDGE), options.review)
     review = (weakest["left"], weakest["right"], _shown(weakest["score"])) if options.review else None
     return Resolved(clusters, summary, None, list, review)
