@@ -25,18 +25,25 @@ class Cost:
     peak_mb: float
 
 
+_MEASURE = """
+import os, subprocess, sys, time
+began_s = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - began_s, usage.ru_maxrss / 1024)
+sys.exit(bool(status))
+"""
+"""A process starts with its parent's peak memory as its own, so a small one starts it."""
+
+
 def run(*command: object, repeats: int = 1) -> Cost:
     """The fastest of some runs of a whole process."""
     costs = []
     for _ in range(repeats):
-        with tempfile.TemporaryFile("w+") as errors:
-            began_s = time.perf_counter()
-            process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors)
-            _, status, usage = os.wait4(process.pid, 0)
-            costs.append(Cost(time.perf_counter() - began_s, usage.ru_maxrss / 1024))
-            if status:
-                errors.seek(0)
-                sys.exit(f"{command} failed:\n{errors.read()}")
+        measuring = [sys.executable, "-c", _MEASURE, *map(str, command)]
+        done = subprocess.run(measuring, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{command} failed:\n{done.stderr}")
+        costs.append(Cost(*map(float, done.stdout.split())))
     return min(costs, key=lambda cost: cost.seconds)
 
 
