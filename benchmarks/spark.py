@@ -30,7 +30,7 @@ SETTINGS = {
     "spark.io.compression.codec": "zstd",
     "spark.executorEnv.MALLOC_ARENA_MAX": 2,  # or each of glibc's arenas keeps the buffers of a shuffle's compressors
 }
-MOST_MB = 3000
+MOST_MB = 2500
 """For the driver and each executor, with their Python processes. One that passes it is killed, as YARN would."""
 
 
