@@ -80,6 +80,12 @@ def reword(product, rng):
     return [" ".join(words).upper() if rng.random() < 0.3 else " ".join(words)]
 
 
+def with_gaps(records, entities):
+    rng = random.Random(2)
+    rows = [["" if rng.random() < 0.35 else value for value in row.values()] for row in records.to_pylist()]
+    return from_rows(records.column_names, rows), entities
+
+
 def products(count=600, copies=(1, 1, 2, 3), seed=1):
     rng = random.Random(seed)
     return repeated(["title"], catalogue(count, rng), copies, reword, rng)

@@ -17,16 +17,13 @@ from samegrain.matching.model import recipe
 from samegrain.matching.model.network import load_networks
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner
-from tests.auto.samples import f1, from_rows, people, run, word
+from tests.auto.samples import f1, from_rows, people, run, with_gaps, word
 from tests.support.runner import RecordingRunner
 
 
 @pytest.fixture(scope="module")
 def gappy():
-    records, entities = people(500, household=3)
-    rng = random.Random(2)
-    rows = [["" if rng.random() < 0.35 else value for value in row.values()] for row in records.to_pylist()]
-    return from_rows(records.column_names, rows), entities
+    return with_gaps(*people(500, household=3))
 
 
 def asked(result):

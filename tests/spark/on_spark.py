@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from pyspark import TaskContext
@@ -12,8 +13,10 @@ from pyspark.sql import functions as sf
 
 import samegrain.spark
 from samegrain.errors import InvalidInput
-from samegrain.spark import exchange, parts
-from tests.auto.samples import clusters, f1, people, run
+from samegrain.matching.evaluation import compare
+from samegrain.matching.labels.estimates import pairs_within
+from samegrain.spark import estimates, exchange, parts
+from tests.auto.samples import clusters, f1, people, run, with_gaps
 from tests.support.services import free_port
 from tests.support.spark import session
 
@@ -90,6 +93,32 @@ def test_a_scorer_gives_the_embedded_clusters_and_pairs(spark, tables):
     assert pairs == [*zip(*expected.pairs.select([0, 1]).to_pydict().values(), strict=True)]
     assert result.review["score"].to_pylist() == pytest.approx(expected.review["score"].to_pylist())
     assert f"{expected.summary['clusters']:,}" in result.report()
+
+
+@pytest.mark.parametrize("tables", [1, 2])
+def test_random_pairs_estimate_precision(spark, monkeypatch, tables):
+    monkeypatch.setattr(parts, "PART_CHARACTERS", 40_000)
+    monkeypatch.setattr(estimates, "SELECTED_PER_PAIR", 4)
+    records, entities = with_gaps(*people(500, household=3))
+    records, split = records.append_column("id", pa.array(range(len(records)))), len(records) // 2 * (tables - 1)
+    frames = [*map(spark.createDataFrame, [records[:split], records[split:]] if split else [records])]
+    first = samegrain.spark.resolve(*frames, id="id", threshold=0.3, review_sample=100)
+    found, form = first.frame.orderBy("id").toArrow()["cluster_id"].to_numpy(), first.review.to_pylist()
+    for row in form:
+        row["match"] = "yes" if entities[row["left_id"]] == entities[row["right_id"]] else "no"
+    assert len({frozenset((row["left_id"], row["right_id"])) for row in form}) == 100
+    assert not split or all(row["left_id"] < split <= row["right_id"] for row in form)
+    merged = [row["stands_for"] for row in form if found[row["left_id"]] == found[row["right_id"]]]
+    assert 55 < len(merged) < 85
+    assert sum(merged) == pytest.approx(pairs_within(found, split).sum(), rel=0.25)
+
+    outdated = form[0] | {"left_id": -1, "drawn_from": "r0123456789"}
+    frames[0] = frames[0].repartition(3)
+    summary = samegrain.spark.resolve(*frames, id="id", threshold=0.3, labels=[*form, outdated]).summary
+    truth = compare(found, entities, np.arange(len(found)) >= split if split else None).pairwise
+    assert summary["estimate"]["answers"] == 100 and "the result has changed" in summary["notes"][1]
+    assert summary["estimate"]["precision"]["value"] == pytest.approx(truth.precision, abs=0.12)
+    assert truth.precision < 0.97
 
 
 def test_columns_of_any_type(spark, request, tmp_path):

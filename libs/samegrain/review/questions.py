@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from samegrain.matching.labels.estimates import Drawn, confirmed_share, draw_sample, estimate
+from samegrain.matching.labels.estimates import Drawn, confirmed_share, draw_sample, estimate, pairs_within
 from samegrain.matching.labels.selection import Selector
 from samegrain.matching.model.model import as_bits
 from samegrain.matching.resolution import Estimate
@@ -78,7 +78,8 @@ class Sampler:
 
 def estimate_of(snapshot: Snapshot, answers: Answers) -> Estimate:
     matches = _rows(snapshot, {pair: own for pair, own in answers.items() if own.decides and own.match})
-    confirmed = confirmed_share(snapshot.clusters, snapshot.records.split, matches[(matches >= 0).all(axis=1)])
+    merged_pairs = int(pairs_within(snapshot.clusters, snapshot.records.split).sum())
+    confirmed = confirmed_share(snapshot.clusters, merged_pairs, matches[(matches >= 0).all(axis=1)])
     sample = {pair: own for pair, own in holding(snapshot, answers).items() if own.stands_for and own.match is not None}
     rows = _rows(snapshot, sample)
     known, (left, right) = (rows >= 0).all(axis=1), snapshot.clusters[rows].T

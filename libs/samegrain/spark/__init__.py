@@ -29,10 +29,7 @@ __all__ = ["Result", "dedupe", "link", "resolve"]
 
 SAMPLED_ROWS = 20_000
 """Of each table, to choose how its columns are read."""
-_NOT_ON_SPARK = (
-    *("top", "review_sample", "sample", "keep_pool"),
-    *("dataset", "source", "snapshot", "dry_run", "yes", "with_erased", "shard_by"),
-)
+_NOT_ON_SPARK = "top", "keep_pool", "dataset", "source", "snapshot", "dry_run", "yes", "with_erased", "shard_by"
 
 
 def dedupe(frame: DataFrame, /, options: Options | None = None, **keywords: Unpack[JobKeywords]) -> DataFrame:

@@ -69,7 +69,7 @@ class Source:
 
     def sample(self, rows: int, most: int) -> pa.Table:
         """About `most` of so many rows, chosen by their ids alone."""
-        chosen = self.frame.where(drawn(self.id, most / max(rows, 1))).select(*self.columns, self.id.alias("id"))
+        chosen = self.frame.where(uniform(self.id) < most / max(rows, 1)).select(*self.columns, self.id.alias("id"))
         return chosen.toArrow().sort_by("id").drop_columns("id").rename_columns(self.empty.column_names)
 
 
@@ -82,8 +82,9 @@ def _arrow_type(kind: DataType) -> pa.DataType | None:
     return None if isinstance(kind, VariantType | NullType) else found
 
 
-def drawn(value: Column, share: float) -> Column:
-    return sf.pmod(sf.xxhash64(value, sf.lit("sample")), _RANDOM) < min(share, 1) * _RANDOM
+def uniform(*values: Column | str) -> Column:
+    """A number from 0 up to 1 that depends on the values alone."""
+    return sf.pmod(sf.xxhash64(*values, sf.lit("sample")), _RANDOM) / _RANDOM
 
 
 def count_rows(sources: Sequence[Source]) -> list[int]:
@@ -120,11 +121,14 @@ def into_parts(sources: Sequence[Source], plan: Plan, passes: Sequence[Sequence[
     return SparkMessages(by_part(_stacked(selected), plan.parts, of_part), plan.parts, []).kept()
 
 
+def cluster_rows(clusters: SparkMessages) -> DataFrame:
+    """`Resolved.clusters`."""
+    return clusters.tables("clusters", "table int, id string, row int, record int, cluster_id long, match_score double")
+
+
 def with_clusters(sources: Sequence[Source], clusters: SparkMessages) -> list[DataFrame]:
     """Each table's rows, with the columns of `Resolved.clusters`. Those are null for a row that is new since then."""
-    found = clusters.tables(
-        "clusters", "table int, id string, row int, record int, cluster_id long, match_score double"
-    )
+    found = cluster_rows(clusters)
     # Spark takes the few rows of the messages for a small table, and would send it whole to every task.
     sides = (found.where(sf.col("table") == side).drop("table").hint("merge") for side in range(len(sources)))
     return [

@@ -1,6 +1,7 @@
 """Finds the rows of the pairs that the user named by their ids."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -25,30 +26,47 @@ class Listed(NamedTuple):
     never: Array
     groups: Array
     """Each has the first row of a group that must match, then another row of it."""
-    not_sure: Array
+    skipped: Array
+    """Those that decide nothing, and are not asked again."""
     labelled: Array
     """Those that are learned from."""
     labels: Sequence[tuple[str, str, bool]]
 
 
-def find_listed(stored: Messages, parts: Parts, empty: Sequence[pa.Table], options: Options, learning: bool) -> Listed:
-    must = [*options.must_match, *(pair for pair in options.labels if pair[2])]
-    never = [*options.never_match, *(pair for pair in options.labels if not pair[2])]
-    labels = [options.labels[at] for at in sample_rows(len(options.labels), MOST_LABELS)] if learning else []
-    names = {str(name) for pair in (*must, *never, *options.not_sure) for name in pair[:2]}
+def decided_pairs(options: Options, matching: bool) -> list[Sequence[object]]:
+    given = options.must_match if matching else options.never_match
+    return [*given, *(pair for pair in options.labels if pair[2] == matching)]
+
+
+def listed_ids(options: Options) -> pa.Array:
+    """Any id that one of the user's pairs may mean."""
+    pairs = *options.must_match, *options.never_match, *options.labels, *options.not_sure, *options.sample
+    names = {str(name) for pair in pairs for name in pair[:2]}
     names |= {name.removeprefix(f"{source}:") for name in names for source in options.sources}
-    if not names:
+    return pa.array([*names], pa.string())
+
+
+def id_tables(empty: Sequence[pa.Table], options: Options, ids: pa.Array, tables: Array) -> list[pa.Table]:
+    """For `find_rows`: of each table, an id column with its share of the `ids`."""
+    headers = find_columns(empty, options.id or "")
+    return [pa.table({own.column_names[headers[at]]: ids.filter(tables == at)}) for at, own in enumerate(empty)]
+
+
+def find_listed(stored: Messages, parts: Parts, empty: Sequence[pa.Table], options: Options, learning: bool) -> Listed:
+    must, never = decided_pairs(options, True), decided_pairs(options, False)
+    labels = [options.labels[at] for at in sample_rows(len(options.labels), MOST_LABELS)] if learning else []
+    if not len(names := listed_ids(options)):
         none = np.empty((0, 2), np.int32)
         return Listed(none, none, none, none, none, ())
-    found = [*stored.only("ids").each(partial(_find_ids, parts, pa.array([*names]))).collect().objects("found")]
+    found = [*stored.only("ids").each(partial(_find_ids, parts, names)).collect().objects("found")]
     ids, rows = (pa.concat_arrays(own) for own in zip(*found, strict=True))
-    tables, headers = parts.table(np.asarray(rows)), find_columns(empty, options.id or "")
-    named = [pa.table({own.column_names[headers[at]]: ids.filter(tables == at)}) for at, own in enumerate(empty)]
-    rows = np.asarray(rows)[np.argsort(tables, kind="stable")]
+    tables = parts.table(np.asarray(rows))
+    named, rows = id_tables(empty, options, ids, tables), np.asarray(rows)[np.argsort(tables, kind="stable")]
     joined, apart, labelled = (find_rows(named, options.id, pairs, options.sources) for pairs in (must, never, labels))
     firsts = cluster("components", len(rows), *np.empty((3, 0)), cut=1, must=joined, never=apart)[0]
     groups = np.column_stack([rows[firsts], rows])[rows[firsts] != rows]
-    return Listed(rows[joined], rows[apart], groups, rows[not_sure_rows(named, options)], rows[labelled], labels)
+    skipped = not_sure_rows(named, replace(options, not_sure=[*options.not_sure, *(own[:2] for own in options.sample)]))
+    return Listed(rows[joined], rows[apart], groups, rows[skipped], rows[labelled], labels)
 
 
 def _find_ids(parts: Parts, names: pa.Array, post: Post) -> None:

@@ -17,7 +17,8 @@ class Resolved(NamedTuple):
     clusters: Messages
     """For each part, under that topic, an Arrow table with `table`, `id`, `row`, `record`, `cluster_id` and
     `match_score`. Rows with one `record` are exact copies. With `keep_pairs`, the topic `pairs` has tables with the
-    `left` and `right` record of each match, and its `score`. A match may be there twice."""
+    `left` and `right` record of each match, and its `score`. A match may be there twice. With `review_sample`,
+    `plausible` has the same of the pairs that a sample is drawn from, with their scores as `bits`."""
     summary: Summary
     recipe: str | None
     doubts: Callable[[], list[str]]
@@ -39,7 +40,7 @@ class Plan(NamedTuple):
 def name_rows(parts: Parts, found: Messages, stored: Messages, shown: Callable[[Array], Array]) -> tuple[Messages, int]:
     """`Resolved.clusters`, and the number of clusters. `shown` turns scores into those that users see.
 
-    A part is to have found the `results` of its rows' records, and may have their `record` and some `matches`.
+    A part is to have found the `results` of its rows' records, and may have their `record` and some pairs.
     """
     clusters = (found + stored.only("ids")).step(partial(_name_rows, parts, shown)).kept(last=True)
     return clusters, sum(clusters.only("firsts").collect().objects("firsts"))
@@ -54,6 +55,7 @@ def _name_rows(parts: Parts, shown: Callable[[Array], Array], post: Post) -> Non
     columns: dict[str, Any] = {"table": parts.table(rows).astype(np.int32), "id": pa.concat_arrays(ids)}
     columns |= {"row": rows, "record": records, "cluster_id": labels + 1, "match_score": scores}
     post.put("clusters", pa.table(columns))
+    post.forward("plausible")
     post.put("firsts", int((labels == rows).sum()))
     if len(matches := post.read("matches", EDGE)):
         left, right = matches["left"], matches["right"]

@@ -13,8 +13,9 @@ from samegrain.matching.options import Options
 from samegrain.matching.resolution import SIDES, Resolution, Summary, pair_table, row_table
 from samegrain.report.job import FinishedJob
 from samegrain.report.page import render
+from samegrain.spark.estimates import Estimator
 from samegrain.spark.exchange import SparkMessages
-from samegrain.spark.frames import Source, drawn, pairs_frame, result_frame, with_clusters
+from samegrain.spark.frames import Source, pairs_frame, result_frame, uniform, with_clusters
 from samegrain.spark.parts import Parts, number
 from samegrain.spark.resolved import Resolved
 from samegrain.tables.results.pairs import not_kept, review_table
@@ -36,6 +37,10 @@ class Result:
     def _joined(self) -> list[DataFrame]:
         return with_clusters(self._sources, self._clusters)
 
+    @cached_property
+    def _estimator(self) -> Estimator:
+        return Estimator(self._clusters, [source.empty for source in self._sources], self.options)
+
     @property
     def _names(self) -> Sequence[str]:
         return self.options.sources or (SIDES if len(self._sources) == 2 else ())
@@ -55,18 +60,22 @@ class Result:
 
     @cached_property
     def review(self) -> pa.Table:
-        """With `review`: the pairs that would teach most, as an Arrow table to fill in and give back as `labels`."""
-        if self._resolved.review is None:
+        """With `review` or `review_sample`: those pairs, as an Arrow table to fill in and give back as `labels`."""
+        if self.options.review_sample:
+            pairs = self._estimator.sample()
+        elif self._resolved.review is not None:
+            pairs = pair_table(*self._resolved.review)
+        else:
             raise not_kept("review=N")
-        left, right, scores = self._resolved.review
+        left, right = (pairs[f"{side}_row"].to_numpy() for side in SIDES)
         wanted = sf.col("row").isin(np.union1d(left, right).tolist())
         tables = [
             frame.where(wanted).select(*source.columns, "row").toArrow()
             for source, frame in zip(self._sources, self._joined, strict=True)
         ]
         rows = np.concatenate([table["row"].to_numpy() for table in tables])
-        left, right = Parts.places(rows, left), Parts.places(rows, right)
-        found = pair_table(left, right, scores).filter((left >= 0) & (right >= 0))
+        left, right = np.sort([Parts.places(rows, left), Parts.places(rows, right)], axis=0)
+        found = pa.table([left, right, *pairs.columns[2:]], pairs.column_names).filter(left >= 0)
         resolution = Resolution(pa.table({}), self._resolved.summary, review=found)
         return review_table(self._as_given(tables), resolution, self.options.id)
 
@@ -80,6 +89,8 @@ class Result:
         """What was counted and chosen, as plain JSON values. Whether it is unsure is judged on the model's sample."""
         summary = self._resolved.summary.copy()
         summary["notes"] = [*self._resolved.doubts(), *summary["notes"]]
+        if self.options.sample:
+            self._estimator.add_estimate(summary)
         return summary
 
     def report(self) -> str:
@@ -87,7 +98,7 @@ class Result:
         summary, tables = self.summary.copy(), []
         rows = sum(summary["rows"])
         for source, frame in zip(self._sources, self._joined, strict=True):
-            chosen = frame.where(sf.col("cluster_id").isNotNull() & drawn(sf.col("cluster_id"), REPORTED_ROWS / rows))
+            chosen = frame.where(sf.col("cluster_id").isNotNull() & (uniform("cluster_id") < REPORTED_ROWS / rows))
             # The limit matters only if a very large cluster was drawn.
             chosen = chosen.orderBy(sf.xxhash64("id"), "id").limit(2 * REPORTED_ROWS)
             tables.append(chosen.select(*source.columns, "cluster_id", "match_score").toArrow())

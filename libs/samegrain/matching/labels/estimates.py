@@ -4,9 +4,10 @@ import hashlib
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from samegrain.matching.blocking.search import pair_numbers
+from samegrain.matching.blocking.search import Pairs, pair_numbers
 from samegrain.matching.labels.pool import Pool
 from samegrain.matching.model.model import DOUBT_BITS
 from samegrain.matching.model.weights import probability
@@ -28,6 +29,12 @@ class Drawn(NamedTuple):
     weight: NDArray[np.float64]
     """How many pairs each stands for: the inverse of its chance to be in the sample."""
 
+    def to_table(self, result: str) -> pa.Table:
+        """As `Resolution.review`, given the result's fingerprint."""
+        hidden = pa.nulls(len(self.left), pa.float64())  # a score would sway the answer
+        names = "left_row", "right_row", "score", "stands_for", "drawn_from"
+        return pa.table([self.left, self.right, hidden, self.weight.round(3), pa.repeat(result, len(hidden))], names)
+
 
 def fingerprint(clusters: NDArray[np.int64]) -> str:
     """Names a result. A sample says nothing of another: pairs that it merges may have had no chance to be drawn, and
@@ -42,46 +49,72 @@ def pairs_within(clusters: NDArray[Any], split: int) -> NDArray[np.int64]:
     return np.asarray(right * (sizes - right) if split else sizes * (sizes - 1) // 2)
 
 
-def confirmed_share(clusters: NDArray[Any], split: int, matches: NDArray[Any]) -> float:
+def confirmed_share(clusters: NDArray[Any], merged_pairs: int, matches: NDArray[Any]) -> float:
     """Of the merged pairs, those among the user's `matches`."""
     merged = matches[clusters[matches[:, 0]] == clusters[matches[:, 1]]]
-    return len(np.unique(pair_numbers(*merged.T))) / max(int(pairs_within(clusters, split).sum()), 1)
+    return len(np.unique(pair_numbers(*merged.T))) / max(merged_pairs, 1)
+
+
+def draw_rates(bits: NDArray[Any]) -> NDArray[Any]:
+    """The relative chances of candidates that were not merged."""
+    return np.asarray(np.sqrt(probability(bits)))
+
+
+class SamplingFrame(NamedTuple):
+    """What a sample is drawn from: a whole result, or a weighted random selection of its clusters and candidates."""
+
+    clusters: NDArray[Any]
+    """A small number for each row."""
+    split: int
+    members: NDArray[Any]
+    """In order: all the rows of each cluster, or a random selection of them."""
+    within: NDArray[Any]
+    """The merged pairs that each cluster stands for."""
+    unmerged: Pairs
+    weights: NDArray[Any]
+    """The pairs that each of those stands for."""
+
+    def draw(self, count: int, taken: NDArray[Any], seed: int = 0) -> Drawn:
+        """In random order, so that any first part is a random sample too. The `taken` pairs are left out."""
+        clusters, split, members, within, unmerged, weights = self
+        rng, rates = np.random.default_rng([seed, len(taken)]), draw_rates(unmerged.score)
+        if not (shares := np.array([MERGED_SHARE * within.any(), (1 - MERGED_SHARE) * bool(len(rates))])).any():
+            return Drawn(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+        shares /= shares.sum()
+        # A draw is of a cluster or of a candidate, and then of two records that it joins or would join.
+        per_pair = np.append(
+            np.full(len(within), shares[0] / max(within.sum(), 1)), shares[1] * rates / (rates @ weights)
+        )
+        chances = per_pair * np.append(within, weights)
+        draws = rng.choice(len(chances), _DRAWS_PER_PAIR * count, p=chances / chances.sum())
+        every, merged = np.arange(len(within)), draws < len(within)
+        ours, theirs = (np.append(every, clusters[end])[draws] for end in unmerged[:2])
+        members, sizes = members[np.argsort(clusters[members], kind="stable")], np.bincount(clusters[members])
+        starts = np.cumsum(sizes) - sizes
+        if split:
+            on_the_left = np.bincount(clusters[members[members < split]], minlength=len(sizes))
+            first, second = rng.integers(on_the_left[ours]), rng.integers(on_the_left[theirs], sizes[theirs])
+        else:
+            first, second = rng.integers(sizes[ours]), rng.integers(sizes[theirs] - merged)
+            second += merged & (second >= first)
+        left, right = np.sort([members[starts[ours] + first], members[starts[theirs] + second]], axis=0)
+        if split:  # a scored pair of a link stands for no others between its clusters
+            left[~merged], right[~merged] = (end[draws[~merged] - len(within)] for end in unmerged[:2])
+
+        numbers, firsts = np.unique(pair_numbers(left, right), return_index=True)
+        chosen = np.sort(firsts[~np.isin(numbers, pair_numbers(*taken.T))])[:count]
+        used = chosen[-1] + 1 if len(chosen) == count else len(draws)
+        return Drawn(left[chosen], right[chosen], 1 / (1 - (1 - per_pair[draws[chosen]]) ** used))
 
 
 def draw_sample(
     clusters: NDArray[Any], split: int, pool: Pool, count: int, taken: NDArray[Any], seed: int = 0
 ) -> Drawn:
-    """In random order, so that any first part is a random sample too. The `taken` pairs are left out."""
-    rng, within = np.random.default_rng([seed, len(taken)]), pairs_within(clusters, split)
+    """`SamplingFrame.draw` for a whole result."""
     pool = pool.take((clusters[pool.left] != clusters[pool.right]) & (pool.bits > -DOUBT_BITS) & (pool.weight > 0))
-    rates = np.sqrt(probability(pool.bits))
-    if not (shares := np.array([MERGED_SHARE * within.any(), (1 - MERGED_SHARE) * bool(len(rates))])).any():
-        return Drawn(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
-    shares /= shares.sum()
-    # A draw is of a cluster or of a pair of the pool, and then of two records that it joins or would join.
-    per_pair = np.append(
-        np.full(len(within), shares[0] / max(within.sum(), 1)), shares[1] * rates / (rates @ pool.weight)
-    )
-    chances = per_pair * np.append(within, pool.weight)
-    draws = rng.choice(len(chances), _DRAWS_PER_PAIR * count, p=chances / chances.sum())
-    every, merged = np.arange(len(within)), draws < len(within)
-    ours, theirs = (np.append(every, clusters[end])[draws] for end in (pool.left, pool.right))
-    members, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
-    starts = np.cumsum(sizes) - sizes
-    if split:
-        on_the_left = np.bincount(clusters[:split], minlength=len(sizes))
-        first, second = rng.integers(on_the_left[ours]), rng.integers(on_the_left[theirs], sizes[theirs])
-    else:
-        first, second = rng.integers(sizes[ours]), rng.integers(sizes[theirs] - merged)
-        second += merged & (second >= first)
-    left, right = np.sort([members[starts[ours] + first], members[starts[theirs] + second]], axis=0)
-    if split:  # a scored pair of a link stands for no others between its clusters
-        left[~merged], right[~merged] = (end[draws[~merged] - len(within)] for end in (pool.left, pool.right))
-
-    numbers, firsts = np.unique(pair_numbers(left, right), return_index=True)
-    chosen = np.sort(firsts[~np.isin(numbers, pair_numbers(*taken.T))])[:count]
-    used = chosen[-1] + 1 if len(chosen) == count else len(draws)
-    return Drawn(left[chosen], right[chosen], 1 / (1 - (1 - per_pair[draws[chosen]]) ** used))
+    unmerged = Pairs(pool.left.astype(np.int32), pool.right.astype(np.int32), pool.bits)
+    rows, within = np.arange(len(clusters)), pairs_within(clusters, split)
+    return SamplingFrame(clusters, split, rows, within, unmerged, pool.weight).draw(count, taken, seed)
 
 
 def estimate(

@@ -11,12 +11,19 @@ from numpy.typing import NDArray
 
 from samegrain.matching.blocking.search import Pairs, join_pairs, pair_numbers
 from samegrain.matching.columns.names import find_rows, qualified, record_ids
-from samegrain.matching.labels.estimates import confirmed_share, draw_sample, estimate, fingerprint, sentence
+from samegrain.matching.labels.estimates import (
+    confirmed_share,
+    draw_sample,
+    estimate,
+    fingerprint,
+    pairs_within,
+    sentence,
+)
 from samegrain.matching.labels.pool import Pool
 from samegrain.matching.labels.selection import Selector
 from samegrain.matching.model.weights import probability
 from samegrain.matching.options import Options
-from samegrain.matching.resolution import Resolution, pair_table
+from samegrain.matching.resolution import Resolution, Summary, pair_table
 
 MOST_CHOSEN = 200
 """Of a longer list, the rest are the pairs nearest the threshold."""
@@ -47,18 +54,9 @@ def with_review(
     clusters, split = resolution.rows["cluster_id"].to_numpy(), len(tables[0]) if len(tables) == 2 else 0
     if not (options.sample or options.keeps_questions):
         return resolution
-    result, notes = fingerprint(clusters), resolution.summary["notes"]
-    current = [own for own in options.sample if own[4] == result]
-    sampled = find_rows(tables, options.id, current, options.sources)
-    if earlier := len(options.sample) - len(current):
-        notes.insert(0, _OUTDATED.format(earlier))
-    if current:
-        once = np.unique(pair_numbers(*sampled.T), return_index=True)[1]
-        _, _, matching, weights, _ = (np.array(own)[once] for own in zip(*current, strict=True))
-        left, right = clusters[sampled[once]].T
-        confirmed = confirmed_share(clusters, split, answered.pairs[answered.matching])
-        resolution.summary["estimate"] = estimate(left == right, matching, weights, confirmed)
-        notes.insert(0, sentence(resolution.summary["estimate"]))
+    result, merged_pairs = fingerprint(clusters), int(pairs_within(clusters, split).sum())
+    confirmed = confirmed_share(clusters, merged_pairs, answered.pairs[answered.matching])
+    sampled = add_estimate(resolution.summary, tables, options, clusters, result, confirmed)
     if not options.keeps_questions:
         return resolution
 
@@ -68,11 +66,30 @@ def with_review(
         review = pair_table(chosen.left, chosen.right, probability(chosen.score))
     elif options.review_sample:
         taken = np.concatenate([answered.pairs, skipped])
-        left, right, weight = draw_sample(clusters, split, pool, options.review_sample, taken)
-        hidden = pa.nulls(len(left), pa.float64())  # a score would sway the answer
-        names = "left_row", "right_row", "score", "stands_for", "drawn_from"
-        review = pa.table([left, right, hidden, weight.round(3), pa.repeat(result, len(left))], names)
+        review = draw_sample(clusters, split, pool, options.review_sample, taken).to_table(result)
     return replace(resolution, review=review, pool=pool.to_table() if options.keep_pool else None)
+
+
+def add_estimate(
+    summary: Summary,
+    tables: Sequence[pa.Table],
+    options: Options,
+    clusters: NDArray[Any],
+    result: str,
+    confirmed: float,
+) -> NDArray[np.int64]:
+    """From the pairs of `Options.sample` that were drawn from this `result`. It returns their rows."""
+    current = [own for own in options.sample if own[4] == result]
+    sampled = find_rows(tables, options.id, current, options.sources)
+    if earlier := len(options.sample) - len(current):
+        summary["notes"].insert(0, _OUTDATED.format(earlier))
+    if current:
+        once = np.unique(pair_numbers(*sampled.T), return_index=True)[1]
+        _, _, matching, weights, _ = (np.array(own)[once] for own in zip(*current, strict=True))
+        left, right = clusters[sampled[once]].T
+        summary["estimate"] = estimate(left == right, matching, weights, confirmed)
+        summary["notes"].insert(0, sentence(summary["estimate"]))
+    return sampled
 
 
 def not_sure_rows(tables: Sequence[pa.Table], options: Options) -> NDArray[np.int64]:

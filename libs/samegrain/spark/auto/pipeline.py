@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from samegrain.matching.auto.fitting import given_recipe
+from samegrain.matching.auto.rules import CERTAIN_BITS
 from samegrain.matching.auto.summary import not_obeyed, score_histogram, summarise
 from samegrain.matching.blocking.expressions import Part
 from samegrain.matching.blocking.search import join_pairs
 from samegrain.matching.columns.names import find_column
 from samegrain.matching.compare.records import encode_tables
 from samegrain.matching.model import recipe
+from samegrain.matching.model.model import DOUBT_BITS
 from samegrain.matching.model.weights import probability
 from samegrain.matching.options import Options
 from samegrain.spark.auto import scoring
@@ -61,13 +63,13 @@ def _resolve(
     if (identifiers := Identifiers(parts, model)).fields:
         scored += records.each(identifiers.send_holders).step(identifiers.join_holders)
     level = ModelLevel.of(parts, model, options.clustering, listed.never)
-    conclude = partial(_conclude_pairs, level, listed.groups, options.keep_pairs)
+    conclude = partial(_conclude_pairs, level, listed.groups, options.keep_pairs, bool(options.review_sample))
     offered = (scored + stored.only("sizes")).step(conclude).kept()
     edges = offered.only("edges", "labels")
     # In pieces of a component, a row could end up with a first row that it does not match.
     edges = with_components(level, edges) if options.clustering == "keep-first" else edges
     results, tally = find_clusters(level, edges, records)
-    results = results + offered.only("matches") if options.keep_pairs else results
+    results = results + offered.only("matches", "plausible") if options.keep_pairs or options.review_sample else results
     clusters, count = name_rows(parts, results, stored, probability)
 
     tallies = offered.only("compared", "histogram", "overshared").collect()
@@ -86,8 +88,11 @@ def _resolve(
     return Resolved(clusters, summary, recipe.dumps(model), sample.doubts, review)
 
 
-def _conclude_pairs(level: ModelLevel, must: Array, listing: bool, post: Post) -> None:
+def _conclude_pairs(level: ModelLevel, must: Array, listing: bool, sampling: bool, post: Post) -> None:
     pairs = scoring.final_pairs(level.parts, level.model, post)
     post.forward("compared", "overshared")
     post.put("histogram", score_histogram(pairs.score, level.model.floor))
+    if sampling:
+        plausible = pairs.take((pairs.score > -DOUBT_BITS) & (pairs.score < CERTAIN_BITS))
+        post.put("plausible", pa.table({"left": plausible.left, "right": plausible.right, "bits": plausible.score}))
     level.offer_first(post, np.concatenate([items(EDGE, *pairs), post.read("joined", EDGE)]), must, listing)

@@ -35,7 +35,7 @@ class Sample:
     def questions(self, listed: Listed, count: int) -> tuple[Array, Array, Array]:
         """As `Resolved.review`."""
         must, never, skipped = (
-            Parts.pairs_among(self.rows, own) for own in (listed.must, listed.never, listed.not_sure)
+            Parts.pairs_among(self.rows, own) for own in (listed.must, listed.never, listed.skipped)
         )
         (pairs, labels), answered = self._resolved, Answered.of(must, never)
         pool = draw_pool(self.index, pairs, labels, answered.pairs)
