@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +27,9 @@ ID = "`the.id`"
 CONNECTED = """
 import sys
 from pyspark.sql import SparkSession
-from tests.spark.on_spark import link_in_halves
-link_in_halves(SparkSession.builder.remote(sys.argv[1]).getOrCreate())
+from tests.spark.on_spark import link_in_halves, sample_without_listed_pairs
+link_in_halves(spark := SparkSession.builder.remote(sys.argv[1]).getOrCreate())
+sample_without_listed_pairs(spark)
 """
 
 
@@ -170,7 +172,16 @@ def link_in_halves(spark: SparkSession):
     assert f1(found["cluster_id"], ENTITIES, 500) > 0.95
 
 
-def test_link_through_spark_connect(spark):
+def sample_without_listed_pairs(spark: SparkSession):
+    """The form is also the same, side for side, however Spark partitions its joins."""
+    result = samegrain.spark.resolve(spark.createDataFrame(RECORDS[:300]), id="the.id", review_sample=20)
+    assert len(result.review) == 20
+    spark.conf.set("spark.sql.shuffle.partitions", 3)
+    spark.conf.set("spark.sql.adaptive.coalescePartitions.enabled", False)
+    assert replace(result).review == result.review
+
+
+def test_through_spark_connect(spark):
     address = f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
     done = subprocess.run([sys.executable, "-c", CONNECTED, address], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-5000:]

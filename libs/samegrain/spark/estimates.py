@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from samegrain.matching.blocking.search import Pairs
 from samegrain.matching.columns.names import find_rows
@@ -143,7 +144,8 @@ class Estimator:
         return Excerpt(found, ids, clusters, cluster_ids)
 
     def _small(self, **columns: Array | pa.Array) -> DataFrame:
-        return sf.broadcast(self._rows.sparkSession.createDataFrame(pa.table(columns)))
+        table = pa.table(columns)  # Spark Connect takes an empty one only with a schema
+        return sf.broadcast(self._rows.sparkSession.createDataFrame(table, from_arrow_schema(table.schema)))
 
 
 def _by_priority(frame: DataFrame, rate: Column, keys: Sequence[str], most: int) -> dict[str, Array]:

@@ -70,7 +70,7 @@ class Result:
         left, right = (pairs[f"{side}_row"].to_numpy() for side in SIDES)
         wanted = sf.col("row").isin(np.union1d(left, right).tolist())
         tables = [
-            frame.where(wanted).select(*source.columns, "row").toArrow()
+            frame.where(wanted).select(*source.columns, "row").toArrow().sort_by("row")
             for source, frame in zip(self._sources, self._joined, strict=True)
         ]
         rows = np.concatenate([table["row"].to_numpy() for table in tables])
