@@ -11,6 +11,7 @@ from samegrain.matching.auto.explanation import explain_rows
 from samegrain.matching.blocking.expressions import NO_KEY, block_keys, parse_block
 from samegrain.matching.columns.names import find_columns, find_rows
 from samegrain.matching.explicit.resolve import TOLERANCE
+from samegrain.matching.labels.review import decided_pairs
 from samegrain.matching.model import recipe
 from samegrain.matching.options import Options
 from samegrain.matching.pipeline import SerialRunner, resolve
@@ -130,8 +131,8 @@ def _by_scorer(
 
 def _listed(tables: Sequence[pa.Table], options: Options, rows: Rows) -> bool | None:
     """Whether the user said that they match, if the user said either."""
-    for matching, given in ((False, options.never_match), (True, options.must_match)):
-        pairs = [*given, *(label for label in options.labels if label[2] == matching)]
+    for matching in (False, True):
+        pairs = decided_pairs(options, matching)
         if sorted(rows) in np.sort(find_rows(tables, options.id, pairs, options.sources)).tolist():
             return matching
     return None

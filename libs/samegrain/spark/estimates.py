@@ -14,12 +14,12 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from samegrain.matching.blocking.search import Pairs
 from samegrain.matching.columns.names import find_rows
 from samegrain.matching.labels.estimates import SamplingFrame, confirmed_share, draw_rates
-from samegrain.matching.labels.review import add_estimate, not_sure_rows
+from samegrain.matching.labels.review import add_estimate, decided_pairs, not_sure_rows
 from samegrain.matching.options import Options
 from samegrain.matching.resolution import Summary
 from samegrain.spark.exchange import SparkMessages
 from samegrain.spark.frames import cluster_rows, uniform
-from samegrain.spark.listed import decided_pairs, id_tables, listed_ids
+from samegrain.spark.listed import id_tables, listed_ids
 from samegrain.spark.parts import Parts, number
 from samegrain.spark.post import Array
 
@@ -48,9 +48,12 @@ class Estimator:
 
     def add_estimate(self, summary: Summary) -> None:
         found, options = self._excerpt(self._listed), self.options
-        [(merged_pairs,)] = self._sizes.select(sf.sum("pairs")).collect()
-        matches = find_rows(found.ids, options.id, decided_pairs(options, True), options.sources)
-        confirmed = confirmed_share(found.clusters, merged_pairs, matches)
+
+        def confirmed() -> float:
+            [(merged_pairs,)] = self._sizes.select(sf.sum("pairs")).collect()
+            matches = find_rows(found.ids, options.id, decided_pairs(options, True), options.sources)
+            return confirmed_share(found.clusters, merged_pairs, matches)
+
         add_estimate(summary, found.ids, options, found.clusters, self._fingerprint, confirmed)
 
     def sample(self) -> pa.Table:

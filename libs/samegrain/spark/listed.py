@@ -13,7 +13,7 @@ from samegrain.matching.clustering import cluster
 from samegrain.matching.columns.names import find_columns, find_rows
 from samegrain.matching.compare.fields import sample_rows
 from samegrain.matching.labels.learning import MOST_LABELS
-from samegrain.matching.labels.review import not_sure_rows
+from samegrain.matching.labels.review import decided_pairs, not_sure_rows
 from samegrain.matching.options import Options
 from samegrain.spark.parts import Parts
 from samegrain.spark.post import Array, Messages, Post
@@ -31,11 +31,6 @@ class Listed(NamedTuple):
     labelled: Array
     """Those that are learned from."""
     labels: Sequence[tuple[str, str, bool]]
-
-
-def decided_pairs(options: Options, matching: bool) -> list[Sequence[object]]:
-    given = options.must_match if matching else options.never_match
-    return [*given, *(pair for pair in options.labels if pair[2] == matching)]
 
 
 def listed_ids(options: Options) -> pa.Array:

@@ -13,7 +13,7 @@ from samegrain.matching.auto.summary import as_written, doubts, rule_findings, s
 from samegrain.matching.blocking.search import Pairs
 from samegrain.matching.columns.names import find_rows, qualified, record_ids
 from samegrain.matching.labels.pool import draw_pool
-from samegrain.matching.labels.review import Answered, with_review
+from samegrain.matching.labels.review import Answered, decided_pairs, with_review
 from samegrain.matching.model import recipe
 from samegrain.matching.model.model import Model
 from samegrain.matching.model.network import Networks
@@ -27,13 +27,7 @@ def resolve(
     tables: Sequence[pa.Table], options: Options, runner: Runner, networks: Networks | None = None
 ) -> Resolution:
     options = recipe.as_options(options).for_inputs([""] * len(tables))
-    # A label is also a decision about its own pair.
-    must, never = (
-        find_rows(
-            tables, options.id, [*given, *(pair for pair in options.labels if pair[2] == matching)], options.sources
-        )
-        for given, matching in ((options.must_match, True), (options.never_match, False))
-    )
+    must, never = (find_rows(tables, options.id, decided_pairs(options, own), options.sources) for own in (True, False))
     index = fit_index(tables, options, runner, networks, closed=not options.top)
     model = index.model
     if options.top:

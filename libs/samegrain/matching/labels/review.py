@@ -42,6 +42,12 @@ class Answered(NamedTuple):
         return cls(np.concatenate([must, never]), np.arange(len(must) + len(never)) < len(must))
 
 
+def decided_pairs(options: Options, matching: bool) -> list[Sequence[object]]:
+    """Those that must match, or must not. A label is also a decision about its own pair."""
+    given = options.must_match if matching else options.never_match
+    return [*given, *(pair for pair in options.labels if pair[2] == matching)]
+
+
 def with_review(
     resolution: Resolution,
     tables: Sequence[pa.Table],
@@ -54,8 +60,11 @@ def with_review(
     clusters, split = resolution.rows["cluster_id"].to_numpy(), len(tables[0]) if len(tables) == 2 else 0
     if not (options.sample or options.keeps_questions):
         return resolution
-    result, merged_pairs = fingerprint(clusters), int(pairs_within(clusters, split).sum())
-    confirmed = confirmed_share(clusters, merged_pairs, answered.pairs[answered.matching])
+
+    def confirmed() -> float:
+        return confirmed_share(clusters, int(pairs_within(clusters, split).sum()), answered.pairs[answered.matching])
+
+    result = fingerprint(clusters)
     sampled = add_estimate(resolution.summary, tables, options, clusters, result, confirmed)
     if not options.keeps_questions:
         return resolution
@@ -76,7 +85,7 @@ def add_estimate(
     options: Options,
     clusters: NDArray[Any],
     result: str,
-    confirmed: float,
+    confirmed: Callable[[], float],
 ) -> NDArray[np.int64]:
     """From the pairs of `Options.sample` that were drawn from this `result`. It returns their rows."""
     current = [own for own in options.sample if own[4] == result]
@@ -87,7 +96,7 @@ def add_estimate(
         once = np.unique(pair_numbers(*sampled.T), return_index=True)[1]
         _, _, matching, weights, _ = (np.array(own)[once] for own in zip(*current, strict=True))
         left, right = clusters[sampled[once]].T
-        summary["estimate"] = estimate(left == right, matching, weights, confirmed)
+        summary["estimate"] = estimate(left == right, matching, weights, confirmed())
         summary["notes"].insert(0, sentence(summary["estimate"]))
     return sampled
 
